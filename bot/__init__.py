@@ -1,0 +1,1 @@
+"""The Slack bot: parses, calls the service and renders snapshots."""

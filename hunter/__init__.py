@@ -1,0 +1,1 @@
+"""Races cloud zones for a GPU, keeps the winner and never loses track of a machine."""

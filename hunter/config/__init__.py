@@ -1,0 +1,5 @@
+"""`config.toml`: its sections, and finding and reading it."""
+
+from hunter.config.schema import Config
+
+__all__ = ["Config"]

@@ -1,0 +1,55 @@
+"""The kinds of value that config sections are made of."""
+
+import ipaddress
+import os
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from hunter.errors import UsageError
+from hunter.units import parse_duration
+
+ENDPOINT_OPT_IN = "HUNTER_ALLOW_ENDPOINT"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, str_strip_whitespace=True, allow_inf_nan=False, defer_build=True
+    )
+
+
+def _seconds(value: object) -> float:
+    try:
+        return parse_duration(str(value))
+    except UsageError as error:
+        raise ValueError(str(error)) from error
+
+
+Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]  # written with a unit, held as seconds
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def endpoint_of(domain: str, *, with_path: bool = False) -> AfterValidator:
+    """An endpoint receives the user's token, so a config file alone cannot point it just anywhere."""
+
+    def check(url: str) -> str:
+        parts = urlsplit(url)
+        host = parts.hostname or ""
+        extras = parts.query or parts.fragment or "@" in parts.netloc or "\\" in url
+        if parts.scheme not in ("http", "https") or not host or extras or parts.port == 0:
+            raise ValueError(f"write a scheme and a host, as in https://{domain}")
+        if parts.path.strip("/") and not with_path:
+            raise ValueError("write the scheme and host only, with no path")
+        own = parts.scheme == "https" and (host == domain or host.endswith(f".{domain}"))
+        if not (own or _is_loopback(host) or host in os.environ.get(ENDPOINT_OPT_IN, "").split(",")):
+            raise ValueError(f"{host} would receive your token. To allow that, set {ENDPOINT_OPT_IN}={host}")
+        return url.rstrip("/") + "/" * with_path
+
+    return AfterValidator(check)

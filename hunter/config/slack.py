@@ -1,0 +1,36 @@
+"""The `[slack]` and `[caps]` sections: who may use the bot, and for how much."""
+
+from typing import Annotated
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, StringConstraints
+
+from hunter.config.base import Duration, Section, endpoint_of
+
+SlackId = Annotated[str, StringConstraints(to_upper=True, pattern=r"^[A-Za-z][A-Za-z0-9]+$")]
+
+
+class SlackConfig(Section):
+    admins: tuple[SlackId, ...] = ()
+    users: tuple[SlackId, ...] = ()  # empty: everyone
+    channels: tuple[SlackId, ...] = ()  # empty: everywhere
+    command: str = Field("/gpu", pattern=r"^/[a-z0-9_-]{1,31}$")
+    service_account: str | None = None
+    allow_vast: bool = False
+    host: str = "127.0.0.1"
+    port: int | None = Field(None, ge=0, le=65535)
+    api_url: Annotated[str, endpoint_of("slack.com", with_path=True)] = "https://slack.com/api/"
+
+
+class PersonCaps(Section):
+    hunts: NonNegativeInt | None = None
+    machines: NonNegativeInt | None = None
+    usd_per_hour: NonNegativeFloat | None = None
+
+
+class Caps(Section):
+    hunts_per_person: NonNegativeInt = 5
+    machines_per_person: NonNegativeInt | None = None
+    usd_per_hour_per_person: NonNegativeFloat = 100
+    usd_per_hour_team: NonNegativeFloat | None = None
+    max_keep: Duration = 7 * 86400
+    people: dict[SlackId, PersonCaps] = Field(default_factory=dict)

@@ -1,0 +1,86 @@
+"""Expected failures, named for the caller's next move. Each message says the cause and the fix."""
+
+from enum import IntEnum, StrEnum
+
+
+class ExitCode(IntEnum):
+    DONE = 0
+    FAILED = 1
+    USAGE = 2
+    NO_CAPACITY = 3
+    NO_QUOTA = 4
+    UNSETTLED = 5
+    CANCELLED = 130
+
+
+class HunterError(Exception):
+    """Something a person can act on. Front ends show its text and never a traceback."""
+
+    exit_code = ExitCode.FAILED
+
+
+class UsageError(HunterError):
+    """A bad request, config or command. Nothing was created."""
+
+    exit_code = ExitCode.USAGE
+
+
+class NotAllowedError(UsageError):
+    """The person who asked may not do this, or it would pass one of their caps."""
+
+
+class JournalError(HunterError):
+    """The journal cannot be opened, read or written."""
+
+
+class UnsettledError(HunterError):
+    """Something that should be gone is not confirmed gone."""
+
+    exit_code = ExitCode.UNSETTLED
+
+
+class Kind(StrEnum):
+    """What a cloud's refusal means. Only UNKNOWN and EXISTS leave open whether the call took effect."""
+
+    STOCKOUT = "stockout"  # no capacity now: cool the scope and come back
+    QUOTA = "quota"  # quota is in use: wait for headroom
+    QUOTA_LIMIT = "quota_limit"  # the limit is below one such machine: waiting cannot help
+    THROTTLED = "throttled"  # slow down
+    REJECTED = "rejected"  # will be refused every time within the scope
+    FAILED = "failed"  # went wrong this time, or an error we do not know: worth a few more tries
+    BUSY = "busy"  # not taken: the resource is not ready, or the service is out of reach
+    EXISTS = "exists"  # the name is taken, perhaps by our own earlier send
+    NOT_FOUND = "not_found"  # the resource or operation addressed is not there
+    UNKNOWN = "unknown"  # a timeout, a reset or a 5xx
+
+
+class Scope(StrEnum):
+    """How far a refusal reaches."""
+
+    OFFERING = "offering"
+    ZONE = "zone"
+    REGION = "region"
+    PROVIDER = "provider"
+    REQUEST = "request"
+
+
+class CloudError(HunterError):
+    """A cloud's answer other than yes, classified by its provider. `message` is in the cloud's own words."""
+
+    def __init__(
+        self,
+        kind: Kind,
+        message: str,
+        *,
+        scope: Scope = Scope.OFFERING,
+        fix: str = "",
+        retry_after_s: float | None = None,
+        zones_available: tuple[str, ...] = (),
+    ) -> None:
+        super().__init__(f"{message} Fix: {fix}" if fix else message)
+        self.kind = kind
+        self.message = message
+        self.scope = scope
+        self.fix = fix
+        self.retry_after_s = retry_after_s
+        self.zones_available = zones_available

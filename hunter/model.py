@@ -1,0 +1,359 @@
+"""The project's words as types: request, offering, resource, attempt, hunt. Times are Unix seconds."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Literal, Self
+
+MANAGED_BY = ("managed-by", "gpu-hunter")
+JOURNAL_LABEL, HUNT_LABEL, OWNER_LABEL = "hunter-journal", "hunter-hunt", "hunter-owner"
+NO_SERVICE_ACCOUNT = "none"
+
+
+def label_value(text: str) -> str:
+    """`text` in the alphabet that Google allows in a label."""
+    return re.sub(r"[^a-z0-9_-]", "_", text.lower())[:63]
+
+
+class Tier(StrEnum):
+    ON_DEMAND = "on-demand"
+    FLEX = "flex"
+    SPOT = "spot"
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    """One acceptable accelerator, by short name (`l4`, `tpu-v3-8`, `any`), and how many per machine."""
+
+    accelerator: str
+    count: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What someone asked for, with presets expanded. None means the configured default."""
+
+    choices: tuple[Choice, ...]
+    places: tuple[str, ...] = ()
+    count: int = 1
+    tiers: tuple[Tier, ...] = (Tier.ON_DEMAND,)
+    machine_type: str | None = None
+    max_price: float | None = None
+    run_for_s: int | None = None
+    then: Literal["stop", "delete"] = "stop"
+    timeout_s: int | None = None
+    once: bool = False
+    parallel: Literal["auto", "all"] | int = "auto"
+    same_zone: bool = False
+    keep_alive: bool = False
+    name: str | None = None
+    image: str | None = None
+    disk_gb: int | None = None
+    disk_type: str | None = None
+    reservation: str | None = None
+    query: str | None = None
+    order: str | None = None
+    service_account: str | None = None
+    owner: str | None = None
+    key: str | None = None
+    metadata: tuple[tuple[str, str], ...] = ()
+    startup_script: str | None = None  # a path
+    on_ready: str | None = None
+
+    def public(self) -> Self:
+        """The part that is journalled and shown. Metadata and hooks may hold secrets."""
+        return replace(self, owner=None, key=None, metadata=(), startup_script=None, on_ready=None)
+
+    def goal(self) -> Self:
+        """What is wanted, without how hard to try: equal goals make the same request."""
+        return replace(self.public(), timeout_s=None, once=False, parallel="auto")
+
+    def rank(self, choice: Choice, tier: Tier) -> int:
+        """Where an alternative stands in the user's order, from 0: accelerators first, then tiers."""
+        return self.choices.index(choice) * len(self.tiers) + self.tiers.index(tier)
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """All that a create needs besides its resource. Lives in memory only, as parts may be secret."""
+
+    request: Request
+    script: str | None = field(default=None, repr=False)  # the startup script's text, with LF line ends
+    ssh_keys: tuple[str, ...] = ()  # the owner's, each `user:public-key`
+    os_login: bool | None = None  # overrides the config
+
+
+@dataclass(frozen=True, slots=True)
+class Offering:
+    """One way to fill a request."""
+
+    provider: str
+    zone: str
+    region: str
+    machine_type: str
+    accelerator: str
+    accelerator_count: int
+    tier: Tier = Tier.ON_DEMAND
+    usd_per_hour: float | None = None
+    rank: int = 0  # Request.rank: a higher one waits until the lower ones have missed
+    preference: int = 0  # the user's order within a rank, such as a marketplace's sort order
+    needs: tuple[tuple[str, float], ...] = ()  # (Quota.key, units) that one machine takes
+    listed: bool = False  # one particular machine that a marketplace shows as free now
+    local_ssd: bool = False  # lost when the machine stops
+    details: tuple[tuple[str, str], ...] = ()  # the provider's own notes, journalled with the resource
+
+    @property
+    def shape(self) -> str:
+        """The same in every zone that offers this kind of machine."""
+        return f"{self.provider}/{self.machine_type}/{self.accelerator}:{self.accelerator_count}/{self.tier}"
+
+    @property
+    def key(self) -> str:
+        return f"{self.shape}/{self.zone}"
+
+    @property
+    def queues(self) -> bool:
+        """Whether a create waits for capacity instead of failing."""
+        return self.tier is Tier.FLEX
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """A place left out of a hunt, and why."""
+
+    place: str
+    reason: str
+    for_quota: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Quota:
+    """One reading of one limit."""
+
+    key: str  # unique across providers
+    metric: str  # as the cloud's console names it
+    place: str  # a region, or "global"
+    limit: float
+    usage: float
+    read_at: float  # Clock.monotonic() when the read was sent
+    accelerator: str | None = None  # the short name, if it limits just one
+
+
+@dataclass(frozen=True, slots=True)
+class Survey:
+    """How a request could be filled right now."""
+
+    offerings: tuple[Offering, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    quotas: tuple[Quota, ...] = ()
+    notes: tuple[str, ...] = ()  # worth knowing before spending money
+
+
+class Status(StrEnum):
+    """What the cloud says of a machine, in words common to all providers."""
+
+    STARTING = "starting"
+    RUNNING = "running"
+    STOPPING = "stopping"
+    STOPPED = "stopped"
+    PREEMPTED = "preempted"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """A machine as the cloud showed it."""
+
+    name: str
+    project: str
+    offering: Offering  # as far as it can be read back
+    status: Status
+    cloud_id: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+    created_at: float | None = None
+    started_at: float | None = None  # the last start
+    stopped_at: float | None = None
+    expires_at: float | None = None  # when the cloud will stop or delete it
+    ip: str | None = None
+    disk_gb: int | None = None
+    ssh: tuple[str, ...] = ()  # a command that logs in, without a trailing `--`
+
+
+class ResourceState(StrEnum):
+    PENDING = "pending"
+    HELD = "held"
+    KEPT = "kept"
+    SURPLUS = "surplus"
+    GONE = "gone"
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    """Something that may exist in a cloud because we asked. A kept one is a machine."""
+
+    name: str
+    project: str
+    offering: Offering
+    request_id: str  # of its create
+    labels: Mapping[str, str] = field(default_factory=dict)
+    created_at: float = 0.0
+    id: int = 0
+    hunt_id: int | None = None
+    owner: str = ""
+    state: ResourceState = ResourceState.PENDING
+    operation: str | None = None  # of its create, once the cloud has answered
+    sent_at: float = 0.0  # the latest send of its create
+    create_over: bool = False
+    doubtful: bool = False  # never handed over, but ran so long that someone may be using it
+    index: int = 0  # among its hunt's machines, from 0
+    kept_at: float | None = None
+    quiet_until: float | None = None  # no reminders before this
+    gone_at: float | None = None
+    # From the latest sighting:
+    status: Status = Status.UNKNOWN
+    cloud_id: str | None = None
+    started_at: float | None = None
+    stopped_at: float | None = None
+    expires_at: float | None = None
+    ip: str | None = None
+    disk_gb: int | None = None
+    ssh: tuple[str, ...] = ()
+
+    def is_seen_in(self, sighting: Sighting) -> bool:
+        """Whether a machine of this name is this one, rather than someone else's namesake."""
+        if self.cloud_id is not None:
+            return sighting.cloud_id == self.cloud_id
+        return sighting.labels.get(JOURNAL_LABEL) == self.labels.get(JOURNAL_LABEL)
+
+
+class Outcome(StrEnum):
+    PENDING = "pending"
+    UNKNOWN = "unknown"
+    WON = "won"
+    DUPLICATE = "duplicate"
+    STOCKOUT = "stockout"
+    QUOTA = "quota"
+    REJECTED = "rejected"
+    ERROR = "error"
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One create or start call on a resource."""
+
+    id: int
+    hunt_id: int
+    zone: str
+    name: str
+    started_at: float
+    ended_at: float | None
+    outcome: Outcome
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """What an offering's attempts have shown. The weights fade with age, and are as of `at`."""
+
+    hits: float = 0.0
+    misses: float = 0.0
+    at: float = 0.0
+    hit_s: float | None = None  # how long the latest success took
+    miss_s: float | None = None
+
+
+class HuntState(StrEnum):
+    HUNTING = "hunting"
+    MAINTAINING = "maintaining"
+    PAUSED = "paused"
+    WON = "won"
+    TIMED_OUT = "timed_out"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def active(self) -> bool:
+        return self in (HuntState.HUNTING, HuntState.MAINTAINING)
+
+    @property
+    def ended(self) -> bool:
+        return not self.active and self is not HuntState.PAUSED
+
+
+class Cause(StrEnum):
+    """Why a hunt ended short."""
+
+    CAPACITY = "capacity"
+    QUOTA = "quota"
+    SETUP = "setup"
+
+
+class Origin(StrEnum):
+    CLI = "cli"  # and the Python API: whoever holds the credentials
+    SLACK = "slack"
+
+
+@dataclass(frozen=True, slots=True)
+class Actor:
+    """Who asks."""
+
+    name: str
+    origin: Origin = Origin.CLI
+
+
+@dataclass(frozen=True, slots=True)
+class Hunt:
+    """The durable effort to fill one request, or to start one stopped machine."""
+
+    id: int
+    text: str
+    request: Request
+    owner: str
+    origin: Origin
+    state: HuntState
+    wanted: int
+    won: int  # machines handed over, less those lost to preemption and to be replaced
+    created_at: float
+    deadline: float
+    key: str | None = None
+    starts: int | None = None  # the resource to start, if that is what this hunt is for
+    reply_to: str | None = None  # where its front end reports, such as a Slack channel
+    machine_types: tuple[str, ...] = ()
+    usd_low: float | None = None  # per machine-hour, over its offerings
+    usd_high: float | None = None  # None if any price is unknown
+    waiting: str | None = None  # why nothing is being tried right now
+    next_try_at: float | None = None
+    ended_at: float | None = None
+    cause: Cause | None = None
+    error: str | None = None
+    process: str | None = None
+    revision: int = 0  # rises, across all hunts, with each change to this one
+
+
+@dataclass(frozen=True, slots=True)
+class ZoneState:
+    """Where a hunt stands in one zone. No outcome means not tried yet."""
+
+    zone: str
+    region: str
+    outcome: Outcome | None
+    tries: int
+    at: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """A hunt as the journal has it: all that a front end renders."""
+
+    hunt: Hunt
+    machines: tuple[Resource, ...]  # kept, and not known to be gone
+    unsettled: tuple[Resource, ...]  # in flight, or to be deleted and not confirmed gone
+    zones: tuple[ZoneState, ...]
+    duplicates: int
+    duplicates_usd: float  # an estimate
+    silent_s: float | None = None  # set if its process lives but has stopped reporting
+
+    @property
+    def tries(self) -> int:
+        return sum(zone.tries for zone in self.zones)

@@ -1,0 +1,151 @@
+"""What the engine asks of a cloud.
+
+A provider makes single, bounded calls and translates the answers. It never repeats a call that changes
+something: the engine decides that, from the journal. Every failure is a `CloudError`. Calls about a
+resource use `resource.project` and `resource.offering`, never today's config.
+
+The engine takes a token from `creates`, `deletes` or `changes` before each such call. A provider paces
+its own reads.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from hunter.errors import CloudError
+from hunter.model import Order, Quota, Request, Resource, Sighting, Survey
+from hunter.rate import Bucket
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    """What a cloud can do, and how long it takes."""
+
+    # For how long after the first send a create may be sent again under its request ID; 0 for never.
+    resend_s: float
+    # How long after its last send an unanswered create could still show up.
+    late_s: float
+    # The usual time for a successful create, until one has been seen.
+    boot_s: float
+    # Whether a preempted machine can be started again with its disk.
+    restarts_preempted: bool
+    # The least time between two looks at one resource that is changing.
+    poll_s: float = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    """An operation is over. Even with an error it may have left a machine behind."""
+
+    error: CloudError | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    sightings: tuple[Sighting, ...]
+    unreachable: frozenset[str] = frozenset()  # zones of which this listing says nothing
+
+
+Series = tuple[tuple[float, float], ...]  # (end of the interval, its peak in percent), oldest first
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What the reporter inside a machine last published."""
+
+    at: float
+    since: float  # it has watched without a gap from this time on
+    driver: Literal["loading", "ok", "failed"]
+    gpu_busy_at: float | None  # the last time that any GPU was busy
+    cpu_busy_at: float | None
+    logged_in: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """The evidence of one machine's use. What could not be read in full is left out."""
+
+    gpus: tuple[Series, ...] = ()
+    cpu: Series = ()
+    step_s: float = 60.0  # between points
+    report: Report | None = None
+    momentary: bool = False  # the cloud keeps no history: each series is one point, taken now
+    problem: str | None = None  # why something is missing, with its fix
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """One line of `doctor`. `unknown` means that the check could not be made."""
+
+    name: str
+    result: Literal["ok", "warning", "failed", "unknown"]
+    detail: str
+    fix: str = ""
+
+
+class Provider(Protocol):
+    name: str
+    project: str  # where new resources go
+    traits: Traits
+    creates: Bucket
+    deletes: Bucket
+    changes: Bucket  # stop, start and adopt
+
+    def serves(self, request: Request) -> bool:
+        """Whether the request names this cloud. Makes no call."""
+
+    async def survey(self, request: Request) -> Survey:
+        """The offerings inside the request's places, and the quotas that they need.
+
+        The engine applies `max_price` and the quota limits. Raises `UsageError`, naming what would work, if
+        this cloud can never fill the request.
+        """
+
+    async def create(self, resource: Resource, order: Order) -> str:
+        """Send the create once, and return its operation.
+
+        Any error but UNKNOWN and EXISTS vouches that this send made nothing.
+        """
+
+    async def find(self, resource: Resource) -> str | None:
+        """The operation of a create whose answer was lost. None proves nothing."""
+
+    async def wait(self, resource: Resource, operation: str) -> Ended | None:
+        """Wait a bounded time for an operation; None if it is still going.
+
+        Raising says only that the poll failed; NOT_FOUND, that the cloud has forgotten the operation.
+        """
+
+    async def look(self, resource: Resource) -> Sighting | None:
+        """The machine of that name, read after this call began. None only if the cloud says it is absent."""
+
+    async def delete(self, resource: Resource, request_id: str) -> str | None:
+        """Send the delete once; return its operation, if it has one."""
+
+    async def stop(self, resource: Resource, request_id: str) -> str | None: ...
+
+    async def start(self, resource: Resource, request_id: str) -> str:
+        """Send the start once. No capacity is a STOCKOUT, here or from `wait`, and leaves it stopped."""
+
+    async def adopt(self, resource: Resource) -> None:
+        """Add `resource.labels` to a machine made elsewhere, keeping the labels it has."""
+
+    async def listing(self, project: str, *, unmanaged: bool = False) -> Listing:
+        """Every machine with our `managed-by` label; with `unmanaged`, all others with accelerators too."""
+
+    async def preempted(self, resource: Resource) -> bool:
+        """Whether the cloud's own records say that it took the machine away since `resource.started_at`."""
+
+    async def usage(self, resources: Sequence[Resource], since: float) -> Mapping[str, Usage]:
+        """Evidence of use from `since` until now, by name, in as few calls as the cloud allows."""
+
+    async def reports(self, resources: Sequence[Resource]) -> Mapping[str, Report | None]:
+        """By name, for the machines that have a reporter; None until it has published."""
+
+    async def quotas(self) -> Sequence[Quota]:
+        """Every accelerator quota that can be read."""
+
+    async def check(self) -> Sequence[Check]:
+        """Whether a hunt would work, creating nothing. Never raises `CloudError`."""
+
+    async def close(self) -> None: ...

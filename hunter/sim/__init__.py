@@ -1,0 +1,1 @@
+"""The simulated clouds behind `--demo`, the tests and the benchmarks."""
