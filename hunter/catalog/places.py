@@ -1,0 +1,127 @@
+"""Zones, regions, areas, patterns, cities and countries."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache
+
+from hunter.catalog.accelerators import find_gpu, find_tpu
+from hunter.catalog.files import rows, table
+from hunter.catalog.hosts import shapes
+from hunter.catalog.prices import price_table
+from hunter.catalog.wording import did_you_mean, quote
+from hunter.errors import UsageError
+
+VAST = "vast"
+_ZONE_OR_REGION = re.compile(r"([a-z]{2,20}-[a-z]{2,20}[0-9]{1,3})(?:-(?:ai[0-9]{1,2})?[a-z])?")
+_PATTERN = re.compile(r"(?=.*[*?])[a-z0-9*?-]{1,40}")
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    name: str
+    city: str
+    country: str
+    country_code: str  # ISO 3166-1 alpha-2
+    zones: tuple[str, ...]
+
+
+@cache
+def regions() -> dict[str, Region]:
+    """By name. The live API may have more."""
+    return {
+        r["region"]: Region(
+            r["region"], r["city"], r["country"], r["country_code"], tuple(r["zones"].split())
+        )
+        for r in rows("regions.csv")
+    }
+
+
+def region_of(zone: str) -> str:
+    """From the name alone, AI zones included. Prefer the API's `Zone.region` where it is at hand."""
+    match = _ZONE_OR_REGION.fullmatch(zone)
+    return match[1] if match else zone
+
+
+def _slug(text: str) -> str:
+    letters = (c for c in unicodedata.normalize("NFKD", text).lower() if not unicodedata.combining(c))
+    return re.sub(r"\.?[\s_]+|\.-", "-", "".join(letters).strip())
+
+
+@cache
+def _named() -> dict[str, frozenset[str]]:
+    """The regions of each city and country."""
+    named: dict[str, frozenset[str]] = {}
+    for region in regions().values():
+        for name in (_slug(region.city), _slug(region.country)):
+            named[name] = named.get(name, frozenset()) | {region.name}
+    return named
+
+
+def find_place(text: str) -> str | None:
+    """The canonical spelling of a place. Whatever is shaped like a zone, region or pattern passes."""
+    data, slug = table("places.toml"), _slug(text)
+    place: str = data["aliases"].get(slug, slug)
+    known = place == VAST or place in data["areas"] or place in _named()
+    return place if known or _ZONE_OR_REGION.fullmatch(place) or _PATTERN.fullmatch(place) else None
+
+
+def canonical_place(text: str) -> str:
+    """As `find_place`, but raises `UsageError` with a suggestion."""
+    if place := find_place(text):
+        return place
+    raise unknown_place(text, {zone: r.name for r in regions().values() for zone in r.zones})
+
+
+def unknown_place(place: str, zones: Mapping[str, str]) -> UsageError:
+    """The error for a place that matches none of `zones`, which gives each zone's region."""
+    data = table("places.toml")
+    names = [*dict.fromkeys(zones.values()), *zones, *data["areas"], *data["aliases"], *_named(), VAST]
+    hint = did_you_mean(_slug(place), (name for name in names if name != place))
+    return UsageError(
+        f"No zone matches the place {quote(place)}.{hint} "
+        "A place is a zone, a region, us, europe, asia, a pattern such as us-*, a city or a country."
+    )
+
+
+def place_matches(place: str, zone: str, region: str) -> bool:
+    """Whether a canonical place covers a zone, which need not be in the table. `vast` covers none."""
+    if place in (zone, region, region.partition("-")[0]) or region in _named().get(place, ()):
+        return True
+    return bool(_PATTERN.fullmatch(place)) and (fnmatchcase(zone, place) or fnmatchcase(region, place))
+
+
+def in_places(places: Iterable[str], zone: str, region: str) -> bool:
+    """Whether any place covers a zone. No place at all means every zone; `vast` alone means none."""
+    places = tuple(places)
+    return not places or any(place_matches(place, zone, region) for place in places)
+
+
+def country_codes(place: str) -> frozenset[str]:
+    """The countries that a place lies in, for marketplaces that know no zones. Empty if unknown."""
+    if codes := table("places.toml")["areas"].get(place):
+        return frozenset(codes.split())
+    return frozenset(
+        region.country_code
+        for region in regions().values()
+        if region.name == region_of(place) or any(place_matches(place, z, region.name) for z in region.zones)
+    )
+
+
+@cache
+def zones_offering(accelerator: str) -> dict[str, str]:
+    """The region of each zone known to offer a GPU or TPU. Hunts use the live list instead.
+
+    For a GPU whose zones no source gives, this is every zone of the regions that price it.
+    """
+    if tpu := find_tpu(accelerator):
+        return {zone: region_of(zone) for zone in tpu.zones}
+    if not (gpu := find_gpu(accelerator)):
+        return {}
+    listed = (row for row in rows("gpu-zones.csv") if row["accelerator"] == gpu.api_name)
+    if zones := {zone: row["region"] for row in listed for zone in row["zones"].split()}:
+        return zones
+    host = shapes(gpu.name)[0].machine_type
+    return {zone: r.name for r in regions().values() if (host, r.name) in price_table() for zone in r.zones}

@@ -1,0 +1,72 @@
+"""List prices in USD per machine-hour, without disks. They are estimates, and None means unknown."""
+
+from collections.abc import Mapping
+from datetime import date
+from functools import cache
+
+from hunter.catalog.accelerators import Tpu, find_gpu
+from hunter.catalog.files import rows
+from hunter.catalog.hosts import Shape, n1_types
+from hunter.model import Tier
+
+PRICES_DATE = date(2026, 7, 30)
+Overrides = Mapping[str, float]  # by `ITEM[:TIER][@REGION]`, as in the config's [prices]
+
+
+@cache
+def price_table() -> dict[tuple[str, str], dict[Tier, float]]:
+    """The published figures, by (item, region). An item has a row only where it is offered."""
+    columns = {Tier.ON_DEMAND: "usd_per_hour", Tier.SPOT: "spot_usd_per_hour"}
+    return {
+        (row["item"], row["region"]): {tier: float(row[name]) for tier, name in columns.items() if row[name]}
+        for row in rows("prices.csv")
+    }
+
+
+def _override(item: str, region: str, tier: Tier, overrides: Overrides) -> float | None:
+    key = item if tier is Tier.ON_DEMAND else f"{item}:{tier}"
+    usd = overrides.get(f"{key}@{region}", overrides.get(key))
+    if usd is None and tier is Tier.FLEX:
+        return _override(item, region, Tier.ON_DEMAND, overrides)
+    return usd
+
+
+def _published(item: str, region: str, tier: Tier) -> float | None:
+    # Flex-start is discounted by an amount that the sources do not give, so on demand bounds it.
+    return price_table().get((item, region), {}).get(Tier.ON_DEMAND if tier is Tier.FLEX else tier)
+
+
+def _n1_by_rates(item: str, region: str, tier: Tier) -> float | None:
+    """Predefined N1 types are billed per vCPU and per GB, and two listed types give both rates."""
+    standard, highmem = (_published(name, region, tier) for name in ("n1-standard-8", "n1-highmem-8"))
+    if item not in n1_types() or standard is None or highmem is None:
+        return None
+    (base_vcpus, base_gb), (_, more_gb) = n1_types()["n1-standard-8"], n1_types()["n1-highmem-8"]
+    per_gb = (highmem - standard) / (more_gb - base_gb)
+    per_vcpu = (standard - base_gb * per_gb) / base_vcpus
+    vcpus, ram_gb = n1_types()[item]
+    return vcpus * per_vcpu + ram_gb * per_gb
+
+
+def _item_price(item: str, region: str, tier: Tier, overrides: Overrides) -> float | None:
+    for usd in (_override(item, region, tier, overrides), _published(item, region, tier)):
+        if usd is not None:
+            return usd
+    return _n1_by_rates(item, region, tier)
+
+
+def price(shape: Shape, region: str, tier: Tier = Tier.ON_DEMAND, overrides: Overrides = {}) -> float | None:
+    """Of a whole machine, GPUs included."""
+    host = _item_price(shape.machine_type, region, tier, overrides)
+    if host is None or not shape.attached:
+        return host
+    gpu = find_gpu(shape.accelerator)
+    each = _item_price(gpu.api_name, region, tier, overrides) if gpu else None
+    return None if each is None else round(host + each * shape.accelerator_count, 5)
+
+
+def tpu_price(tpu: Tpu, region: str, tier: Tier = Tier.ON_DEMAND, overrides: Overrides = {}) -> float | None:
+    """Of a whole node. Only overrides vary by region."""
+    if (usd := _override(tpu.name, region, tier, overrides)) is not None:
+        return usd
+    return tpu.spot_usd_per_hour if tier is Tier.SPOT else tpu.usd_per_hour
