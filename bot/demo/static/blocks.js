@@ -1,0 +1,98 @@
+// Block Kit as DOM nodes. `press(block, element, optionValue)` is called when a control is used.
+
+import { el, plain, text } from "./mrkdwn.js";
+
+const div = (className, ...children) => el("div", { className }, ...children);
+
+const BLOCKS = {
+  header: (block) => el("h3", {}, plain(block.text)),
+  divider: () => el("hr"),
+  context: (block) => div("context", block.elements.map((element) => div("text", text(element)))),
+  actions: (block, press) => div("actions", block.elements.map((element) => control(block, element, press))),
+  section: (block, press) =>
+    div("section",
+      div("body",
+        block.text && div("text", text(block.text)),
+        block.fields && div("fields", block.fields.map((field) => div("text", text(field))))),
+      block.accessory && control(block, block.accessory, press)),
+  input(block) {
+    const optional = block.optional && el("small", {}, " (optional)");
+    const node = el("fieldset", { name: block.block_id },
+      el("legend", {}, plain(block.label), optional),
+      Object.assign(field(block.element), { ariaLabel: plain(block.label) }),
+      el("p", { className: "error", role: "alert" }),
+      block.hint && el("p", { className: "hint" }, plain(block.hint)));
+    node.dataset.key = JSON.stringify([block.block_id, block.element.action_id]);
+    node.dataset.kind = block.element.type;
+    return node;
+  },
+};
+
+export const blocks = (list, press) => div("blocks", list.map((block) => BLOCKS[block.type](block, press)));
+
+export const button = (label, style, onclick) =>
+  el("button", { type: "button", className: `button ${style ?? ""}`, onclick }, label);
+
+function control(block, element, press) {
+  if (element.type === "button") return button(plain(element.text), element.style, () => press(block, element));
+  const node = field(element);
+  node.onchange = ({ target }) => {
+    if (target.value) press(block, element, target.value);
+    if (element.type === "overflow") target.value = "";
+  };
+  return node;
+}
+
+function field(element) {
+  const placeholder = element.placeholder ? plain(element.placeholder) : "";
+  const value = element.initial_value ?? "";
+  switch (element.type) {
+    case "plain_text_input": return el(element.multiline ? "textarea" : "input", { placeholder, value });
+    case "number_input": return el("input", { type: "number", step: "any", placeholder, value });
+    case "static_select": return select(element, placeholder || "Choose");
+    case "overflow": return Object.assign(select(element, "⋯"), { className: "overflow", ariaLabel: "More" });
+    case "radio_buttons": return choices(element, "radio", "choices");
+    case "checkboxes": return choices(element, "checkbox", "choices");
+    case "multi_static_select": return choices(element, "checkbox", "chips");
+  }
+}
+
+const isInitial = (element, { value }) =>
+  (element.initial_options ?? [element.initial_option]).some((option) => option?.value === value);
+
+function select(element, placeholder) {
+  const options = (list) =>
+    list.map((option) => el("option", { value: option.value, selected: isInitial(element, option) }, plain(option.text)));
+  const groups = element.option_groups?.map((group) => el("optgroup", { label: plain(group.label) }, options(group.options)));
+  return el("select", {}, el("option", { value: "" }, placeholder), groups ?? options(element.options));
+}
+
+let groupCount = 0;
+
+function choices(element, type, className) {
+  const name = `group-${groupCount++}`;
+  const options = element.options ?? element.option_groups.flatMap((group) => group.options);
+  return div(className, options.map((option) =>
+    el("label", {},
+      el("input", { type, name, value: option.value, checked: isInitial(element, option) }),
+      el("span", {}, text(option.text), option.description && el("small", {}, text(option.description))))));
+}
+
+export function answerOf(fieldset) {
+  const checked = [...fieldset.querySelectorAll("input:checked")].map((input) => input.value);
+  if (fieldset.dataset.kind === "radio_buttons") return checked[0] ?? null;
+  return fieldset.querySelector("[type=checkbox]") ? checked : fieldset.elements[0].value;
+}
+
+// What was entered survives a redraw wherever the IDs stay the same, as in Slack.
+export function carryAnswers(from, to) {
+  const answers = new Map([...from.querySelectorAll("fieldset")].map((old) => [old.dataset.key, answerOf(old)]));
+  for (const fieldset of to.querySelectorAll("fieldset")) {
+    if (!answers.has(fieldset.dataset.key)) continue;
+    const answer = answers.get(fieldset.dataset.key);
+    for (const input of fieldset.elements) {
+      if (input.type === "radio" || input.type === "checkbox") input.checked = [answer].flat().includes(input.value);
+      else input.value = answer;
+    }
+  }
+}
