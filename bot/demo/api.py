@@ -131,7 +131,7 @@ class _DirectClient(AsyncWebClient):
         super().__init__()
         self._api = api
 
-    async def api_call(self, api_method: str, **request: Any) -> AsyncSlackResponse:  # type: ignore[override]
+    async def api_call(self, api_method: str, **request: Any) -> AsyncSlackResponse:
         args = request.get("json") or request.get("params") or request.get("data") or {}
         reply = await self._api.send(api_method, decoded(json.loads(json.dumps(args))))
         response = AsyncSlackResponse(
@@ -143,5 +143,5 @@ class _DirectClient(AsyncWebClient):
             headers=reply.headers,
             status_code=reply.status,
         )
-        response.validate()
+        response.validate()  # type: ignore[no-untyped-call]
         return response

@@ -7,6 +7,7 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.webhook.async_client import AsyncWebhookClient
 
 from bot.demo import GPUS, YOU, Fault, Undelivered, User
+from tests.bot.demo.kit import actions, button
 
 
 @pytest.fixture(autouse=True)
@@ -76,11 +77,22 @@ async def test_a_socket_url_is_good_once_and_until_it_expires(slack, client):
 
 
 async def test_http_mode_takes_only_a_good_signature(slack, app):
+    @app.event("app_home_opened")
+    async def home(client):
+        view = {"type": "home", "blocks": [actions(button("Stop", action_id="stop"))]}
+        await client.views_publish(user_id=YOU, view=view)
+
+    @app.action("stop")
+    async def stop(ack):
+        await ack("stopped")
+
     you = User(slack)
     async with Server(app.web_app(), host="127.0.0.1") as server:
         url = str(server.make_url("/slack/events"))
         slack.use_http(url)
         assert (await you.ask("/gpu")).text == "pong"
+        await you.open_home()
+        assert (await you.click(await you.home(), "Stop")).payload == {"text": "stopped"}
         for signature in ("forged", "stale"):
             slack.use_http(url, signature)
             with pytest.raises(Undelivered, match="http_401"):

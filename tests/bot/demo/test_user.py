@@ -114,3 +114,37 @@ async def test_a_missing_ack_is_an_error_and_a_complaint(slack, you):
     with pytest.raises(Undelivered, match="operation_timeout"):
         await you.type("/unknown")
     assert "no ack" in slack.workspace.complaints[0]
+
+
+async def test_a_stack_of_modals(slack, app, client, you):
+    first = modal(actions(button("More", action_id="more")), callback_id="first")
+    second = modal(section("Second"), callback_id="second", notify_on_close=True)
+    closed = []
+
+    @app.action("more")
+    async def push(ack, client, body):
+        await client.views_push(trigger_id=body["trigger_id"], view=second)
+        await ack()
+
+    @app.view("first")
+    async def push_by_ack(ack):
+        await ack(response_action="push", view=second)
+
+    @app.view("second")
+    async def clear(ack):
+        await ack(response_action="clear")
+
+    @app.view_closed("second")
+    async def close(ack, view):
+        closed.append(view["id"])
+        await ack()
+
+    await client.views_open(trigger_id=slack.api.methods.new_trigger(YOU), view=first)
+    await you.click(await you.modal(), "More")
+    pushed = await you.modal("second")
+    await you.close_modal()
+    assert (closed, (await you.modal()).buttons) == ([pushed.id], ["More"])
+    await you.submit()
+    assert len(slack.workspace.modals[YOU]) == 2
+    await you.submit()
+    assert slack.workspace.modals[YOU] == []
