@@ -5,6 +5,8 @@ Accelerators
     find_gpu(name), find_tpu(name)      by short name, API name or alias; None if it is not one
     accelerator_name(text)              the short name, or a `UsageError` that says what would work
     ANY                                 the accelerator of a request that leaves it to a Vast.ai query
+    Gpu.image, Gpu.driver_script        the default image, and what must run at boot on it (V100, P4)
+    is_retired_image(path)              whether Google is known to have withdrawn a public image
 Shapes
     shape_for(choice, machine_type)     the `Shape` for a GPU and count, or a `UsageError`
     find_shape(machine_type)            the shape of a type with built-in GPUs; None for N1 and others
@@ -13,6 +15,7 @@ Shapes
     n1_limits()                         the most (vCPUs, GB) for each `Choice` that attaches to N1
 Prices, in USD per machine-hour as of PRICES_DATE; None is unknown; `overrides` is `Config.prices`
     price(shape, region, tier, overrides), tpu_price(tpu, region, tier, overrides)
+    price_item(name)                    the spelling of an item in `overrides`
 Places, canonical as in `Request.places` and `gce.places`
     find_place(text)                    the canonical spelling or None; canonical_place(text) raises instead
     place_matches(place, zone, region)  works for zones that are not in the table
@@ -26,7 +29,17 @@ Places, canonical as in `Request.places` and `gce.places`
 Returned tables are shared: do not change them. `hunter.catalog.wording` has helpers for error messages.
 """
 
-from hunter.catalog.accelerators import ANY, Gpu, Tpu, accelerator_name, find_gpu, find_tpu, gpus, tpus
+from hunter.catalog.accelerators import (
+    ANY,
+    Gpu,
+    Tpu,
+    accelerator_name,
+    find_gpu,
+    find_tpu,
+    gpus,
+    is_retired_image,
+    tpus,
+)
 from hunter.catalog.hosts import Shape, find_shape, n1_limits, n1_size, n1_types, shape_for, shapes
 from hunter.catalog.places import (
     VAST,
@@ -41,7 +54,7 @@ from hunter.catalog.places import (
     unknown_place,
     zones_offering,
 )
-from hunter.catalog.prices import PRICES_DATE, price, tpu_price
+from hunter.catalog.prices import PRICES_DATE, price, price_item, tpu_price
 
 __all__ = [
     "ANY",
@@ -60,11 +73,13 @@ __all__ = [
     "find_tpu",
     "gpus",
     "in_places",
+    "is_retired_image",
     "n1_limits",
     "n1_size",
     "n1_types",
     "place_matches",
     "price",
+    "price_item",
     "region_of",
     "regions",
     "shape_for",

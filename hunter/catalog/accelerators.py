@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cache
 
-from hunter.catalog.files import table
+from hunter.catalog.files import file_text, table
 from hunter.catalog.wording import did_you_mean, either, quote
 from hunter.errors import UsageError
 from hunter.model import Tier
@@ -29,6 +29,11 @@ class Gpu:
     vast_min_ram_mb: int | None = None  # bounds on `gpu_ram`, where one name covers two sizes
     vast_max_ram_mb: int | None = None
     proprietary_driver: bool = False  # NVIDIA's open kernel modules cannot drive it
+
+    @property
+    def driver_script(self) -> str | None:
+        """A Bash script to run as root at boot, if `image` cannot drive this GPU as it ships."""
+        return file_text("proprietary-driver.sh") if self.proprietary_driver else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +112,11 @@ def tpus() -> tuple[Tpu, ...]:
     """The usual sizes of every generation, smallest first."""
     names = (f"{name}-{size}" for name, row in table("tpus.toml").items() for size in row["sizes"])
     return tuple(tpu for name in names if (tpu := find_tpu(name)))
+
+
+def is_retired_image(image: str) -> bool:
+    """Whether a public image's path is one that Google is known to have withdrawn."""
+    return any(re.search(pattern, image) for pattern in table("gpus.toml")["retired_images"])
 
 
 def accelerator_name(text: str) -> str:

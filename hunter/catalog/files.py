@@ -7,14 +7,14 @@ from importlib.resources import files
 from typing import Any
 
 
-def _text(name: str) -> str:
+def file_text(name: str) -> str:
     return (files("hunter.catalog") / "data" / name).read_text(encoding="utf-8")
 
 
 @cache
 def table(name: str) -> dict[str, Any]:
-    return tomllib.loads(_text(name))
+    return tomllib.loads(file_text(name))
 
 
 def rows(name: str) -> list[dict[str, str]]:
-    return list(csv.DictReader(_text(name).splitlines()))
+    return list(csv.DictReader(file_text(name).splitlines()))

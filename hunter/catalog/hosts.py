@@ -129,8 +129,7 @@ def shape_for(choice: Choice, machine_type: str | None = None) -> Shape:
         return fitting[0]
     if fitting[0].attached:
         return _on_n1(choice, machine_type)
-    if (shape := find_shape(machine_type)) in fitting:
-        assert shape
+    if (shape := find_shape(machine_type)) and shape in fitting:
         return shape
     series = fitting[0].machine_type.partition("-")[0].upper()
     has = f", which has {shape.accelerator}:{shape.accelerator_count}" if shape else ""

@@ -16,7 +16,7 @@ from hunter.errors import UsageError
 
 VAST = "vast"
 _ZONE_OR_REGION = re.compile(r"([a-z]{2,20}-[a-z]{2,20}[0-9]{1,3})(?:-(?:ai[0-9]{1,2})?[a-z])?")
-_PATTERN = re.compile(r"(?=.*[*?])[a-z0-9*?-]{1,40}")
+_PATTERN = re.compile(r"(?=.*[*?])(?!-)[a-z0-9*?-]{1,40}")
 
 
 @dataclass(frozen=True, slots=True)

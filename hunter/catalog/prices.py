@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from datetime import date
 from functools import cache
+from types import MappingProxyType
 
-from hunter.catalog.accelerators import Tpu, find_gpu
+from hunter.catalog.accelerators import Tpu, find_gpu, find_tpu
 from hunter.catalog.files import rows
-from hunter.catalog.hosts import Shape, n1_types
+from hunter.catalog.hosts import Shape, find_shape, n1_size, n1_types, shapes
 from hunter.model import Tier
 
 PRICES_DATE = date(2026, 7, 30)
 Overrides = Mapping[str, float]  # by `ITEM[:TIER][@REGION]`, as in the config's [prices]
+_NONE: Overrides = MappingProxyType({})
 
 
 @cache
@@ -21,6 +23,15 @@ def price_table() -> dict[tuple[str, str], dict[Tier, float]]:
         (row["item"], row["region"]): {tier: float(row[name]) for tier, name in columns.items() if row[name]}
         for row in rows("prices.csv")
     }
+
+
+def price_item(name: str) -> str | None:
+    """The spelling under which an override is looked up; None if no price is ever made from that item."""
+    if gpu := find_gpu(name):
+        return gpu.api_name if shapes(gpu.name)[0].attached else None
+    if tpu := find_tpu(name):
+        return tpu.name
+    return name if find_shape(name) or n1_size(name) else None
 
 
 def _override(item: str, region: str, tier: Tier, overrides: Overrides) -> float | None:
@@ -55,7 +66,9 @@ def _item_price(item: str, region: str, tier: Tier, overrides: Overrides) -> flo
     return _n1_by_rates(item, region, tier)
 
 
-def price(shape: Shape, region: str, tier: Tier = Tier.ON_DEMAND, overrides: Overrides = {}) -> float | None:
+def price(
+    shape: Shape, region: str, tier: Tier = Tier.ON_DEMAND, overrides: Overrides = _NONE
+) -> float | None:
     """Of a whole machine, GPUs included."""
     host = _item_price(shape.machine_type, region, tier, overrides)
     if host is None or not shape.attached:
@@ -65,7 +78,9 @@ def price(shape: Shape, region: str, tier: Tier = Tier.ON_DEMAND, overrides: Ove
     return None if each is None else round(host + each * shape.accelerator_count, 5)
 
 
-def tpu_price(tpu: Tpu, region: str, tier: Tier = Tier.ON_DEMAND, overrides: Overrides = {}) -> float | None:
+def tpu_price(
+    tpu: Tpu, region: str, tier: Tier = Tier.ON_DEMAND, overrides: Overrides = _NONE
+) -> float | None:
     """Of a whole node. Only overrides vary by region."""
     if (usd := _override(tpu.name, region, tier, overrides)) is not None:
         return usd

@@ -1,5 +1,7 @@
 """`config.toml`: its sections, and finding and reading it."""
 
-from hunter.config.schema import Config
+from hunter.config.loading import MAX_CONFIG_BYTES, find, load
+from hunter.config.rows import row_request
+from hunter.config.schema import Config, HuntRow
 
-__all__ = ["Config"]
+__all__ = ["MAX_CONFIG_BYTES", "Config", "HuntRow", "find", "load", "row_request"]

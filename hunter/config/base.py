@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -15,8 +16,20 @@ ENDPOINT_OPT_IN = "HUNTER_ALLOW_ENDPOINT"
 
 class Section(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, str_strip_whitespace=True, allow_inf_nan=False, defer_build=True
+        extra="forbid",
+        frozen=True,
+        str_strip_whitespace=True,
+        allow_inf_nan=False,
+        defer_build=True,
+        coerce_numbers_to_str=True,
     )
+
+
+def path_from(folder: Path, path: Path | str) -> Path:
+    """`path` made absolute, starting from `folder` if it is relative."""
+    if "\0" in str(path):
+        raise UsageError("A path cannot hold a NUL character.")
+    return (folder / os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's raises for an unknown user)
 
 
 def _seconds(value: object) -> float:

@@ -1,15 +1,20 @@
 """The whole of `config.toml`. Every key is optional."""
 
+import re
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, PrivateAttr, field_validator
 
+from hunter import catalog
+from hunter.catalog.wording import quote
 from hunter.config.base import Duration, Section
 from hunter.config.gce import GceConfig
 from hunter.config.idle import IdleConfig
 from hunter.config.slack import Caps, SlackConfig
 from hunter.config.tpu import TpuConfig
 from hunter.config.vast import VastConfig
+from hunter.errors import UsageError
 
 
 class Defaults(Section):
@@ -31,9 +36,44 @@ class HuntRow(Section):
     request: str
     name: str | None = None  # its key
     startup_script: str | None = None
-    metadata: dict[str, str] = Field(default_factory=dict)
+    metadata: dict[str, object] = Field(default_factory=dict, repr=False)  # values are kept to the letter
     service_account: str | None = None
     on_ready: str | None = None
+
+
+def _place(text: str) -> str:
+    try:
+        place = catalog.canonical_place(text)
+    except UsageError as error:
+        raise ValueError(f"in gce.places: {error}") from None
+    if place == catalog.VAST:
+        raise ValueError("gce.places holds Google's places only. Name vast in a request")
+    return place
+
+
+def _price_key(text: str) -> str:
+    match = re.fullmatch(
+        r"([^:@]+)(?::on-demand|(:spot|:flex))?(?:@([^:@]+))?", "".join(text.lower().split())
+    )
+    item = match and catalog.price_item(match[1])
+    if not match or not item:
+        raise ValueError(
+            f"{quote(text)} is not ITEM[:spot][@REGION], where the item is a machine type (with its built-in "
+            "GPUs), a TPU, or one t4, p4 or v100"
+        )
+    region = match[3]
+    # A region newer than the table is fine, if it is shaped like one.
+    if region and catalog.region_of(f"{region}-a") != region:
+        raise ValueError(f"{quote(region)} is not a region, such as us-central1")
+    return f"{item}{match[2] or ''}{f'@{region}' if region else ''}"
+
+
+def _refuse_repeats(names: list[str], what: str) -> None:
+    seen: set[str] = set()
+    for name in names:
+        if name.lower() in seen:
+            raise ValueError(f"two {what} are both named {quote(name)}. Rename or remove one")
+        seen.add(name.lower())
 
 
 class Config(Section):
@@ -51,3 +91,51 @@ class Config(Section):
     prices: dict[str, NonNegativeFloat] = Field(default_factory=dict)
     presets: dict[str, dict[str, object]] = Field(default_factory=dict)
     hunt: tuple[HuntRow, ...] = ()
+    _path: Path | None = PrivateAttr(None)
+
+    @property
+    def path(self) -> Path | None:
+        """The file that this was read from."""
+        return self._path
+
+    @property
+    def folder(self) -> Path:
+        """Where relative paths start."""
+        return self._path.parent if self._path else Path.cwd()
+
+    def read_from(self, path: Path) -> Self:
+        config = self.model_copy()
+        config._path = path
+        return config
+
+    @field_validator("database")
+    @classmethod
+    def _names_a_file(cls, database: Path) -> Path:
+        if not database.name or not str(database).isprintable():
+            raise ValueError('name a file, such as "hunter.db"')
+        return database
+
+    @field_validator("gce")
+    @classmethod
+    def _canonical_places(cls, gce: GceConfig) -> GceConfig:
+        places = (_place(part) for text in gce.places for part in text.split(","))
+        return gce.model_copy(update={"places": tuple(dict.fromkeys(places))})
+
+    @field_validator("prices")
+    @classmethod
+    def _canonical_items(cls, prices: dict[str, float]) -> dict[str, float]:
+        keys = [_price_key(key) for key in prices]
+        _refuse_repeats(keys, "prices")
+        return dict(zip(keys, prices.values(), strict=True))
+
+    @field_validator("presets")
+    @classmethod
+    def _distinct_presets(cls, presets: dict[str, dict[str, object]]) -> dict[str, dict[str, object]]:
+        _refuse_repeats(list(presets), "presets")
+        return presets
+
+    @field_validator("hunt")
+    @classmethod
+    def _distinct_rows(cls, rows: tuple[HuntRow, ...]) -> tuple[HuntRow, ...]:
+        _refuse_repeats([row.name for row in rows if row.name], "rows")
+        return rows

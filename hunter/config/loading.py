@@ -1,0 +1,95 @@
+"""Finding `config.toml` and reading it."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from hunter.catalog.wording import nearest
+from hunter.config.base import Section, path_from
+from hunter.config.keys import Where, all_keys, plain_key, unknown_key, validate
+from hunter.config.schema import Config
+from hunter.config.syntax import parse_toml
+from hunter.errors import UsageError
+from hunter.request.files import read_text
+from hunter.request.options import find_option
+from hunter.request.parsing import read_preset
+
+MAX_CONFIG_BYTES = 512 * 1024
+_OURS_ALONE = {"gce", "hunt", "tpu", "vast"}  # other programs have a `database` or `[slack]` too
+
+
+def find(path: Path | None = None) -> Path | None:
+    """The file that `load` would read. One that was named is returned even if it is missing."""
+    if named := path or os.environ.get("HUNTER_CONFIG"):
+        return path_from(Path(), named)
+    here = Path("config.toml")
+    if os.access(here, os.F_OK) and not _is_another_programs(here):
+        return here.absolute()
+    home = _xdg("XDG_CONFIG_HOME", ".config") / "config.toml"
+    return home if os.access(home, os.F_OK) else None
+
+
+def load(path: Path | None = None, *, demo: bool = False) -> Config:
+    """The config, or the defaults if there is no file. Raises `UsageError` with the file, key and cause.
+
+    `[[hunt]]` requests are left to `row_request`, so that a stale row cannot stand in the way of a clean-up.
+    """
+    if (found := find(path)) is None:
+        return Config(demo=demo, database=_xdg("XDG_STATE_HOME", ".local/state") / "hunter.db")
+    text = read_text(found, MAX_CONFIG_BYTES)
+    try:
+        config = from_text(text)
+        presets = {name: _anchored(name, table, found.parent) for name, table in config.presets.items()}
+    except UsageError as error:
+        raise UsageError(f"{found}: {error}") from None
+    database = path_from(found.parent, config.database)
+    update = {"demo": demo or config.demo, "database": database, "presets": presets}
+    return config.model_copy(update=update).read_from(found)
+
+
+def from_text(text: str) -> Config:
+    config = validate(Config, parse_toml(text), refuse_key)
+    if config.demo and config.gce.project:
+        raise UsageError(
+            "demo = true stands beside gce.project, so it is unclear whether to spend real money. "
+            "Remove the demo line to hunt in that project; --demo still simulates."
+        )
+    return config
+
+
+def refuse_key(where: Where, section: type[Section]) -> None:
+    raise unknown_key(where, section, Config)
+
+
+def _xdg(variable: str, default: str) -> Path:
+    base = Path(os.environ.get(variable, ""))
+    return (base if base.is_absolute() else Path.home() / default) / "gpu-hunter"
+
+
+def _anchored(name: str, table: dict[str, object], folder: Path) -> dict[str, object]:
+    """A checked preset, whose script is found from any working directory."""
+    if not (script := read_preset(name, table).get("startup_script")):
+        return table
+    others = {key: value for key, value in table.items() if find_option(key) != find_option("startup-script")}
+    return others | {"startup_script": str(path_from(folder, script))}
+
+
+def _is_another_programs(path: Path) -> bool:
+    """In doubt it is ours: an error is better than quietly hunting in another file's project."""
+    try:
+        data = parse_toml(read_text(path, MAX_CONFIG_BYTES))
+    except UsageError:
+        return False
+    if _OURS_ALONE & {plain_key(key) for key in data}:
+        return False
+    ours = sum(_could_be_ours(plain_key(key), value) for key, value in data.items())
+    return ours * 2 < len(data)
+
+
+def _could_be_ours(key: str, value: Any) -> bool:
+    """Whether a top-level key is ours, perhaps misspelt or under the wrong heading."""
+    known = dict(all_keys(Config))
+    if not isinstance(value, dict):
+        return key in known and key not in ("name", "host", "port")
+    section = nearest(key, Config.model_fields.keys() - {"demo", "database"})
+    return section is not None and (section == key or any(plain_key(inner) in known for inner in value))

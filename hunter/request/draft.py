@@ -1,0 +1,117 @@
+"""A request as one source gives it (typed words, a preset, a config row), before sources are merged."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from hunter.catalog.wording import did_you_mean, quote
+from hunter.errors import UsageError
+from hunter.request.limits import MAX_REQUEST_CHARS
+from hunter.request.options import OPTIONS, Option, find_option
+from hunter.request.targets import read_targets
+from hunter.request.text import INVISIBLE, plain_dashes, split
+
+Draft = dict[str, Any]  # by field of `Request`, and "preset"
+
+
+def check_length(chars: int) -> None:
+    if chars > MAX_REQUEST_CHARS:
+        raise UsageError(f"The request has {chars} characters, and the limit is {MAX_REQUEST_CHARS}.")
+
+
+def from_text(text: str) -> Draft:
+    check_length(len(text))
+    return from_words(split(text))
+
+
+def from_words(words: Sequence[str]) -> Draft:
+    check_length(sum(map(len, words)))
+    draft: Draft = {}
+    targets: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        head, equals, value = word.partition("=")
+        head = plain_dashes(head.translate(INVISIBLE))
+        option = find_option(head)
+        if option and equals:
+            _put(draft, option, value)
+        elif option and option.metavar is None:
+            _put(draft, option, "true")
+        elif option and head.startswith("-"):
+            _put(draft, option, _value_after(option, rest))
+        elif equals or head.startswith("-"):
+            raise _unknown_option(head, draft)
+        else:
+            targets.append(head)
+    if "query" in draft and re.search("[<>]", "".join(targets)):
+        raise UsageError("Put the whole query in quotes, as in --query 'dph < 0.5 num_gpus=1'.")
+    choices, places = read_targets(" ".join(targets))
+    return draft | {field: value for field, value in (("choices", choices), ("places", places)) if value}
+
+
+def from_table(table: Mapping[str, object]) -> Draft:
+    """Options by name, over whatever the text under `request` says."""
+    base: Draft = {}
+    draft: Draft = {}
+    for key, value in table.items():
+        if key.strip().lower() == "request":
+            base = from_text(_scalar(key, value))
+        elif not (option := find_option(key)):
+            raise _unknown_option(key, {})
+        elif not (
+            option.field == "tiers" and value is False
+        ):  # `spot = false` may stand beside `flex = true`
+            for text in _texts(option, value):
+                _put(draft, option, text)
+    return merge(base, draft)
+
+
+def merge(under: Draft, over: Draft) -> Draft:
+    metadata = dict(under.get("metadata", ())) | dict(over.get("metadata", ()))
+    return under | over | ({"metadata": tuple(sorted(metadata.items()))} if metadata else {})
+
+
+def _texts(option: Option, value: object) -> list[str]:
+    """A TOML value, as it would have been typed."""
+    if option.field == "metadata" and isinstance(value, Mapping):
+        return [f"{key}={_scalar(key, item)}" for key, item in value.items()]
+    if option.field in ("metadata", "tiers") and isinstance(value, list | tuple):
+        texts = [_scalar(option.name, item) for item in value]
+        return texts if option.field == "metadata" else [",".join(texts)]
+    return [_scalar(option.name, value)]
+
+
+def _scalar(key: str, value: object) -> str:
+    if not isinstance(value, str | int | float):
+        raise UsageError(f"{quote(key)} takes one value: text, a number, true or false.")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _value_after(option: Option, rest: Iterator[str]) -> str:
+    value = next(rest, None)
+    if value is None or value.startswith("--"):
+        raise UsageError(f"{option.name} needs a value: {option.name} {option.metavar}.")
+    return value
+
+
+def _put(draft: Draft, option: Option, text: str) -> None:
+    if re.search("[\ud800-\udfff]", text):
+        raise UsageError(f"The value of {option.name} is not valid UTF-8.")
+    try:
+        value = option.read(text)
+    except ValueError as wanted:
+        given = "" if option.secret else f", not {quote(text)}"
+        raise UsageError(f"{option.name} takes {wanted}{given}.") from None
+    if option.field == "metadata":
+        draft.update(merge(draft, {"metadata": value}))
+    elif draft.setdefault(option.field, value) != value:
+        if option.field == "tiers":
+            raise UsageError("Name one tier, or list several, best first: --tier flex,spot.")
+        raise UsageError(f"{option.name} is given twice, with different values. Keep one.")
+
+
+def _unknown_option(name: str, draft: Draft) -> UsageError:
+    hint = did_you_mean(f"--{name.lstrip('-')}", (option.name for option in OPTIONS))
+    if "query" in draft and not name.startswith("-"):
+        hint = " If it is part of the query, put the whole query in quotes."
+    return UsageError(f"Unknown option {quote(name)}.{hint or ' The help lists them all.'}")

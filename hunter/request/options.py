@@ -1,0 +1,101 @@
+"""Every option of a request. The parser, `describe` and the help pages all go by this table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from hunter.model import Tier
+from hunter.request import values
+from hunter.request.limits import MAX_COUNT, MAX_RUN_S, MIN_RUN_S
+from hunter.units import format_duration
+
+
+@dataclass(frozen=True, slots=True)
+class Option:
+    name: str  # as typed: `--max-price`
+    metavar: str | None  # None for a switch
+    help: str
+    field: str  # of `Request`
+    read: values.Reader = values.switch
+    write: Callable[[Any], str] = str
+    slack: bool = False  # an allow-list, so that a new option is refused there until someone decides
+    secret: bool = False  # its value is never quoted in an error
+
+
+def _only(tier: Tier) -> values.Reader:
+    return lambda text: (tier if values.switch(text) else Tier.ON_DEMAND,)
+
+
+def _duration(seconds: int) -> str:
+    return format_duration(seconds, exact=True)
+
+
+def _usd(usd: float) -> str:
+    return f"{usd:.6f}".rstrip("0").rstrip(".")
+
+
+# fmt: off
+OPTIONS = (
+    Option("--count", "N", "Machines wanted (1).",
+           "count", values.whole(1, MAX_COUNT), slack=True),
+    Option("--spot", None, "Spot machines: cheaper, and may be preempted.",
+           "tiers", _only(Tier.SPOT), slack=True),
+    Option("--flex", None, "Flex-start: queue for capacity. Needs --for, at most 7d.",
+           "tiers", _only(Tier.FLEX), slack=True),
+    Option("--tier", "T,T", "Several of on-demand, flex and spot, best first.",
+           "tiers", values.tiers, ",".join, slack=True),
+    Option("--machine-type", "T", "The host. Alone, it implies its built-in GPUs.",
+           "machine_type", values.identifier, slack=True),
+    Option("--max-price", "USD", "Cap per machine-hour. An unknown price does not pass.",
+           "max_price", values.usd, _usd, slack=True),
+    Option("--for", "DURATION", "The cloud ends the machine after this long. It cannot be extended.",
+           "run_for_s", values.duration(MIN_RUN_S, MAX_RUN_S), _duration, slack=True),
+    Option("--then", "stop|delete", "What happens when --for is up (stop).",
+           "then", values.then, slack=True),
+    Option("--timeout", "DURATION", "Give up after this long (defaults.timeout).",
+           "timeout_s", values.duration(1, 365 * 86400), _duration, slack=True),
+    Option("--once", None, "Give up after one round over the zones.",
+           "once", slack=True),
+    Option("--parallel", "auto|all|N", "Width of the race (auto).",
+           "parallel", values.parallel, slack=True),
+    Option("--same-zone", None, "All the machines in one zone, or none.",
+           "same_zone", slack=True),
+    Option("--keep-alive", None, "Restart or replace preempted machines until cancelled.",
+           "keep_alive", slack=True),
+    Option("--name", "PREFIX", "The start of each machine's name.",
+           "name", values.name, slack=True),
+    Option("--image", "IMAGE", "Boot image, TPU runtime or Vast.ai Docker image.",
+           "image", values.image, slack=True),
+    Option("--disk", "GB", "Size of the boot disk.",
+           "disk_gb", values.whole(8, 65536, "GB"), slack=True),
+    Option("--disk-type", "TYPE", "Type of the boot disk, such as pd-ssd.",
+           "disk_type", values.identifier, slack=True),
+    Option("--reservation", "NAME|any", "Use a reservation. Otherwise none is touched.",
+           "reservation", values.reservation, slack=True),
+    Option("--preset", "P", "Start from the config's presets.P table.",
+           "preset", values.line, slack=True),
+    Option("--query", "Q", "A Vast.ai offer query. With it the accelerator may be any.",
+           "query", values.free_text, slack=True),
+    Option("--order", "O", "The order of Vast.ai offers, such as dlperf_usd-.",
+           "order", values.free_text, slack=True),
+    Option("--service-account", "EMAIL", "The machines' identity: an address, default or none.",
+           "service_account", values.service_account),
+    Option("--owner", "WHO", "Whose machines they are (your login name). A Slack user ID gets the reminders.",
+           "owner", values.line),
+    Option("--key", "K", "Running again with this key follows or resumes the same hunt.",
+           "key", values.line),
+    Option("--metadata", "K=V", "Instance metadata. May be repeated.",
+           "metadata", values.pair, "=".join, secret=True),
+    Option("--startup-script", "FILE", "A script that each machine runs at boot.",
+           "startup_script", values.free_text),
+    Option("--on-ready", "CMD", "A command to run here for each machine won.",
+           "on_ready", values.free_text, secret=True),
+)
+# fmt: on
+
+_BY_NAME = {option.name.removeprefix("--"): option for option in OPTIONS}
+
+
+def find_option(name: str) -> Option | None:
+    """With or without its dashes, in any letter case, and with `_` for `-`."""
+    return _BY_NAME.get(name.strip().lstrip("-").lower().replace("_", "-"))

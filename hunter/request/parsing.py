@@ -1,0 +1,86 @@
+"""From text to a checked `Request`."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+
+from hunter import catalog
+from hunter.catalog.wording import did_you_mean, quote
+from hunter.errors import UsageError
+from hunter.model import Choice, Request
+from hunter.request import rules
+from hunter.request.describing import describe
+from hunter.request.draft import Draft, check_length, from_table, from_text, from_words, merge
+from hunter.request.options import OPTIONS
+
+Presets = Mapping[str, Mapping[str, object]]
+_NO_PRESETS: Presets = MappingProxyType({})
+
+
+def parse(text: str | Sequence[str], presets: Presets = _NO_PRESETS, *, slack: bool = False) -> Request:
+    """Read text, or argv. Raises `UsageError`, naming what would work. Normalise Slack text first."""
+    if not isinstance(text, str) and len(text) == 1 and not text[0].startswith("-"):
+        text = text[0]  # hunter run "l4 us --spot"
+    draft = _expand(from_text(text) if isinstance(text, str) else from_words(text), presets)
+    if slack:
+        _check_slack(draft)
+    return _build(draft)
+
+
+def parse_table(table: Mapping[str, object], presets: Presets = _NO_PRESETS) -> Request:
+    """Read options by name, laid over the text under `request`, as in a config row."""
+    return _build(_expand(from_table(table), presets))
+
+
+def read_preset(name: str, table: Mapping[str, object]) -> Draft:
+    """The fields of `Request` that a preset sets. It need not be a whole request."""
+    try:
+        draft = from_table(table)
+    except UsageError as error:
+        raise UsageError(f"In the preset {quote(name)}: {error}") from None
+    if "preset" in draft:
+        raise UsageError(f"The preset {quote(name)} names another preset. Write the options out.")
+    return draft
+
+
+def _expand(draft: Draft, presets: Presets) -> Draft:
+    if (wanted := draft.pop("preset", None)) is None:
+        return draft
+    for name, table in presets.items():
+        if name.lower() == wanted.lower():
+            return merge(read_preset(name, table), draft)
+    hint = did_you_mean(wanted, presets) or f" The config has {', '.join(list(presets)[:20]) or 'none'}."
+    raise UsageError(f"There is no preset {quote(wanted)}.{hint}")
+
+
+def _check_slack(draft: Draft) -> None:
+    for option in OPTIONS:
+        if option.field in draft and not option.slack:
+            raise UsageError(
+                f"{option.name} is not allowed from Slack, typed or in a preset. Use the command line."
+            )
+    if draft.get("keep_alive") and "run_for_s" not in draft:
+        raise UsageError("From Slack, --keep-alive needs an end. Add --for, as in --for 2d.")
+
+
+def _build(draft: Draft) -> Request:
+    if "then" in draft and "run_for_s" not in draft:
+        raise UsageError("--then says what happens when --for is up. Add --for, as in --for 4h.")
+    if "choices" not in draft:
+        draft["choices"] = (_implied_choice(draft.get("machine_type")),)
+    request = Request(**draft)
+    rules.check(request)
+    check_length(len(describe(request.public())))  # so that the journalled text always parses back
+    return request
+
+
+def _implied_choice(machine_type: str | None) -> Choice:
+    if machine_type is None:
+        raise UsageError(
+            "Start with an accelerator, as in l4:2 asia-southeast1. The gpus command lists them."
+        )
+    if shape := catalog.find_shape(machine_type):
+        return shape.choice
+    if catalog.n1_size(machine_type):
+        raise UsageError(f"Name the GPU to attach, as in t4 --machine-type {machine_type}.")
+    hint = did_you_mean(machine_type, (shape.machine_type for shape in catalog.shapes()))
+    raise UsageError(f"{quote(machine_type)} is not a machine type with whole GPUs built in.{hint}")

@@ -1,0 +1,71 @@
+"""The words of a request that are not options: accelerators, then places."""
+
+import re
+from collections.abc import Iterator
+
+from hunter import catalog
+from hunter.catalog.wording import quote
+from hunter.errors import UsageError
+from hunter.model import Choice
+from hunter.request.limits import MAX_GPUS
+from hunter.request.options import find_option
+
+_LONGEST_PLACE = 3  # words, as in Salt Lake City
+
+
+def read_targets(text: str) -> tuple[tuple[Choice, ...], tuple[str, ...]]:
+    text = re.sub(r"(?i)(?<![^\s,])([0-9]+) ?[x\u00d7] ?(?=[a-z])", r"\1x", text)
+    text = re.sub(r" ?: ?(?=[0-9])", ":", text)
+    choices: list[Choice] = []
+    places: list[str] = []
+    for word, after_comma in _words(text):
+        is_place = catalog.find_place(word) and not word.lower().startswith("nvidia")
+        if not is_place and not places and (after_comma or not choices):
+            choices.append(_choice(word))
+        else:
+            places.append(_place(word))
+    return tuple(dict.fromkeys(choices)), tuple(dict.fromkeys(places))
+
+
+def _words(text: str) -> Iterator[tuple[str, bool]]:
+    """Each word, or place of several words, and whether a comma comes just before it."""
+    for part in text.split(","):
+        words, at = part.split(), 0
+        while at < len(words):
+            runs = (words[at : at + size] for size in range(_LONGEST_PLACE, 1, -1))
+            run = next((run for run in runs if _is_one_place(run)), words[at : at + 1])
+            yield " ".join(run), at == 0
+            at += len(run)
+
+
+def _is_one_place(words: list[str]) -> bool:
+    # `us west1` would be shaped like a region, and `europe us-*` like a pattern.
+    return all(word.rstrip(".").isalpha() for word in words) and bool(catalog.find_place(" ".join(words)))
+
+
+def _choice(word: str) -> Choice:
+    name, colon, count = word.partition(":")
+    if not colon and (match := re.fullmatch("([0-9]+)x(.+)", word)):
+        count, name = match.groups()
+    elif not colon:
+        count = "1"
+    name = catalog.ANY if name.lower() == catalog.ANY else catalog.accelerator_name(name)
+    if not re.fullmatch("[0-9]{1,4}", count) or not 1 <= int(count) <= MAX_GPUS:
+        raise UsageError(
+            f"In {quote(word)}, the number is GPUs per machine, from 1 to {MAX_GPUS}, as in l4:2. "
+            "For several machines, use --count."
+        )
+    return Choice(name, int(count))
+
+
+def _place(word: str) -> str:
+    name = re.sub("^[0-9]+x", "", word.partition(":")[0])
+    if catalog.find_gpu(name) or catalog.find_tpu(name):
+        raise UsageError(f"{quote(word)} is an accelerator. Those come first, joined by commas: l4,t4 us.")
+    if option := find_option(word):
+        raise UsageError(f"{quote(word)} is not a place. Did you mean {option.name}?")
+    if word.isdigit():
+        raise UsageError(
+            f"What is {quote(word)}? Write l4:2 for GPUs per machine, or --count 2 for machines."
+        )
+    return catalog.canonical_place(word)

@@ -1,0 +1,43 @@
+"""Text as keyboards, phones and Slack deliver it."""
+
+import re
+import shlex
+import unicodedata
+
+from hunter.errors import UsageError
+
+STRAIGHT_QUOTES = str.maketrans("\u201c\u201d\u201e\u2018\u2019\u201a", "\"\"\"'''")
+INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"))
+_SPACES = " \t\r\n\u00a0\u2009\u202f\u3000"
+_DASHES = "\u2010-\u2015\u2212"
+_LINK = re.compile(r"<(?:(https?://)|mailto:|tel:)([^<>|]*)(?:\|([^<>]*))?>")
+# A `*` beside a hyphen belongs to a pattern such as `us-*`.
+_MARKUP = re.compile(r"(?<!\S)([*_~])(?![\s-])(.{1,4000}?)(?<![\s-])\1(?!\S)")
+
+
+def plain_dashes(text: str) -> str:
+    """Undo autocorrect, which makes one long dash of `--`."""
+    return re.sub(f"[{_DASHES}]", "-", re.sub(rf"(?<!\S)[{_DASHES}]-?(?=[A-Za-z])", "--", text))
+
+
+def split(text: str) -> list[str]:
+    """Into words, as a shell would. A backslash is an ordinary character, as in a Windows path."""
+    if not any(mark in text for mark in "'\""):
+        text = text.translate(STRAIGHT_QUOTES)
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split, lexer.whitespace, lexer.commenters, lexer.escape = True, _SPACES, "", ""
+    try:
+        return list(lexer)
+    except ValueError:
+        raise UsageError("A quotation mark in the request is never closed. Close it or remove it.") from None
+
+
+def normalize_slack(text: str) -> str:
+    """What the person meant to type. Call it once: a second call would decode `&amp;lt;` twice."""
+    text = _LINK.sub(lambda link: link[3] or (link[1] or "") + link[2], text)
+    text = text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    text = unicodedata.normalize("NFKC", text).translate(INVISIBLE).translate(STRAIGHT_QUOTES)
+    text = text.replace("`", "").strip().rstrip(".!,;")
+    for _ in "*_~":  # the three kinds can nest
+        text = _MARKUP.sub(r"\2", text)
+    return plain_dashes(text).rstrip(".!,;").strip()

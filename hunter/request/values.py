@@ -1,0 +1,96 @@
+"""Reading the value of each kind of option. A `ValueError` says what the option takes."""
+
+import re
+from collections.abc import Callable
+
+from hunter.errors import UsageError
+from hunter.model import Tier
+from hunter.request.limits import MAX_NAME_CHARS
+from hunter.units import format_duration, parse_duration
+
+Reader = Callable[[str], object]
+
+
+def switch(text: str) -> bool:
+    if (word := text.strip().lower()) not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError("true, false or no value")
+    return word in ("true", "yes", "on", "1")
+
+
+def whole(low: int, high: int, unit: str = "") -> Reader:
+    def read(text: str) -> int:
+        digits = text.lower().strip().removesuffix(unit.lower()).strip()
+        if not re.fullmatch("[0-9]{1,9}", digits) or not low <= int(digits) <= high:
+            raise ValueError(f"a whole number from {low} to {high} {unit}".strip())
+        return int(digits)
+
+    return read
+
+
+def duration(low_s: int, high_s: int) -> Reader:
+    def read(text: str) -> int:
+        bounds = f"from {format_duration(low_s)} to {format_duration(high_s)}"
+        wanted = ValueError(f"a duration with its unit, such as 90s, 30m, 1h30m or 2d, {bounds}")
+        try:
+            seconds = round(parse_duration(text))
+        except UsageError:
+            raise wanted from None
+        if not low_s <= seconds <= high_s:
+            raise wanted
+        return seconds
+
+    return read
+
+
+def usd(text: str) -> float:
+    match = re.fullmatch(r"\$?([0-9]{1,6}(?:\.[0-9]{0,6})?|\.[0-9]{1,6})(?:/hr?)?", text.strip().lower())
+    if not match or float(match[1]) == 0:
+        raise ValueError("US dollars per hour, above zero and written like 2.50")
+    return float(match[1])
+
+
+def tiers(text: str) -> tuple[Tier, ...]:
+    known = {tier.replace("-", ""): tier for tier in Tier} | {"flexstart": Tier.FLEX}
+    words = re.sub("[-_]", "", text.lower()).replace(",", " ").split()
+    if not words or any(word not in known for word in words):
+        raise ValueError(f"one or more of {','.join(Tier)}, best first")
+    return tuple(dict.fromkeys(known[word] for word in words))
+
+
+def parallel(text: str) -> str | int:
+    if not re.fullmatch("auto|all|[1-9][0-9]{0,3}", word := text.strip().lower()):
+        raise ValueError("auto, all or a number from 1 to 9999")
+    return int(word) if word.isdigit() else word
+
+
+def word(pattern: str, wanted: str, *, lower: bool = True) -> Reader:
+    def read(text: str) -> str:
+        tidy = text.strip().lower() if lower else text.strip()
+        if not (tidy.isprintable() and re.fullmatch(pattern, tidy)):
+            raise ValueError(wanted)
+        return tidy
+
+    return read
+
+
+def free_text(text: str) -> str:
+    if not text.strip() or "\0" in text:
+        raise ValueError("some text")
+    return text.strip()
+
+
+def pair(text: str) -> tuple[tuple[str, str]]:
+    key, equals, value = text.partition("=")
+    if not equals or not re.fullmatch("[A-Za-z0-9_-]{1,128}", key.strip()):
+        raise ValueError("KEY=VALUE, with a key of letters, digits, - and _")
+    return ((key.strip(), value),)
+
+
+NAME_PATTERN = f"[a-z]([-a-z0-9]{{0,{MAX_NAME_CHARS - 2}}}[a-z0-9])?"
+name = word(NAME_PATTERN, f"up to {MAX_NAME_CHARS} letters, digits and inner hyphens, starting with a letter")
+identifier = word("[a-z][-a-z0-9]{0,62}", "a name made of letters, digits and hyphens")
+line = word(".{1,128}", "one line of up to 128 characters", lower=False)
+image = word(r"[A-Za-z0-9][-A-Za-z0-9_.:/@+]{0,499}", "an image's name or path", lower=False)
+reservation = word("[a-z][-a-z0-9.:/]{0,199}", "a reservation's name or path, or any")
+service_account = word(r"none|default|[-a-z0-9_.+]{1,64}@[-a-z0-9.]{1,190}", "an address, default or none")
+then = word("stop|delete", "stop or delete")
