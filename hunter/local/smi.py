@@ -1,0 +1,111 @@
+"""Reads the GPUs from nvidia-smi: unlike a call into the driver, a process can be abandoned when it hangs."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+from contextlib import suppress
+
+from hunter.errors import HunterError, UsageError
+from hunter.local.gpus import Figures, Gpu
+
+# The name comes last because cells are not quoted, and it may hold a comma.
+_GPU_FIELDS = (
+    "index,uuid,memory.total,memory.used,memory.free,utilization.gpu,compute_mode,mig.mode.current,name"
+)
+_NO_DEVICES = 6  # nvidia-smi's exit code
+
+
+class ReadError(HunterError):
+    """The GPUs could not be read this time."""
+
+
+class Smi:
+    """The nvidia-smi on the PATH."""
+
+    def __init__(self) -> None:
+        if not shutil.which("nvidia-smi"):
+            raise UsageError(
+                "There is no nvidia-smi on the PATH, so no GPU to wait for. "
+                "Install NVIDIA's driver, or try --demo."
+            )
+        self._killed: subprocess.Popen[str] | None = None
+
+    def read(self, timeout_s: float) -> list[Gpu]:
+        """Every GPU, in PCI order. `timeout_s` is for each of the two queries."""
+        rows = self._query("gpu", _GPU_FIELDS, timeout_s)
+        processes = self._query("compute-apps", "gpu_uuid,pid", timeout_s) if rows else []
+        return [_gpu(row, processes) for row in rows]
+
+    def _query(self, subject: str, fields: str, timeout_s: float) -> list[list[str]]:
+        done = self._run([f"--query-{subject}={fields}", "--format=csv,noheader,nounits"], timeout_s)
+        if done.returncode == _NO_DEVICES and subject == "gpu":
+            return []
+        if done.returncode:
+            said = _printable(f"{done.stderr} {done.stdout}")[:300]
+            raise ReadError(f"nvidia-smi failed with exit code {done.returncode}: {said!r}.")
+        commas = fields.count(",")
+        lines = [line for line in done.stdout.splitlines() if line.strip()]
+        if odd := [line for line in lines if line.count(",") < commas]:
+            raise ReadError(f"nvidia-smi printed {odd[0][:200]!r} in place of its figures.")
+        return [[_printable(cell) for cell in line.split(",", commas)] for line in lines]
+
+    def _run(self, arguments: list[str], timeout_s: float) -> subprocess.CompletedProcess[str]:
+        # On a wedged card it outlives SIGKILL; a new one at every poll would fill the process table.
+        if self._killed:
+            try:
+                self._killed.wait(min(1, timeout_s))
+            except subprocess.TimeoutExpired:
+                raise ReadError("nvidia-smi is stuck in the driver.") from None
+        process = _start(arguments)
+        try:
+            output, errors = process.communicate(timeout=timeout_s)
+        except subprocess.TimeoutExpired:
+            raise ReadError("nvidia-smi did not answer in time.") from None
+        finally:
+            if process.returncode is None:
+                self._killed = process
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        return subprocess.CompletedProcess(arguments, process.returncode, output, errors)
+
+
+def _start(arguments: list[str]) -> subprocess.Popen[str]:
+    try:
+        return subprocess.Popen(
+            ["nvidia-smi", *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            errors="replace",
+            start_new_session=True,  # it may be a wrapper script, whose children must die with it
+        )
+    except OSError as error:
+        raise ReadError(f"nvidia-smi cannot be run: {error.strerror}.") from None
+
+
+def _gpu(row: list[str], processes: list[list[str]]) -> Gpu:
+    index, uuid, *cells, compute_mode, mig, name = row
+    if not index.isdecimal():
+        raise ReadError(f"nvidia-smi printed {index[:200]!r} in place of a GPU's index.")
+    readable = _is_uuid(uuid) and all(re.fullmatch(r"[0-9]+(\.[0-9]+)?", cell) for cell in cells)
+    return Gpu(
+        index=int(index),
+        uuid=uuid,
+        name=name,
+        figures=Figures(*map(float, cells)) if readable else None,
+        # A process on an unreadable GPU could be on any of them.
+        pids=tuple(pid for owner, pid in processes if owner == uuid or owner.startswith(("[", "N/A"))),
+        mig=mig == "Enabled",
+        compute_mode=compute_mode,
+    )
+
+
+def _is_uuid(text: str) -> bool:
+    """Strict, since it becomes part of a file's name."""
+    return bool(re.fullmatch(r"GPU-[0-9A-Za-z-]{1,100}", text))
+
+
+def _printable(text: str) -> str:
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
