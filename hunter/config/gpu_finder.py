@@ -8,7 +8,7 @@ import tomli_w
 from pydantic import Field
 
 from hunter import catalog
-from hunter.catalog.wording import quote
+from hunter.catalog.wording import did_you_mean, quote
 from hunter.config.base import Section
 from hunter.config.keys import Where, dotted, validate
 from hunter.config.loading import MAX_CONFIG_BYTES, from_text
@@ -84,14 +84,15 @@ def _parse_json(text: str) -> object:
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     table: dict[str, object] = {}
     for key, value in pairs:
-        if table.setdefault(key, value) != value:
+        if key in table and table[key] != value:
             raise UsageError(f"{quote(key)} is given twice, with different values. Keep one.")
+        table[key] = value
     return table
 
 
 def _entries(data: object, warnings: list[str]) -> list[_Entry]:
-    def ignore(where: Where, _: type[Section]) -> None:
-        warnings.append(f"{dotted(where)} is ignored.")
+    def ignore(where: Where, section: type[Section]) -> None:
+        warnings.append(f"{dotted(where)} is ignored.{did_you_mean(str(where[-1]), section.model_fields)}")
 
     if isinstance(data, dict):
         return [validate(_Entry, data, ignore)]

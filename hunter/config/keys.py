@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import ValidationError
 
-from hunter.catalog.wording import nearest, quote
+from hunter.catalog.wording import either, nearest, quote
 from hunter.config.base import Section
 from hunter.errors import UsageError
 from hunter.request.text import INVISIBLE
@@ -124,12 +124,9 @@ def unknown_key(where: Where, section: type[Section], schema: type[Section]) -> 
             "(SLACK_BOT_TOKEN, SLACK_APP_TOKEN, SLACK_SIGNING_SECRET, VAST_API_KEY)."
         )
     everywhere = list(all_keys(schema))
-    if any(known == key for known, _ in everywhere):
-        match: str | None = key
-    elif match := nearest(key, section.model_fields):
+    match = nearest(key, dict(everywhere))
+    if match is None:
+        return UsageError(f"Unknown key {name}. The keys here are {', '.join(section.model_fields)}.")
+    if match in section.model_fields:
         return UsageError(f"Unknown key {name}. Did you mean {dotted((*where[:-1], match))}?")
-    else:
-        match = nearest(key, dict(everywhere))
-    if paths := [path for known, path in everywhere if known == match]:
-        return UsageError(f"Unknown key {name}. Did you mean {' or '.join(paths)}?")
-    return UsageError(f"Unknown key {name}. The keys here are {', '.join(section.model_fields)}.")
+    return UsageError(f"Unknown key {name}. Did you mean {either(p for k, p in everywhere if k == match)}?")

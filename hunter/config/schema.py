@@ -45,9 +45,9 @@ def _place(text: str) -> str:
     try:
         place = catalog.canonical_place(text)
     except UsageError as error:
-        raise ValueError(f"in gce.places: {error}") from None
+        raise UsageError(f"gce.places: {error}") from None
     if place == catalog.VAST:
-        raise ValueError("gce.places holds Google's places only. Name vast in a request")
+        raise UsageError("gce.places holds Google's places only. Name vast in a request.")
     return place
 
 

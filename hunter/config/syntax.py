@@ -9,6 +9,7 @@ from hunter.request.text import INVISIBLE, STRAIGHT_QUOTES
 
 _MOST_REPAIRS = 100  # each costs another parse
 _HINTS = (
+    (r"^\s*```", "Remove the Markdown fence."),
     (r"^\s*[{]", "This looks like JSON. `hunter import FILE` converts a gpu-finder config."),
     (r'"[^"]*\\', "Put text that holds backslashes in single quotes."),
     (r"^\s*[\w-]+\s*:", "Write key = value, with an equals sign."),
