@@ -1,0 +1,5 @@
+"""Compute Engine."""
+
+from hunter.providers.gce.provider import GceProvider
+
+__all__ = ["GceProvider"]

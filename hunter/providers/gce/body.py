@@ -1,0 +1,117 @@
+"""The body of a create. It needs no survey: what that found is in the offering's details."""
+
+from hunter import catalog
+from hunter.config import Config
+from hunter.config.gce import GceConfig
+from hunter.model import NO_SERVICE_ACCOUNT, Choice, Offering, Order, Request, Resource, Tier
+from hunter.providers.gce import reporter
+from hunter.providers.gce.api import Json, is_true
+from hunter.providers.gce.inventory import network_path
+from hunter.providers.gce.sighting import SSH_USER
+
+ANY_RESERVATION = "any"
+
+_MODELS = {Tier.ON_DEMAND: "STANDARD", Tier.SPOT: "SPOT", Tier.FLEX: "FLEX_START"}
+_SHORTEST_QUEUE_S, _LONGEST_QUEUE_S = 90, 7200
+
+
+def reservation(request: Request, gce: GceConfig, tier: Tier) -> str | None:
+    return (request.reservation or gce.reservation) if tier is Tier.ON_DEMAND else None
+
+
+def service_account(request: Request, gce: GceConfig) -> str | None:
+    account = request.service_account or gce.service_account
+    return None if account == NO_SERVICE_ACCOUNT else account
+
+
+def instance(resource: Resource, order: Order, config: Config) -> Json:
+    offering, request, gce = resource.offering, order.request, config.gce
+    details = dict(offering.details)
+    shape = catalog.shape_for(Choice(offering.accelerator, offering.accelerator_count), offering.machine_type)
+    gpu = catalog.find_gpu(offering.accelerator)
+    assert gpu  # or there would be no shape
+    zone, labels = f"zones/{offering.zone}", gce.labels | dict(resource.labels)
+    disk = {
+        "sourceImage": details.get("image", gpu.image),
+        "diskSizeGb": details.get("disk_gb", str(gce.disk_gb)),
+        "diskType": f"{zone}/diskTypes/{details.get('disk_type', shape.disk_type)}",
+        "labels": labels,
+    }
+    body: Json = {
+        "name": resource.name,
+        "machineType": f"{zone}/machineTypes/{offering.machine_type}",
+        "labels": labels,
+        "disks": [{"boot": True, "autoDelete": True, "initializeParams": disk}],
+        "networkInterfaces": [_interface(resource, details, shape, gce)],
+        "scheduling": _scheduling(offering, request, shape),
+        "reservationAffinity": _affinity(reservation(request, gce, offering.tier)),
+        "metadata": {"items": [{"key": k, "value": v} for k, v in _metadata(order, details, config).items()]},
+    }
+    if shape.attached:
+        card = f"{zone}/acceleratorTypes/{gpu.api_name}"
+        body["guestAccelerators"] = [{"acceleratorType": card, "acceleratorCount": shape.accelerator_count}]
+    if offering.queues:
+        queue_s = min(max(request.timeout_s or _LONGEST_QUEUE_S, _SHORTEST_QUEUE_S), _LONGEST_QUEUE_S)
+        body["params"] = {"requestValidForDuration": {"seconds": str(queue_s)}}
+    if account := service_account(request, gce):
+        body["serviceAccounts"] = [{"email": account, "scopes": list(gce.scopes)}]
+    if gce.tags:
+        body["tags"] = {"items": list(gce.tags)}
+    if gce.secure_boot:
+        shields = ("enableSecureBoot", "enableVtpm", "enableIntegrityMonitoring")
+        body["shieldedInstanceConfig"] = dict.fromkeys(shields, True)
+    return body
+
+
+def _interface(resource: Resource, details: dict[str, str], shape: catalog.Shape, gce: GceConfig) -> Json:
+    interface: Json = (
+        {"subnetwork": details["subnet"]}
+        if "subnet" in details
+        else {"network": details.get("network") or network_path(resource.project, gce.network)}
+    )
+    if shape.nic_type:
+        interface["nicType"] = shape.nic_type
+    if gce.external_ip:
+        interface["accessConfigs"] = [{"type": "ONE_TO_ONE_NAT", "name": "External NAT"}]
+    return interface
+
+
+def _scheduling(offering: Offering, request: Request, shape: catalog.Shape) -> Json:
+    model = _MODELS[offering.tier] if offering.tier in shape.tiers else "RESERVATION_BOUND"
+    scheduling: Json = {
+        "provisioningModel": model,
+        "onHostMaintenance": "TERMINATE",  # GPUs cannot migrate live
+        "automaticRestart": offering.tier is Tier.ON_DEMAND,
+    }
+    if request.run_for_s or model != "STANDARD":
+        scheduling["instanceTerminationAction"] = request.then.upper()
+    if request.run_for_s:
+        scheduling["maxRunDuration"] = {"seconds": str(request.run_for_s)}
+        if request.then == "stop" and offering.local_ssd:
+            scheduling["onInstanceStopAction"] = {"discardLocalSsd": True}
+    return scheduling
+
+
+def _affinity(name: str | None) -> Json:
+    """Google's default would use up any matching reservation, such as a colleague's."""
+    if name in (None, ANY_RESERVATION):
+        return {"consumeReservationType": "ANY_RESERVATION" if name else "NO_RESERVATION"}
+    key = "compute.googleapis.com/reservation-name"
+    return {"consumeReservationType": "SPECIFIC_RESERVATION", "key": key, "values": [name]}
+
+
+def _metadata(order: Order, details: dict[str, str], config: Config) -> dict[str, str]:
+    items = {key: value for key, value in order.request.metadata if key not in (SSH_USER, reporter.MARK)}
+    if order.script:
+        items["startup-script"] = order.script
+    if reporter.MARK in details:
+        items |= reporter.metadata(config.idle, items.get("startup-script"))
+    os_login = config.gce.os_login if order.os_login is None else order.os_login
+    if os_login is not None:
+        items["enable-oslogin"] = str(os_login).upper()
+    if keys := (*order.ssh_keys, *config.gce.ssh_keys):
+        items["ssh-keys"] = "\n".join(dict.fromkeys((*keys, *items.get("ssh-keys", "").splitlines())))
+        setting = items.get("enable-oslogin")
+        if details.get("os_login") == "off" if setting is None else not is_true(setting):
+            items[SSH_USER] = keys[0].partition(":")[0]
+    return items

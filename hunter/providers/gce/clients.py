@@ -1,0 +1,133 @@
+"""Which SDK method makes which call. The only module that imports the SDK; use it from a thread."""
+
+import re
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import requests
+from google.api_core.exceptions import GoogleAPICallError
+from google.auth.credentials import AnonymousCredentials
+from google.cloud import compute_v1
+from google.protobuf import json_format  # type: ignore[import-untyped]
+from requests.adapters import HTTPAdapter
+from urllib3.exceptions import ConnectTimeoutError
+
+from hunter.errors import CloudError, Kind, Scope
+from hunter.providers.transport import Call, Reply, decode
+
+_INSTANCE = "/zones/{zone}/instances/{instance}"
+# The call; the client and its method; the request's type and the field that takes the body.
+# The `_unary` methods return a plain Operation: the others wrap it in a poller that ignores the endpoint.
+_METHODS = (
+    ("POST /zones/{zone}/instances", "Instances.insert_unary", "InsertInstance.instanceResource"),
+    (f"GET {_INSTANCE}", "Instances.get", "GetInstance"),
+    (f"DELETE {_INSTANCE}", "Instances.delete_unary", "DeleteInstance"),
+    (f"POST {_INSTANCE}/stop", "Instances.stop_unary", "StopInstance"),
+    (f"POST {_INSTANCE}/start", "Instances.start_unary", "StartInstance"),
+    (
+        f"POST {_INSTANCE}/setLabels",
+        "Instances.set_labels_unary",
+        "SetLabelsInstance.instancesSetLabelsRequestResource",
+    ),
+    (f"GET {_INSTANCE}/getGuestAttributes", "Instances.get_guest_attributes", "GetGuestAttributesInstance"),
+    (
+        "POST /zones/{zone}/instances/{resource}/testIamPermissions",
+        "Instances.test_iam_permissions",
+        "TestIamPermissionsInstance.testPermissionsRequestResource",
+    ),
+    ("GET /zones/{zone}/operations", "ZoneOperations.list", "ListZoneOperations"),
+    ("GET /aggregated/instances", "Instances.aggregated_list", "AggregatedListInstances"),
+    ("GET /aggregated/machineTypes", "MachineTypes.aggregated_list", "AggregatedListMachineTypes"),
+    (
+        "GET /aggregated/acceleratorTypes",
+        "AcceleratorTypes.aggregated_list",
+        "AggregatedListAcceleratorTypes",
+    ),
+    ("GET /aggregated/subnetworks/listUsable", "Subnetworks.list_usable", "ListUsableSubnetworks"),
+    ("GET /aggregated/routers", "Routers.aggregated_list", "AggregatedListRouters"),
+    ("GET /global/images/family/{family}", "Images.get_from_family", "GetFromFamilyImage"),
+    ("GET /global/images/{image}", "Images.get", "GetImage"),
+    ("GET /global/firewalls", "Firewalls.list", "ListFirewalls"),
+    ("GET /zones", "Zones.list", "ListZones"),
+    ("GET /regions", "Regions.list", "ListRegions"),
+    ("GET ", "Projects.get", "GetProject"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Route:
+    pattern: re.Pattern[str]
+    method: Any
+    request_type: Any
+    body_field: str
+
+
+class Clients:
+    def __init__(self, endpoint: str, connections: int) -> None:
+        self._endpoint = endpoint
+        self._caller = threading.local()
+        self._pool = HTTPAdapter(pool_maxsize=connections)  # in place of ten connections for each client
+        names = dict.fromkeys(method.partition(".")[0] for _, method, _ in _METHODS)
+        clients = {name: self._client(name) for name in names}
+        self._routes = [_route(clients, *row) for row in _METHODS]
+
+    def send(self, call: Call, token: str) -> Reply:
+        method, request = self._prepare(call)
+        self._caller.token = token
+        try:
+            answer = method(request=request, retry=None, timeout=call.timeout_s)
+        except GoogleAPICallError as error:
+            headers = {name.lower(): value for name, value in error.response.headers.items()}
+            return Reply(error.response.status_code, decode(error.response.content), headers)
+        except Exception as error:  # a broken or garbled answer surfaces as almost anything
+            raise self._unanswered(error) from error
+        message = next(answer.pages) if hasattr(answer, "pages") else answer
+        return Reply(200, json_format.MessageToDict(type(message).pb(message)))
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _client(self, name: str) -> Any:
+        client = getattr(compute_v1, f"{name}Client")(
+            credentials=AnonymousCredentials(), client_options={"api_endpoint": self._endpoint}
+        )
+        session = client.transport._session  # the SDK offers no public way to set these
+        session.mount(self._endpoint, self._pool)
+        session.trust_env = self._endpoint.startswith("https:")
+        session.auth = self._authorize
+        session.max_redirects = session._max_refresh_attempts = 0
+        return client
+
+    def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._caller.token}"
+        return request
+
+    def _prepare(self, call: Call) -> tuple[Any, Any]:
+        line = f"{call.method} {call.path}"
+        for route in self._routes:
+            if match := route.pattern.fullmatch(line):
+                query = {name: True if value == "true" else value for name, value in call.query.items()}
+                body = {route.body_field: call.body} if route.body_field else {}
+                request = route.request_type()
+                json_format.ParseDict(match.groupdict() | query | body, route.request_type.pb(request))
+                return route.method, request
+        raise CloudError(Kind.REJECTED, f"Compute Engine has no call {line}.", scope=Scope.REQUEST)
+
+    def _unanswered(self, error: Exception) -> CloudError:
+        reason = getattr(error.args[0], "reason", None) if error.args else None
+        if isinstance(reason, ConnectTimeoutError):  # refused and unresolved connections are kinds of this
+            return CloudError(Kind.BUSY, f"Cannot reach {self._endpoint}: {reason.__cause__ or reason}")
+        return CloudError(Kind.UNKNOWN, f"No answer from {self._endpoint} ({type(error).__name__}).")
+
+
+def _route(clients: dict[str, Any], call: str, method: str, request: str) -> _Route:
+    template = call.replace(" ", " /compute/v1/projects/{project}")
+    client, _, method_name = method.partition(".")
+    request_name, _, body_field = request.partition(".")
+    return _Route(
+        re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", template)),
+        getattr(clients[client], method_name),
+        getattr(compute_v1, f"{request_name}Request"),
+        body_field,
+    )

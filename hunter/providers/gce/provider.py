@@ -1,0 +1,187 @@
+"""Compute Engine as a `Provider`."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+from hunter import catalog
+from hunter.clock import Clock
+from hunter.config import Config
+from hunter.errors import CloudError, Kind, UsageError
+from hunter.model import MANAGED_BY, Order, Quota, Request, Resource, Sighting, Survey
+from hunter.provider import Check, Ended, Listing, Report, Traits, Usage
+from hunter.providers.gce import body
+from hunter.providers.gce.api import API_VERSION, Api, Json, instance_path, leaf, seconds, zone_path
+from hunter.providers.gce.checks import Doctor
+from hunter.providers.gce.errors import Subject, failure
+from hunter.providers.gce.inventory import Inventory
+from hunter.providers.gce.quota import ALL_GPUS, Quotas
+from hunter.providers.gce.sdk import SdkTransport
+from hunter.providers.gce.sighting import PROVIDER, sighting
+from hunter.providers.gce.survey import Surveyor
+from hunter.providers.gce.usage import Meter
+from hunter.providers.google_auth import GoogleAuth
+from hunter.providers.monitoring import Monitoring
+from hunter.providers.transport import HttpTransport, Transport
+from hunter.rate import Bucket
+
+_PREEMPTED = "compute.instances.preempted"
+_LABEL_POLLS = 5
+_NO_PROJECT = "No Google Cloud project is set in gce.project."
+_PROJECT_FIX = "run `hunter init` to write a config, or add --demo to try the simulated cloud."
+
+
+class GceProvider:
+    """`calls` takes the short calls; `polls` the long ones and `monitoring` Cloud Monitoring's, if given."""
+
+    name = PROVIDER
+    # Google does not say how long it remembers a request ID; it keeps operations for an hour at least.
+    traits = Traits(resend_s=900, late_s=120, boot_s=40, restarts_preempted=True)
+
+    def __init__(
+        self,
+        config: Config,
+        calls: Transport,
+        clock: Clock,
+        *,
+        polls: Transport | None = None,
+        monitoring: Transport | None = None,
+    ) -> None:
+        self.project = config.gce.project or ""
+        self.creates = self.deletes = self.changes = Bucket(config.limits.writes_per_second)
+        self._config = config
+        self._transports = [transport for transport in (calls, polls, monitoring) if transport]
+        self._api = Api(calls, polls or calls, config.limits.reads_per_second, clock)
+        metrics = Monitoring(monitoring or calls, Bucket(config.limits.reads_per_second))
+        inventory = Inventory(self._api, self.project, config.gce, clock)
+        self._meter = Meter(self._api, metrics, clock)
+        self._quotas = Quotas(self._api, self.project, clock)
+        self._surveyor = Surveyor(inventory, self._quotas, config)
+        self._doctor = Doctor(self._api, inventory, self._quotas, self._meter, config.gce, clock)
+
+    @classmethod
+    def connect(cls, config: Config, auth: GoogleAuth, clock: Clock) -> Self:
+        """Over the SDK and HTTP, to the configured endpoints. Opens nothing until the first call."""
+        return cls(
+            config,
+            SdkTransport(config.gce.endpoint, auth),
+            clock,
+            polls=HttpTransport(config.gce.endpoint, auth, {"x-goog-api-version": API_VERSION}),
+            monitoring=HttpTransport(config.gce.monitoring_endpoint, auth),
+        )
+
+    def serves(self, request: Request) -> bool:
+        wants_gpu = any(catalog.find_gpu(choice.accelerator) for choice in request.choices)
+        return wants_gpu and set(request.places) != {catalog.VAST}
+
+    async def survey(self, request: Request) -> Survey:
+        self._require_project()
+        return await self._surveyor.survey(request)
+
+    async def create(self, resource: Resource, order: Order) -> str:
+        path, query = f"{zone_path(resource)}/instances", {"requestId": resource.request_id}
+        instance = body.instance(resource, order, self._config)
+        return await self._api.write("POST", path, Subject(offering=resource.offering), query, instance)
+
+    async def find(self, resource: Resource) -> str | None:
+        for operation in await self._operations(resource, f'clientOperationId = "{resource.request_id}"'):
+            if operation.get("clientOperationId") == resource.request_id:
+                return str(operation["name"])
+        return None
+
+    async def wait(self, resource: Resource, operation: str) -> Ended | None:
+        state = await self._api.wait(f"{zone_path(resource)}/operations/{operation}")
+        if state.get("status") != "DONE":
+            return None
+        name = None if state.get("operationType") == "insert" else resource.name
+        return Ended(failure(state, Subject(name, resource.offering)))
+
+    async def look(self, resource: Resource) -> Sighting | None:
+        try:
+            row = await self._api.read(instance_path(resource), name=resource.name)
+        except CloudError as error:
+            if error.kind is Kind.NOT_FOUND:
+                return None
+            raise
+        if "id" not in row:
+            raise CloudError(Kind.UNKNOWN, f"Compute Engine's answer does not describe {resource.name}.")
+        return sighting(row, resource.project, resource.offering.zone, self._config.prices)
+
+    async def delete(self, resource: Resource, request_id: str) -> str:
+        return await self._change("DELETE", resource, "", {"requestId": request_id})
+
+    async def stop(self, resource: Resource, request_id: str) -> str:
+        discard = {"discardLocalSsd": "true"} if resource.offering.local_ssd else {}
+        return await self._change("POST", resource, "/stop", {"requestId": request_id} | discard)
+
+    async def start(self, resource: Resource, request_id: str) -> str:
+        return await self._change("POST", resource, "/start", {"requestId": request_id})
+
+    async def adopt(self, resource: Resource) -> None:
+        row = await self._api.fetch(instance_path(resource), name=resource.name)
+        labels = row.get("labels", {}) | dict(resource.labels)
+        change = {"labels": labels, "labelFingerprint": row.get("labelFingerprint", "")}
+        operation = await self._change("POST", resource, "/setLabels", {}, change)
+        for _ in range(_LABEL_POLLS):
+            if ended := await self.wait(resource, operation):
+                if ended.error:
+                    raise ended.error
+                return
+        raise CloudError(Kind.UNKNOWN, f"Google has not finished labelling {resource.name}.")
+
+    async def listing(self, project: str, *, unmanaged: bool = False) -> Listing:
+        key, value = MANAGED_BY
+        found = await self._api.aggregate(
+            project, "instances", None if unmanaged else f'labels.{key} = "{value}"'
+        )
+        sightings = (sighting(row, project, zone, self._config.prices) for zone, row in found.rows)
+        wanted = (
+            s for s in sightings if s.labels.get(key) == value or (unmanaged and s.offering.accelerator_count)
+        )
+        regions = catalog.regions()
+        zones = (regions[place].zones if place in regions else (place,) for place in found.unreachable)
+        return Listing(tuple(wanted), frozenset().union(*zones))
+
+    async def preempted(self, resource: Resource) -> bool:
+        only = f'(operationType = "{_PREEMPTED}")'
+        only += f' (targetId = "{resource.cloud_id}")' if resource.cloud_id else ""
+        return any(
+            operation.get("operationType") == _PREEMPTED
+            and leaf(operation.get("targetLink", "")) == resource.name
+            and (seconds(operation.get("insertTime")) or 0) >= (resource.started_at or 0)
+            for operation in await self._operations(resource, only)
+        )
+
+    async def usage(self, resources: Sequence[Resource], since: float) -> Mapping[str, Usage]:
+        return await self._meter.usage(resources, since)
+
+    async def reports(self, resources: Sequence[Resource]) -> Mapping[str, Report | None]:
+        return await self._meter.reports(resources)
+
+    async def quotas(self) -> Sequence[Quota]:
+        self._require_project()
+        readings, problem = await self._quotas.known()
+        if problem and not readings:
+            raise problem
+        return [quota for quota in readings.values() if quota.accelerator or quota.metric == ALL_GPUS]
+
+    async def check(self) -> Sequence[Check]:
+        if not self.project:
+            return [Check("Google Cloud project", "failed", _NO_PROJECT, _PROJECT_FIX)]
+        return await self._doctor.check()
+
+    async def close(self) -> None:
+        await asyncio.gather(*(transport.close() for transport in self._transports))
+
+    def _require_project(self) -> None:
+        if not self.project:
+            raise UsageError(f"{_NO_PROJECT} Fix: {_PROJECT_FIX}")
+
+    async def _change(
+        self, method: str, resource: Resource, verb: str, query: dict[str, str], change: Json | None = None
+    ) -> str:
+        subject = Subject(resource.name, resource.offering)
+        return await self._api.write(method, instance_path(resource) + verb, subject, query, change)
+
+    async def _operations(self, resource: Resource, only: str) -> list[Json]:
+        return await self._api.items(f"{zone_path(resource)}/operations", {"filter": only})

@@ -1,0 +1,55 @@
+"""Installing the reporter in a machine, and reading what it publishes."""
+
+import functools
+import json
+from importlib import resources
+from typing import Any
+
+from hunter.config.idle import IdleConfig
+from hunter.provider import Report
+
+MARK = "hunter-reporter"  # in a machine's metadata and its offering's details
+USER_SCRIPT = "hunter-startup-script"
+NAMESPACE, KEY = "gpu-hunter", "report"
+
+_LONGEST = 1000
+_CLOCK_SKEW_S = 300
+
+
+@functools.cache
+def _template() -> str:
+    return (resources.files(__package__) / "reporter.sh").read_text()
+
+
+def metadata(idle: IdleConfig, user_script: str | None) -> dict[str, str]:
+    """Google runs `startup-script` at every boot, so there is nothing to install on the disk."""
+    script = _template().replace("@GPU_PERCENT@", f"{idle.gpu_percent:g}")
+    script = script.replace("@CPU_PERCENT@", f"{idle.cpu_percent:g}")
+    items = {"startup-script": script, "enable-guest-attributes": "TRUE", MARK: "on"}
+    return items | ({USER_SCRIPT: user_script} if user_script else {})
+
+
+def parse(text: str, started_at: float | None, now: float) -> Report | None:
+    """None unless `text` is a sound report of this boot. Any process in the machine can write it."""
+    try:
+        said = json.loads(text) if len(text) <= _LONGEST else None
+        if not isinstance(said, dict):
+            return None
+        at = _time(said["at"], now + _CLOCK_SKEW_S)
+        since = _time(said["since"], at)
+        gpu_at, cpu_at = (
+            None if said[key] is None else _time(said[key], now + _CLOCK_SKEW_S)
+            for key in ("gpu_busy_at", "cpu_busy_at")
+        )
+        driver, logged_in = said["driver"], said["logged_in"]
+    except (ValueError, KeyError, RecursionError):
+        return None
+    if driver not in ("loading", "ok", "failed") or not isinstance(logged_in, bool) or at < (started_at or 0):
+        return None
+    return Report(at, max(since, started_at or 0), driver, gpu_at, cpu_at, logged_in)
+
+
+def _time(value: Any, latest: float) -> float:
+    if type(value) not in (int, float) or not 0 < value <= latest:
+        raise ValueError("not a time")
+    return float(value)

@@ -1,0 +1,102 @@
+"""Reading an instance back."""
+
+import re
+from collections.abc import Mapping
+
+from hunter import catalog
+from hunter.errors import UsageError
+from hunter.model import Choice, Offering, Sighting, Status, Tier
+from hunter.providers.gce import reporter
+from hunter.providers.gce.api import Json, is_true, leaf, seconds
+
+PROVIDER = "gce"
+SSH_USER = "hunter-ssh-user"  # in the metadata of a machine whose plain SSH keys work
+
+_STATUSES = {
+    **dict.fromkeys(("PENDING", "PROVISIONING", "STAGING", "REPAIRING"), Status.STARTING),
+    "RUNNING": Status.RUNNING,
+    **dict.fromkeys(("PENDING_STOP", "STOPPING", "SUSPENDING", "DEPROVISIONING"), Status.STOPPING),
+    **dict.fromkeys(("STOPPED", "TERMINATED", "SUSPENDED"), Status.STOPPED),
+}
+_USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,31}")
+
+
+def sighting(row: Json, project: str, zone: str, prices: Mapping[str, float]) -> Sighting:
+    metadata = {item["key"]: item.get("value", "") for item in row.get("metadata", {}).get("items", ())}
+    interface = (row.get("networkInterfaces") or [{}])[0]
+    access = (interface.get("accessConfigs") or [None])[0]
+    external_ip = access.get("natIP") if access else None
+    status = _STATUSES.get(row.get("status", ""), Status.UNKNOWN)
+    started_at = seconds(row.get("lastStartTimestamp"))
+    stopped_at = seconds(max(row.get("lastStopTimestamp", ""), row.get("lastSuspendedTimestamp", "")))
+    disks = [disk for disk in row.get("disks", ()) if disk.get("type") != "SCRATCH"]
+    return Sighting(
+        row["name"],
+        project,
+        _offering(row, zone, metadata, prices),
+        status,
+        str(row["id"]),
+        labels=row.get("labels", {}),
+        created_at=seconds(row.get("creationTimestamp")),
+        started_at=started_at,
+        stopped_at=stopped_at if status is Status.STOPPED else None,
+        expires_at=None if status is Status.STOPPED else _expiry(row, started_at),
+        ip=external_ip or interface.get("networkIP"),
+        disk_gb=sum(int(disk.get("diskSizeGb", 0)) for disk in disks) or None,
+        ssh=_plain_ssh(metadata, external_ip) or _gcloud_ssh(row["name"], zone, project, access is None),
+    )
+
+
+def _offering(row: Json, zone: str, metadata: dict[str, str], prices: Mapping[str, float]) -> Offering:
+    machine_type, region = leaf(row.get("machineType", "")), catalog.region_of(zone)
+    scheduling = row.get("scheduling", {})
+    tier = Tier.FLEX if scheduling.get("provisioningModel") == "FLEX_START" else Tier.ON_DEMAND
+    if scheduling.get("provisioningModel") == "SPOT" or scheduling.get("preemptible"):
+        tier = Tier.SPOT
+    choice = _accelerators(row, machine_type)
+    try:
+        price = catalog.price(catalog.shape_for(choice, machine_type), region, tier, prices)
+    except UsageError:  # made elsewhere, in a shape that the catalogue lacks
+        price = None
+    return Offering(
+        PROVIDER,
+        zone,
+        region,
+        machine_type,
+        choice.accelerator,
+        choice.count,
+        tier,
+        price,
+        local_ssd=any(disk.get("type") == "SCRATCH" for disk in row.get("disks", ())),
+        details=((reporter.MARK, "on"),) if reporter.MARK in metadata else (),
+    )
+
+
+def _accelerators(row: Json, machine_type: str) -> Choice:
+    if cards := row.get("guestAccelerators"):
+        name = leaf(cards[0].get("acceleratorType", ""))
+        gpu = catalog.find_gpu(name)
+        return Choice(gpu.name if gpu else name, cards[0].get("acceleratorCount", 1))
+    shape = catalog.find_shape(machine_type)
+    return shape.choice if shape else Choice("none", 0)
+
+
+def _expiry(row: Json, started_at: float | None) -> float | None:
+    scheduling = row.get("scheduling", {})
+    stamp = row.get("resourceStatus", {}).get("scheduling", {}).get("terminationTimestamp")
+    if stamp := stamp or scheduling.get("terminationTime"):
+        return seconds(stamp)
+    run_for_s = int(scheduling.get("maxRunDuration", {}).get("seconds", 0))
+    return started_at + run_for_s if started_at and run_for_s else None
+
+
+def _plain_ssh(metadata: dict[str, str], external_ip: str | None) -> tuple[str, ...]:
+    user = metadata.get(SSH_USER, "")
+    if external_ip and _USER.fullmatch(user) and not is_true(metadata.get("enable-oslogin")):
+        return ("ssh", f"{user}@{external_ip}")
+    return ()
+
+
+def _gcloud_ssh(name: str, zone: str, project: str, tunnel: bool) -> tuple[str, ...]:
+    command = ("gcloud", "compute", "ssh", name, "--zone", zone, "--project", project)
+    return (*command, "--tunnel-through-iap") if tunnel else command

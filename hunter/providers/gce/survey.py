@@ -1,0 +1,230 @@
+"""From a request to its offerings."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Any
+
+from hunter import catalog
+from hunter.config import Config
+from hunter.errors import CloudError, UsageError
+from hunter.model import Choice, Offering, Request, Skipped, Survey, Tier
+from hunter.providers.gce import body, places, reporter
+from hunter.providers.gce.cache import Cached
+from hunter.providers.gce.inventory import Image, Inventory, Offered, Subnets, Zones
+from hunter.providers.gce.quota import Demand, Quotas, Readings, counts_as_preemptible
+from hunter.providers.gce.sighting import PROVIDER
+
+NO_ACCOUNT = "Machines get no service account, so they cannot read buckets."
+ACCOUNT_FIX = "set gce.service_account."
+
+_PARTIAL_TTL_S = 30.0  # for a list that some zone was missing from
+
+
+@dataclass(frozen=True, slots=True)
+class _Want:
+    """One of a request's choices, and what has to be read for it."""
+
+    choice: Choice
+    gpu: catalog.Gpu
+    shape: catalog.Shape
+    tiers: tuple[Tier, ...]
+    disk_type: str
+    types: tuple[Cached[Offered], ...]
+    image: Cached[Image]
+
+
+@dataclass(slots=True)
+class _Draft:
+    """A survey in the making."""
+
+    request: Request
+    zones: Zones
+    subnets: Subnets
+    readings: Readings
+    details: dict[str, str]
+    skipped: list[Skipped]
+    notes: list[str] = field(default_factory=list)
+    offerings: list[Offering] = field(default_factory=list)
+
+
+class Surveyor:
+    def __init__(self, inventory: Inventory, quotas: Quotas, config: Config) -> None:
+        self._inventory = inventory
+        self._quotas = quotas
+        self._gce = config.gce
+        self._prices = config.prices
+
+    async def survey(self, request: Request) -> Survey:
+        wants = self._wants(request)
+        await self._refresh(wants)
+        zones = await self._inventory.zones.get()
+        by_place, fenced = places.allowed_zones(request.places, self._gce.places, zones.regions)
+        offered = [await self._offered(want) for want in wants]
+        lacking = self._places_lacking(wants, offered, by_place, zones)
+        draft = await self._draft(request, zones, fenced + lacking)
+        allowed = sorted({zone for inside in by_place.values() for zone in inside})
+        for want, where in zip(wants, offered, strict=True):
+            self._add(draft, want, await want.image.get(), self._usable(draft, allowed, where))
+        if not draft.offerings and not any(where.unreachable for where in offered) and not zones.down:
+            raise UsageError(
+                f"{self._inventory.network} has no subnet where that GPU is offered in "
+                f"{', '.join(by_place)}. It has subnets in {', '.join(sorted(draft.subnets.by_region))}; "
+                "gce.subnets can name others."
+            )
+        keys = dict.fromkeys(key for offering in draft.offerings for key, _ in offering.needs)
+        return Survey(
+            tuple(draft.offerings),
+            tuple(dict.fromkeys(draft.skipped)),
+            tuple(draft.readings[key] for key in keys if key in draft.readings),
+            tuple(dict.fromkeys(draft.notes)),
+        )
+
+    def _wants(self, request: Request) -> list[_Want]:
+        if Tier.FLEX in request.tiers and not request.run_for_s:
+            raise UsageError("Flex-start needs --for, as in --for 8h.")
+        gpus = [(choice, catalog.find_gpu(choice.accelerator)) for choice in request.choices]
+        wants = [self._want(request, choice, gpu) for choice, gpu in gpus if gpu]
+        if not any(want.tiers for want in wants):
+            names = ", ".join(want.shape.machine_type for want in wants) or "That"
+            raise UsageError(f"{names} is not sold on demand. Use --spot, --flex or --reservation NAME.")
+        return wants
+
+    def _want(self, request: Request, choice: Choice, gpu: catalog.Gpu) -> _Want:
+        shape = catalog.shape_for(choice, request.machine_type)
+        if request.disk_type and request.disk_type not in shape.disk_types:
+            raise UsageError(
+                f"{shape.machine_type} cannot boot from {request.disk_type}. "
+                f"Use {' or '.join(shape.disk_types)}."
+            )
+        configured = self._gce.disk_type if self._gce.disk_type in shape.disk_types else None
+        types = [self._inventory.offered("acceleratorTypes", gpu.api_name)] if shape.attached else []
+        if "custom" not in shape.machine_type:  # which no list shows
+            types.append(self._inventory.offered("machineTypes", shape.machine_type))
+        named = body.reservation(request, self._gce, Tier.ON_DEMAND) not in (None, body.ANY_RESERVATION)
+        return _Want(
+            choice,
+            gpu,
+            shape,
+            tuple(tier for tier in request.tiers if tier in shape.tiers or named),
+            request.disk_type or configured or shape.disk_type,
+            tuple(types),
+            self._inventory.image(request.image or self._gce.image or gpu.image),
+        )
+
+    async def _refresh(self, wants: list[_Want]) -> None:
+        """Read at once all that has expired."""
+        sources: list[Cached[Any]] = [self._inventory.zones, self._inventory.subnets]
+        sources += [self._quotas.regional, self._quotas.project]
+        for want in wants:
+            sources += [*want.types, want.image]
+        async with asyncio.TaskGroup() as group:
+            for source in sources:
+                if not source.fresh:
+                    group.create_task(source.refresh(), name="gce-survey")
+
+    async def _offered(self, want: _Want) -> Offered:
+        lists = [await source.get() for source in want.types]
+        for source, found in zip(want.types, lists, strict=True):
+            if found.unreachable:
+                source.expire(_PARTIAL_TTL_S)
+        first, last = lists[0], lists[-1]
+        return Offered(first.zones & last.zones, first.unreachable | last.unreachable)
+
+    def _places_lacking(
+        self, wants: list[_Want], offered: list[Offered], by_place: dict[str, list[str]], zones: Zones
+    ) -> list[Skipped]:
+        sold = [where for want, where in zip(wants, offered, strict=True) if want.tiers]
+        maybe = {zone for where in sold for zone in where.zones | where.unreachable}
+        lacking = [place for place, inside in by_place.items() if maybe.isdisjoint(inside)]
+        what = " or ".join(f"{want.gpu.name}:{want.choice.count}" for want in wants if want.tiers)
+        if len(lacking) == len(by_place):
+            raise places.not_offered(what, by_place, maybe, self._gce.places, zones.regions)
+        return [Skipped(place, f"does not offer {what}") for place in lacking]
+
+    async def _draft(self, request: Request, zones: Zones, skipped: list[Skipped]) -> _Draft:
+        subnets = await self._inventory.subnets.get()
+        readings, problem = await self._quotas.known()
+        details = {reporter.MARK: "on"} if self._gce.reporter else {}
+        if await self._os_login_is_off():
+            details["os_login"] = "off"
+        draft = _Draft(request, zones, subnets, readings, details, skipped)
+        if problem:
+            draft.notes.append(f"Quota cannot be read, so every region is tried: {problem}")
+        if not body.service_account(request, self._gce):
+            draft.notes.append(f"{NO_ACCOUNT} Fix: {ACCOUNT_FIX}")
+        return draft
+
+    async def _os_login_is_off(self) -> bool:
+        try:
+            return not (await self._quotas.project.get()).os_login
+        except CloudError:
+            return False
+
+    def _usable(self, draft: _Draft, allowed: list[str], where: Offered) -> list[str]:
+        usable = []
+        for zone in allowed:
+            region = draft.zones.regions[zone]
+            if zone not in where.zones:
+                if zone in where.unreachable:
+                    draft.skipped.append(Skipped(zone, "cannot be reached just now"))
+            elif zone in draft.zones.down:
+                draft.skipped.append(Skipped(zone, "is down"))
+            elif not draft.subnets.reach(region):
+                draft.skipped.append(Skipped(region, f"has no subnet in the network {self._gce.network}"))
+            else:
+                usable.append(zone)
+        return usable
+
+    def _add(self, draft: _Draft, want: _Want, image: Image, zones: list[str]) -> None:
+        request, shape = draft.request, want.shape
+        if request.disk_gb and request.disk_gb < image.size_gb:
+            raise UsageError(f"The image needs a disk of at least {image.size_gb} GB. Raise --disk.")
+        disk_gb = request.disk_gb or max(self._gce.disk_gb, image.size_gb)
+        details = draft.details | {"image": image.path, "disk_type": want.disk_type, "disk_gb": str(disk_gb)}
+        draft.notes += self._notes(request, want, image)
+        for tier in want.tiers:
+            reserved = body.reservation(request, self._gce, tier) is not None
+            preemptible = counts_as_preemptible(request, tier)
+            demand = Demand(
+                want.gpu, shape, preemptible, reserved, want.disk_type, disk_gb, self._gce.external_ip
+            )
+            draft.offerings += [self._offering(draft, demand, tier, zone, details) for zone in zones]
+
+    def _offering(
+        self, draft: _Draft, demand: Demand, tier: Tier, zone: str, details: dict[str, str]
+    ) -> Offering:
+        region, shape = draft.zones.regions[zone], demand.shape
+        subnet = draft.subnets.by_region.get(region)
+        return Offering(
+            PROVIDER,
+            zone,
+            region,
+            shape.machine_type,
+            shape.accelerator,
+            shape.accelerator_count,
+            tier,
+            usd_per_hour=catalog.price(shape, region, tier, self._prices),
+            rank=draft.request.rank(shape.choice, tier),
+            needs=self._quotas.needs(demand, region, draft.readings),
+            local_ssd=shape.local_ssd_gb > 0,
+            details=(
+                *details.items(),
+                ("subnet", subnet) if subnet else ("network", self._inventory.network),
+            ),
+        )
+
+    def _notes(self, request: Request, want: _Want, image: Image) -> list[str]:
+        gpu, host, notes = want.gpu, want.shape.machine_type, []
+        if gpu.ends:
+            notes.append(f"The {gpu.name} is deprecated, and Google shuts it down on {gpu.ends}.")
+        if gpu.proprietary_driver:
+            notes.append(
+                f"The {gpu.name} needs NVIDIA's proprietary driver, not the open one: check the image."
+            )
+        if image.deprecated:
+            notes.append(f"The image {image.path} is deprecated.")
+        if not request.disk_type and self._gce.disk_type not in (None, want.disk_type):
+            notes.append(f"{host} cannot boot from {self._gce.disk_type}, so it gets {want.disk_type}.")
+        if want.tiers != request.tiers:
+            notes.append(f"{host} is not sold on demand, so it is not tried that way.")
+        return notes

@@ -1,0 +1,81 @@
+"""Evidence of use: Cloud Monitoring's figures and the reporter's."""
+
+import asyncio
+from collections.abc import Sequence
+
+import structlog
+
+from hunter.clock import Clock
+from hunter.errors import CloudError
+from hunter.model import Resource
+from hunter.provider import Report, Usage
+from hunter.providers.gce import reporter
+from hunter.providers.gce.api import Api, instance_path
+from hunter.providers.monitoring import Monitoring, Readings, step_for
+
+CPU_METRIC = "compute.googleapis.com/instance/cpu/utilization"  # from 0 to 1
+GPU_METRIC = "agent.googleapis.com/gpu/utilization"  # from 0 to 100
+
+_REPORTS_AT_ONCE = 8  # so that a look never queues behind a whole fleet's reports
+_NO_GPU_DATA = "Nothing reports its GPU use. Fix: install the Ops Agent on it."
+_NO_REPORT = "Its reporter has published nothing since it started."
+log = structlog.get_logger()
+
+
+class Meter:
+    def __init__(self, api: Api, monitoring: Monitoring, clock: Clock) -> None:
+        self._api = api
+        self._monitoring = monitoring
+        self._clock = clock
+        self._turns = asyncio.Semaphore(_REPORTS_AT_ONCE)
+
+    async def usage(self, resources: Sequence[Resource], since: float) -> dict[str, Usage]:
+        now = self._clock.now()
+        usage: dict[str, Usage] = {}
+        reports = await self.reports(resources)
+        for project in dict.fromkeys(resource.project for resource in resources):
+            group = [resource for resource in resources if resource.project == project]
+            ids = [resource.cloud_id for resource in group if resource.cloud_id]
+            gpu, cpu = await asyncio.gather(
+                self.peaks(project, GPU_METRIC, ids, since, now),
+                self.peaks(project, CPU_METRIC, ids, since, now),
+            )
+            usage |= {each.name: _usage(each, gpu, cpu, reports, step_for(now - since)) for each in group}
+        return usage
+
+    async def peaks(
+        self, project: str, metric: str, ids: Sequence[str], since: float, now: float
+    ) -> Readings:
+        scale = 100 if metric == CPU_METRIC else 1
+        return await self._monitoring.peaks(
+            project, metric, label="instance_id", values=ids, since=since, until=now, scale=scale
+        )
+
+    async def reports(self, resources: Sequence[Resource]) -> dict[str, Report | None]:
+        reporting = [resource for resource in resources if reporter.MARK in dict(resource.offering.details)]
+        reports = await asyncio.gather(*map(self._report, reporting))
+        return {resource.name: report for resource, report in zip(reporting, reports, strict=True)}
+
+    async def _report(self, resource: Resource) -> Report | None:
+        path = f"{instance_path(resource)}/getGuestAttributes"
+        try:
+            async with self._turns:
+                answer = await self._api.read(path, {"queryPath": f"{reporter.NAMESPACE}/"})
+        except CloudError as error:  # a 404 until the first report
+            log.debug("gce.no_report", name=resource.name, error=str(error))
+            return None
+        items = answer.get("queryValue", {}).get("items", ())
+        text = next((item.get("value", "") for item in items if item.get("key") == reporter.KEY), "")
+        return reporter.parse(text, resource.started_at, self._clock.now())
+
+
+def _usage(
+    resource: Resource, gpu: Readings, cpu: Readings, reports: dict[str, Report | None], step_s: float
+) -> Usage:
+    cloud_id, report = resource.cloud_id or "", reports.get(resource.name)
+    gpus = () if gpu.problem else gpu.series.get(cloud_id, ())
+    cpus = () if cpu.problem else cpu.series.get(cloud_id, ())
+    problem = gpu.problem or cpu.problem
+    if not (problem or gpus or report):
+        problem = _NO_REPORT if resource.name in reports else _NO_GPU_DATA
+    return Usage(gpus, cpus[0] if cpus else (), step_s, report, problem=problem)
