@@ -1,0 +1,149 @@
+"""The `Provider` for Cloud TPU. An operation is `VERB:ID`."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+from hunter.catalog import VAST, find_tpu
+from hunter.clock import Clock
+from hunter.config import Config
+from hunter.errors import CloudError, Kind
+from hunter.model import MANAGED_BY, Order, Quota, Request, Resource, Sighting, Status, Survey
+from hunter.provider import Check, Ended, Listing, Report, Traits, Usage
+from hunter.providers.google_auth import GoogleAuth
+from hunter.providers.monitoring import Monitoring
+from hunter.providers.tpu.api import Api, location
+from hunter.providers.tpu.node import NAME, node_body, sighting
+from hunter.providers.tpu.survey import Surveyor
+from hunter.providers.tpu.usage import read_usage
+from hunter.providers.tpu.zone import Zone
+from hunter.providers.transport import Call, HttpTransport, Transport
+from hunter.rate import Bucket
+from hunter.units import plural
+
+_ADOPT_POLLS = 60
+_CHECK = "Cloud TPU"
+
+
+class TpuProvider:
+    name = NAME
+    traits = Traits(resend_s=0, late_s=120, boot_s=180, restarts_preempted=False)
+
+    def __init__(self, config: Config, transport: Transport, monitoring: Transport, clock: Clock) -> None:
+        self.project = config.gce.project or ""
+        writes_per_second = config.limits.writes_per_second
+        self.creates = Bucket(min(config.tpu.creates_per_minute / 60, writes_per_second / 2), burst=1)
+        self.deletes = self.changes = Bucket(writes_per_second - self.creates.per_second)
+        reads = Bucket(config.limits.reads_per_second)
+        self._config = config
+        self._clock = clock
+        self._api = Api(transport, reads)
+        self._surveyor = Surveyor(self._api, config)
+        self._monitoring_transport = monitoring
+        self._monitoring = Monitoring(monitoring, reads)
+        self._zones: dict[tuple[str, str], Zone] = {}
+
+    @classmethod
+    def connect(cls, config: Config, auth: GoogleAuth, clock: Clock) -> Self:
+        monitoring = HttpTransport(config.gce.monitoring_endpoint, auth)
+        return cls(config, HttpTransport(config.tpu.endpoint, auth), monitoring, clock)
+
+    def serves(self, request: Request) -> bool:
+        return set(request.places) != {VAST} and any(find_tpu(c.accelerator) for c in request.choices)
+
+    async def survey(self, request: Request) -> Survey:
+        return await self._surveyor.survey(request)
+
+    async def create(self, resource: Resource, order: Order) -> str:
+        if not (tpu := find_tpu(resource.offering.accelerator)):
+            raise CloudError(Kind.REJECTED, f"{resource.offering.accelerator} is not a TPU.")
+        body = node_body(resource, order, tpu, self._config)
+        call = Call("POST", f"{self._zone(resource).path}/nodes", {"nodeId": resource.name}, body)
+        try:
+            return f"create:{await self._api.begin(call)}"
+        except CloudError as error:
+            if (
+                error.kind is Kind.NOT_FOUND
+            ):  # of the zone, type or network: there is no node yet to be missing
+                raise CloudError(Kind.REJECTED, error.message) from error
+            raise
+
+    async def find(self, resource: Resource) -> str | None:
+        operation_id = await self._zone(resource).create_of(resource.name)
+        return operation_id and f"create:{operation_id}"
+
+    async def wait(self, resource: Resource, operation: str) -> Ended | None:
+        verb, _, operation_id = operation.partition(":")
+        return await self._zone(resource).follow(resource.name, verb, operation_id)
+
+    async def look(self, resource: Resource) -> Sighting | None:
+        node = await self._zone(resource).node(resource.name)
+        return None if node is None else sighting(node, resource.project, self._config.prices)
+
+    async def delete(self, resource: Resource, request_id: str) -> str:
+        return f"delete:{await self._api.begin(Call('DELETE', self._path(resource)))}"
+
+    async def stop(self, resource: Resource, request_id: str) -> str:
+        return f"stop:{await self._api.begin(Call('POST', self._path(resource) + ':stop', body={}))}"
+
+    async def start(self, resource: Resource, request_id: str) -> str:
+        return f"start:{await self._api.begin(Call('POST', self._path(resource) + ':start', body={}))}"
+
+    async def adopt(self, resource: Resource) -> None:
+        path = self._path(resource)
+        labels = {**(await self._api.get(path)).get("labels", {}), **resource.labels}
+        operation_id = await self._api.begin(
+            Call("PATCH", path, {"updateMask": "labels"}, {"labels": labels})
+        )
+        for _ in range(_ADOPT_POLLS):
+            if ended := await self._zone(resource).outcome(operation_id):
+                if ended.error:
+                    raise ended.error
+                return
+            await asyncio.sleep(self.traits.poll_s)
+        raise CloudError(Kind.UNKNOWN, f"Cloud TPU is still writing the labels of {resource.name}.")
+
+    async def listing(self, project: str, *, unmanaged: bool = False) -> Listing:
+        found = await self._api.pages(f"{location(project, '-')}/nodes")
+        nodes = (node for node in found.rows if unmanaged or MANAGED_BY in node.get("labels", {}).items())
+        return Listing(
+            tuple(sighting(node, project, self._config.prices) for node in nodes), found.unreachable
+        )
+
+    async def preempted(self, resource: Resource) -> bool:
+        seen = await self.look(resource)
+        return seen is not None and resource.is_seen_in(seen) and seen.status is Status.PREEMPTED
+
+    async def usage(self, resources: Sequence[Resource], since: float) -> Mapping[str, Usage]:
+        return await read_usage(self._monitoring, resources, since, self._clock.now())
+
+    async def reports(self, resources: Sequence[Resource]) -> Mapping[str, Report | None]:
+        return {}
+
+    async def quotas(self) -> Sequence[Quota]:
+        return ()  # the API shows a quota only in the error that it causes
+
+    async def check(self) -> Sequence[Check]:
+        if not self.project:
+            return ()
+        try:
+            zones = await self._surveyor.zones()
+            await self.listing(self.project)
+        except CloudError as error:
+            if error.kind is Kind.REJECTED:  # most projects have no use for TPUs
+                return (Check(_CHECK, "warning", f"TPUs cannot be hunted: {error.message}", error.fix),)
+            return (Check(_CHECK, "unknown", error.message, error.fix),)
+        return (Check(_CHECK, "ok", f"Nodes can be listed, and {plural(len(zones), 'zone')} can be seen."),)
+
+    async def close(self) -> None:
+        await self._api.close()
+        await self._monitoring_transport.close()
+
+    def _zone(self, resource: Resource) -> Zone:
+        key = (resource.project, resource.offering.zone)
+        if key not in self._zones:
+            self._zones[key] = Zone(self._api, *key)
+        return self._zones[key]
+
+    def _path(self, resource: Resource) -> str:
+        return f"{self._zone(resource).path}/nodes/{resource.name}"

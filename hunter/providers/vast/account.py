@@ -1,0 +1,81 @@
+"""The account's instances, read once for all who wait."""
+
+from collections.abc import Sequence
+
+from hunter.errors import CloudError, Kind
+from hunter.model import Resource
+from hunter.providers.shared_read import SharedRead
+from hunter.providers.transport import Call
+from hunter.providers.vast.api import Api
+from hunter.providers.vast.instance import Instance
+
+_PAGE = {"limit": "25", "order_by": '[{"col":"id","dir":"asc"}]'}
+_MAX_PAGES = 400
+
+
+class Account:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._list = SharedRead(self._read, api.paces["list"])
+
+    async def instances(self) -> Sequence[Instance]:
+        """Read after this call began."""
+        return await self._list.get()
+
+    async def named(self, resource: Resource, known_id: str | None = None) -> list[Instance]:
+        """The resource's own instances, oldest first, or else its namesakes."""
+        instances = await self.instances()
+        if own := [one for one in instances if one.id == known_id or one.belongs_to(resource)]:
+            return own
+        # The list can lag, so an instance whose ID we know is absent only if asking for it says so.
+        known_id = known_id or resource.cloud_id or resource.operation or ""
+        if known_id.isdecimal() and (instance := await self._get(known_id)):
+            return [instance]
+        return [one for one in instances if one.name == resource.name]
+
+    async def own(self, resource: Resource) -> list[Instance]:
+        return [one for one in await self.named(resource) if one.belongs_to(resource)]
+
+    async def _get(self, instance_id: str) -> Instance | None:
+        try:
+            body = await self._api.call(
+                "get", Call("GET", f"/api/v0/instances/{instance_id}/", {"owner": "me"})
+            )
+        except CloudError as error:
+            if error.kind is Kind.NOT_FOUND and "no_such_instance" in error.message:
+                return None
+            raise _no_verdict(error) from error
+        match body:
+            case {"instances": None}:
+                return None
+            case {"instances": {"id": int()} as row}:
+                return Instance.of(row)
+        raise _unreadable()
+
+    async def _read(self) -> list[Instance]:
+        instances: list[Instance] = []
+        query = _PAGE
+        for _ in range(_MAX_PAGES):
+            reply = await self._api.send(Call("GET", "/api/v1/instances/", query))
+            try:
+                body = self._api.checked("list", reply)
+            except CloudError as error:
+                raise _no_verdict(error) from error
+            page = body.get("instances")
+            if not isinstance(page, list) or not all(isinstance(row, dict) and "id" in row for row in page):
+                break
+            instances += map(Instance.of, page)
+            if not body.get("next_token"):
+                return instances
+            query = _PAGE | {"after_token": str(body["next_token"])}
+            await self._api.paces["list"].take()
+        raise _unreadable()
+
+
+def _no_verdict(error: CloudError) -> CloudError:
+    """A path that is not found says nothing of any instance."""
+    return CloudError(Kind.UNKNOWN, error.message) if error.kind is Kind.NOT_FOUND else error
+
+
+def _unreadable() -> CloudError:
+    return CloudError(Kind.UNKNOWN, "Vast.ai's reply does not list instances in the expected form.")

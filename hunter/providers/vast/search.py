@@ -1,0 +1,101 @@
+"""From a request to the searches that serve it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from hunter.catalog import ANY, VAST, country_codes, find_gpu, find_tpu
+from hunter.config.vast import SMALLEST_DISK_GB
+from hunter.errors import UsageError
+from hunter.model import Choice, Request, Tier
+from hunter.providers.vast.query import Filters, mentions, parse_order, parse_query
+
+_TYPES = {Tier.ON_DEMAND: "on-demand", Tier.SPOT: "bid"}
+_HUNT_LIMIT = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    filters: Filters
+    order: list[list[str]]
+    disk_gb: int
+    tier: Tier = Tier.ON_DEMAND
+    limit: int = _HUNT_LIMIT
+
+    def body(self) -> dict[str, Any]:
+        rest = {"order": self.order, "type": _TYPES[self.tier], "allocated_storage": float(self.disk_gb)}
+        return {**self.filters, **rest, "limit": self.limit}
+
+
+def obstacle(request: Request) -> str | None:
+    """Why Vast.ai cannot fill the request, and what would work."""
+    if request.run_for_s is not None:
+        return "Vast.ai cannot stop a machine after a set time. Leave out --for, or use Compute Engine."
+    if not any(tier in _TYPES for tier in request.tiers):
+        return "Vast.ai has no Flex-start. Ask for on demand or --spot."
+    if all(find_tpu(choice.accelerator) for choice in request.choices):
+        return "Vast.ai has no TPUs. Name a Google zone or region instead."
+    if (request.disk_gb or SMALLEST_DISK_GB) < SMALLEST_DISK_GB:
+        return f"A disk on Vast.ai has at least {SMALLEST_DISK_GB} GB. Raise --disk."
+    others = {
+        "--machine-type": request.machine_type,
+        "--disk-type": request.disk_type,
+        "--reservation": request.reservation,
+        "--same-zone": request.same_zone and request.count > 1,
+    }
+    option = next((option for option, given in others.items() if given), None)
+    return option and f"Vast.ai has nothing like {option}. Leave it out, or use Compute Engine."
+
+
+def names_other_clouds(request: Request) -> bool:
+    places = any(place != VAST for place in request.places)
+    return places and any(choice.accelerator != ANY for choice in request.choices)
+
+
+def searches(request: Request, default_disk_gb: int) -> dict[int, Search]:
+    """By rank, best first."""
+    order, disk_gb = parse_order(request.order or ""), request.disk_gb or default_disk_gb
+    return {
+        request.rank(choice, tier): Search(_filters(request, choice, tier, disk_gb), order, disk_gb, tier)
+        for choice in request.choices
+        for tier in request.tiers
+        if tier in _TYPES and not find_tpu(choice.accelerator)
+    }
+
+
+def _filters(request: Request, choice: Choice, tier: Tier, disk_gb: int) -> Filters:
+    filters = parse_query(request.query or "")
+    gpu = find_gpu(choice.accelerator)
+    if gpu:
+        _among(filters, "gpu_name", sorted(gpu.vast_names))
+        _bound(filters, "gpu_ram", "gte", max, gpu.vast_min_ram_mb)
+        _bound(filters, "gpu_ram", "lte", min, gpu.vast_max_ram_mb)
+    if gpu or choice.count > 1 or not mentions(request.query or "", "num_gpus"):
+        _among(filters, "num_gpus", [str(choice.count)])
+    if places := [place for place in request.places if place != VAST]:
+        if not (codes := sorted({code for place in places for code in country_codes(place)})):
+            raise UsageError(f"Vast.ai is searched by country, and that of {places[0]} is unknown. Name one.")
+        _among(filters, "geolocation", codes)
+    _bound(filters, "min_bid" if tier is Tier.SPOT else "dph_total", "lte", min, request.max_price)
+    _bound(filters, "disk_space", "gte", max, disk_gb)
+    return filters
+
+
+def _among(filters: Filters, field: str, allowed: list[str]) -> None:
+    """Narrow the query by the rest of the request; neither may widen the other."""
+    tests = filters.setdefault(field, {})
+    both = [one for one in allowed if one in tests.get("in", allowed) and tests.get("eq", one) == one]
+    if not both:
+        raise UsageError(
+            f"The query's {field} rules out what the rest of the request asks for ({', '.join(allowed)}). "
+            "Change one of them."
+        )
+    tests["in"] = both
+
+
+def _bound(
+    filters: Filters, field: str, op: str, tighter: Callable[[float, float], float], limit: float | None
+) -> None:
+    if limit is not None:
+        tests = filters.setdefault(field, {})
+        tests[op] = tighter(float(tests.get(op, limit)), limit)
