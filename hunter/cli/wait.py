@@ -30,7 +30,7 @@ context_settings = {"allow_interspersed_args": False}
 
 def wait(
     command: Annotated[
-        list[str], typer.Argument(metavar="-- CMD...", help="The command; no shell reads it.")
+        list[str], typer.Argument(metavar="CMD", help="The command, after --. No shell reads it.")
     ],
     gpus: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="GPUs to wait for: 1, or none with --pid alone.")
@@ -135,6 +135,7 @@ def _display() -> Iterator[Callable[[Progress], None]]:
     if console.is_interactive:
         with Live(console=console, auto_refresh=False) as live:
             yield lambda progress: live.update(Text(_describe(progress)), refresh=True)
+            live.transient = True  # the last frame stays only to explain a wait that failed
         return
     shown: object = None
 
