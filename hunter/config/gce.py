@@ -5,9 +5,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from hunter.catalog import VAST, canonical_place
 from hunter.config.base import Section, endpoint_of
-from hunter.errors import UsageError
 from hunter.model import HUNT_LABEL, JOURNAL_LABEL, MANAGED_BY, OWNER_LABEL
 
 GoogleEndpoint = Annotated[str, endpoint_of("googleapis.com")]
@@ -33,16 +31,6 @@ def _not_ours(key: str) -> str:
     if key in _OURS:
         raise ValueError(f"the hunter sets the label {key} itself; choose another key")
     return key
-
-
-def _place(text: str) -> str:
-    try:
-        place = canonical_place(text)
-    except UsageError as error:
-        raise ValueError(str(error)) from error
-    if place == VAST:
-        raise ValueError("these are Google's places; name vast in a request instead")
-    return place
 
 
 def _scope(scope: str) -> str:
@@ -90,7 +78,7 @@ ServiceAccount = Annotated[
 
 class GceConfig(Section):
     project: Project | None = None
-    places: tuple[Annotated[str, AfterValidator(_place)], ...] = ()
+    places: tuple[str, ...] = ()
     network: Network = "default"
     subnets: dict[Name, Subnet] = {}  # by region; found by itself where not given
     external_ip: bool = True

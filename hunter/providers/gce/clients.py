@@ -109,9 +109,7 @@ class Clients:
             if match := route.pattern.fullmatch(line):
                 query = {name: True if value == "true" else value for name, value in call.query.items()}
                 body = {route.body_field: call.body} if route.body_field else {}
-                request = route.request_type()
-                json_format.ParseDict(match.groupdict() | query | body, route.request_type.pb(request))
-                return route.method, request
+                return route.method, _request(route.request_type, match.groupdict() | query | body)
         raise CloudError(Kind.REJECTED, f"Compute Engine has no call {line}.", scope=Scope.REQUEST)
 
     def _unanswered(self, error: Exception) -> CloudError:
@@ -119,6 +117,17 @@ class Clients:
         if isinstance(reason, ConnectTimeoutError):  # refused and unresolved connections are kinds of this
             return CloudError(Kind.BUSY, f"Cannot reach {self._endpoint}: {reason.__cause__ or reason}")
         return CloudError(Kind.UNKNOWN, f"No answer from {self._endpoint} ({type(error).__name__}).")
+
+
+def _request(request_type: Any, fields: dict[str, Any]) -> Any:
+    request = request_type()
+    try:
+        json_format.ParseDict(fields, request_type.pb(request))
+    except json_format.ParseError:
+        # The SDK's words are left out, as they may quote the metadata.
+        message = f"The {request_type.__name__} holds a value that cannot be sent, such as invalid Unicode."
+        raise CloudError(Kind.REJECTED, message, scope=Scope.REQUEST) from None
+    return request
 
 
 def _route(clients: dict[str, Any], call: str, method: str, request: str) -> _Route:

@@ -34,6 +34,7 @@ def _fatal(pattern: str, fix: str = "", scope: Scope = Scope.REQUEST) -> _Rule:
 
 
 # The first match wins. Codes come before wording, since a rate limit also reads "Quota exceeded".
+# Messages quote names that users chose, so each wording holds a character that no name can.
 _RULES = (
     _Rule(r"\[(ZONE_)?RESOURCE_POOL_EXHAUSTED\w*\]|\[insufficient_?capacity\]", Kind.STOCKOUT),
     _Rule(r"\[IP_SPACE_EXHAUSTED\w*\]", Kind.STOCKOUT, Scope.REGION, f"widen the subnet, or {_SUBNET_FIX}"),
@@ -54,7 +55,7 @@ _RULES = (
     ),
     _Rule(r"\[quota_?exceeded\]", Kind.QUOTA),
     _Rule(r"\[(resource_)?already_?exists\]", Kind.EXISTS),
-    _Rule(r"\[resource_?not_?ready\]|^<400>.* is not ready|fingerprint", Kind.BUSY),
+    _Rule(r"\[resource_?not_?ready\]|^<400>.* is not ready|^<412>.* fingerprint ", Kind.BUSY),
     _Rule(r"^<operation 409>|\[UNSUPPORTED_OPERATION\]|\[INTERNAL_ERROR\]", Kind.FAILED),
     _fatal(r"^<401>", LOGIN_FIX, Scope.PROVIDER),
     _fatal(
@@ -62,7 +63,7 @@ _RULES = (
         "run `gcloud services enable compute.googleapis.com` in that project.",
         Scope.PROVIDER,
     ),
-    _fatal(r"billing.disabled|requires billing", "link the project to a billing account.", Scope.PROVIDER),
+    _fatal(r"billing[ _]disabled|requires billing", "link the project to a billing account.", Scope.PROVIDER),
     _fatal(r"gcp\.resourceLocations", "set gce.places to the places that the policy allows.", Scope.ZONE),
     _fatal(r"compute\.vmExternalIpAccess", "set gce.external_ip = false."),
     _fatal(r"compute\.requireShieldedVm", "set gce.secure_boot = true, with an image that supports it."),
@@ -90,8 +91,8 @@ _RULES = (
     _fatal(
         r"does not exist in zone|/(accelerator|machine|disk)Types/\S+ was not found", scope=Scope.OFFERING
     ),
-    _Rule(r"reservation.* (available|sufficient) resources|No available resources in", Kind.STOCKOUT),
-    _fatal(r"reservations?\b.* (do(es)? not exist|not found)", "check --reservation.", Scope.ZONE),
+    _Rule(r"reservations? .* (available|sufficient) resources|No available resources in", Kind.STOCKOUT),
+    _fatal(r"reservations? .* (do(es)? not exist|not found)", "check --reservation.", Scope.ZONE),
     _fatal(r"/images/\S+ was not found|image resource cannot be found", IMAGE_FIX),
     _fatal(r"/networks/\S+ was not found|network resource cannot be found", NETWORK_FIX),
     _fatal(r"'projects/[^/']+' was not found", "check gce.project.", Scope.PROVIDER),

@@ -26,7 +26,8 @@ def metadata(idle: IdleConfig, user_script: str | None) -> dict[str, str]:
     script = _template().replace("@GPU_PERCENT@", f"{idle.gpu_percent:g}")
     script = script.replace("@CPU_PERCENT@", f"{idle.cpu_percent:g}")
     items = {"startup-script": script, "enable-guest-attributes": "TRUE", MARK: "on"}
-    return items | ({USER_SCRIPT: user_script} if user_script else {})
+    # Google too drops blank space before the `#!` line.
+    return items | ({USER_SCRIPT: user_script.lstrip()} if user_script else {})
 
 
 def parse(text: str, started_at: float | None, now: float) -> Report | None:

@@ -1,0 +1,52 @@
+import pytest
+
+from hunter.sim.network import Fault
+from tests.providers.gce.bench import REGION, Bench
+
+pytestmark = pytest.mark.looptime
+INSIDE = {"external_ip": False, "places": [REGION]}
+
+CASES = [
+    ({"project": None}, {}, "Google Cloud project", "failed", "hunter init"),
+    ({}, {"api_enabled": False}, "Compute Engine API", "failed", "services enable"),
+    ({"places": ["us-centrl1"]}, {}, "places", "failed", "us-central1"),
+    ({}, {"denied": ["compute.instances.list"]}, "right to list", "failed", "compute.instances.list"),
+    (
+        {},
+        {"denied": ["compute.instances.delete"]},
+        "right to create and delete",
+        "failed",
+        "instances.delete",
+    ),
+    ({}, {"denied": ["compute.instances.stop"]}, "right to create and delete", "warning", "instances.stop"),
+    ({}, {"global_quota": 0}, "quota", "failed", "GPUS_ALL_REGIONS"),
+    ({}, {"gpu_quota": 0}, "quota for l4", "warning", "NVIDIA_L4_GPUS"),
+    ({}, {}, "quota for h100", "unknown", "by trying"),
+    ({}, {"denied": ["compute.regions.list"]}, "quota", "unknown", "compute.regions.list"),
+    ({"image": "old"}, {"retired_images": ["old"]}, "image", "failed", "gce.image"),
+    ({"network": "nope"}, {}, "network", "failed", "These have: default"),
+    (INSIDE, {"subnet_regions": ["us-east4"]}, "network", "failed", "gce.subnets"),
+    ({}, {"ssh_from": None}, "SSH", "warning", "tcp:22"),
+    (INSIDE, {"ssh_from": "10.0.0.0/8"}, "SSH", "warning", "35.235.240.0/20"),
+    (INSIDE, {"ssh_from": "35.235.240.0/20"}, "SSH", "ok", "allow-ssh"),
+    (INSIDE, {}, "internet access", "warning", REGION),
+    (INSIDE, {"nat_regions": [REGION]}, "internet access", "ok", "Cloud NAT"),
+    ({}, {"denied": ["monitoring.timeSeries.list"]}, "Cloud Monitoring", "warning", "monitoring.viewer"),
+    ({}, {}, "service account", "warning", "cannot read buckets"),
+]
+
+
+@pytest.mark.parametrize(("gce", "settings", "name", "result", "words"), CASES)
+async def test_each_fault_is_found_with_its_fix(gce, settings, name, result, words):
+    bench = Bench(gce, **settings)
+    checks = await bench.provider.check()
+    [check] = [check for check in checks if check.name == name]
+    assert check.result == result and words in check.detail + check.fix
+    assert [c.name for c in checks if c.result == "failed"] == [name] * (result == "failed")
+    assert all(seen.call.method == "GET" or seen.call.path.endswith("Permissions") for seen in bench.calls)
+
+
+async def test_nothing_passes_when_google_cannot_be_reached():
+    bench = Bench()
+    bench.network.faults.append(Fault("read", "drop", 100))
+    assert {check.result for check in await bench.provider.check()} == {"failed", "unknown"}

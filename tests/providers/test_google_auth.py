@@ -1,0 +1,56 @@
+import asyncio
+import json
+
+import pytest
+from aiohttp import web
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from hunter.errors import CloudError, Kind
+from hunter.providers.google_auth import GoogleAuth
+
+
+@pytest.fixture
+async def grants(tmp_path, monkeypatch):
+    """The answers that a key file's token endpoint has yet to give."""
+    answers = []
+
+    async def grant(request):
+        status, body = answers.pop(0)
+        return web.json_response(body, status=status)
+
+    app = web.Application()
+    app.router.add_post("/token", grant)
+    runner = web.AppRunner(app, shutdown_timeout=0.05)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    pem = rsa.generate_private_key(65537, 2048).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    key = {"type": "service_account", "project_id": "p", "client_email": "a@example.com"}
+    key |= {"private_key": pem.decode(), "token_uri": f"http://127.0.0.1:{runner.addresses[0][1]}/token"}
+    (tmp_path / "key.json").write_text(json.dumps(key))
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "key.json"))
+    yield answers
+    await runner.cleanup()
+
+
+async def test_callers_share_each_refresh(grants):
+    grants += [(200, {"access_token": token, "expires_in": 3600}) for token in ("first", "second")]
+    auth = GoogleAuth()
+    assert await asyncio.gather(*(auth.token() for _ in range(5))) == ["first"] * 5
+    assert await asyncio.gather(*(auth.token(fresh=True) for _ in range(5))) == ["second"] * 5
+
+
+async def test_callers_share_a_refusal_that_names_the_fix(grants):
+    grants.append((400, {"error": "invalid_grant"}))
+    auth = GoogleAuth()
+    errors = await asyncio.gather(*(auth.token() for _ in range(5)), return_exceptions=True)
+    assert all(error.kind is Kind.REJECTED and "application-default" in error.fix for error in errors)
+
+
+async def test_a_broken_key_file_is_explained(tmp_path, monkeypatch):
+    (tmp_path / "key.json").write_text("{")
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "key.json"))
+    with pytest.raises(CloudError, match="cannot be loaded"):
+        await GoogleAuth().token()
