@@ -29,7 +29,7 @@ _BY_WORDS = (
     (r"resourceLocations", Kind.REJECTED, Scope.REGION, "list the allowed places in gce.places."),
     (r"Private Google Access", Kind.REJECTED, Scope.REGION, "turn it on for the subnet."),
     (r"subnet", Kind.REJECTED, Scope.REGION, "name this region's subnet in gce.subnets."),
-    (r"runtime ?version", Kind.REJECTED, Scope.OFFERING, "name one that the zone has in tpu.runtimes."),
+    (r"runtime ?version", Kind.REJECTED, Scope.OFFERING, "name another in --image or tpu.runtimes."),
 )
 _BY_STATUS = {
     "INVALID_ARGUMENT": (Kind.REJECTED, Scope.OFFERING, ""),

@@ -27,11 +27,11 @@ def offering(api_name: str, zone: str, tier: Tier, prices: Mapping[str, float]) 
 
 
 def node_body(resource: Resource, order: Order, tpu: Tpu, config: Config) -> dict[str, Any]:
-    gce = config.gce
+    gce, runtimes = config.gce, dict[str, str](config.tpu.runtimes.items())
     account = order.request.service_account or gce.service_account or "default"
     return {
         "acceleratorType": tpu.api_name,
-        "runtimeVersion": dict[str, str](config.tpu.runtimes.items()).get(tpu.generation, tpu.runtime),
+        "runtimeVersion": order.request.image or runtimes.get(tpu.generation, tpu.runtime),
         "schedulingConfig": {"spot": resource.offering.tier is Tier.SPOT},
         "networkConfig": _network(gce, resource.project, resource.offering.region),
         "serviceAccount": {"email": "" if account == "default" else account, "scope": list(gce.scopes)},

@@ -45,8 +45,6 @@ class Surveyor:
             return "Cloud TPU cannot stop a node after a set time. Leave out --for."
         if request.tiers == (Tier.FLEX,):
             return "Cloud TPU nodes have no Flex-start. Ask for on demand or --spot."
-        if request.image:
-            return "A TPU boots a runtime, not an image. Leave out --image, and choose one in tpu.runtimes."
         if self._account(request) == NO_SERVICE_ACCOUNT:
             return (
                 "A TPU node cannot run without a service account. "

@@ -1,5 +1,6 @@
 """The account's instances, read once for all who wait."""
 
+from collections import deque
 from collections.abc import Sequence
 
 from hunter.errors import CloudError, Kind
@@ -17,6 +18,7 @@ class Account:
     def __init__(self, api: Api) -> None:
         self._api = api
         self._list = SharedRead(self._read, api.paces["list"])
+        self.destroyed: deque[str] = deque(maxlen=1000)  # the latest IDs
 
     async def instances(self) -> Sequence[Instance]:
         """Read after this call began."""
@@ -29,12 +31,20 @@ class Account:
             return own
         # The list can lag, so an instance whose ID we know is absent only if asking for it says so.
         known_id = known_id or resource.cloud_id or resource.operation or ""
-        if known_id.isdecimal() and (instance := await self._get(known_id)):
+        if (
+            known_id.isdecimal()
+            and known_id not in self.destroyed
+            and (instance := await self._get(known_id))
+        ):
             return [instance]
         return [one for one in instances if one.name == resource.name]
 
     async def own(self, resource: Resource) -> list[Instance]:
         return [one for one in await self.named(resource) if one.belongs_to(resource)]
+
+    async def destroy(self, instance: Instance) -> None:
+        await self._api.call("destroy", Call("DELETE", f"/api/v0/instances/{instance.id}/"))
+        self.destroyed.append(instance.id)
 
     async def _get(self, instance_id: str) -> Instance | None:
         try:

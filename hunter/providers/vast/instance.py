@@ -48,9 +48,12 @@ class Instance:
                 return Status.RUNNING if wanted_running else Status.STOPPING
             case "" | "created" | "loading" | "rebooting" | "scheduling":
                 return Status.STARTING if wanted_running else Status.STOPPED
+            case "stopped" | "exited" if wanted_running and self.has_gpus:
+                return Status.STARTING
             case "stopped" | "exited":
-                # Nobody stopped it, yet it has lost its GPUs. A container that merely ended keeps them.
-                outbid = self.row.get("is_bid") and wanted_running and not self.has_gpus
+                outbid = wanted_running and self.row.get(
+                    "is_bid"
+                )  # nobody stopped it, yet it has lost its GPUs
                 return Status.PREEMPTED if outbid else Status.STOPPED
         return Status.UNKNOWN
 

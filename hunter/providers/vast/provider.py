@@ -70,9 +70,7 @@ class VastProvider:
             if not names_other_clouds(request):
                 raise UsageError(reason)
             return Survey(skipped=(Skipped(VAST, reason),))
-        offerings = tuple(await self._market.offerings(request))
-        skipped = () if offerings else (Skipped(VAST, "no offer matches right now"),)
-        return Survey(offerings, skipped, notes=(_NOTE,))
+        return Survey(tuple(await self._market.offerings(request)), notes=(_NOTE,))
 
     async def offers(
         self, query: str | None, order: str | None, disk_gb: int | None = None, limit: int = 64
@@ -121,7 +119,7 @@ class VastProvider:
 
     async def delete(self, resource: Resource, request_id: str) -> None:
         instance = await self._instance(resource)
-        await self._api.call("destroy", Call("DELETE", f"/api/v0/instances/{instance.id}/"))
+        await self._account.destroy(instance)
         self._refusals.pop(instance.id, None)
 
     async def stop(self, resource: Resource, request_id: str) -> str:
@@ -134,7 +132,7 @@ class VastProvider:
         try:
             await self._change(instance, state="running")
         except CloudError as error:
-            if "resources_unavailable" not in error.message:  # that one is queued, so it must be followed
+            if "state change queued" not in error.message:  # that refusal leaves something to follow
                 raise
         return f"start:{instance.id}:{self._clock.now():.0f}"
 
@@ -212,8 +210,9 @@ class VastProvider:
         own = [one for one in found if one.id == instance_id or one.belongs_to(resource)]
         now, sent_at = self._clock.now(), max(resource.sent_at, resource.created_at)
         if not own:
-            gone = CloudError(Kind.FAILED, f"Instance {instance_id} vanished before it ran.")
-            return Ended(gone) if now - sent_at > self.traits.late_s else None
+            was_seen = resource.cloud_id or instance_id in self._account.destroyed
+            gone = CloudError(Kind.FAILED, f"Instance {instance_id} went away before it ran.")
+            return Ended(gone) if was_seen or now - sent_at > self.traits.late_s else None
         if len(own) > 1:  # keeping one would leave the others billing unseen
             return Ended(CloudError(Kind.FAILED, f"Vast.ai made {len(own)} instances for one create."))
         [instance] = own

@@ -1,0 +1,86 @@
+"""A provider joined to its simulated cloud, and the steps that the engine would take with it."""
+
+import asyncio
+import uuid
+from dataclasses import dataclass, replace
+
+import pytest
+
+from hunter.errors import CloudError
+from hunter.model import HUNT_LABEL, JOURNAL_LABEL, MANAGED_BY, OWNER_LABEL, Order, Request, Resource
+from hunter.provider import Provider
+from hunter.sim.network import Network
+
+LABELS = dict([MANAGED_BY, (JOURNAL_LABEL, str(uuid.UUID(int=1))), (HUNT_LABEL, "7"), (OWNER_LABEL, "ann")])
+
+
+async def refusal(call):
+    with pytest.raises(CloudError) as caught:
+        await call
+    return caught.value
+
+
+@dataclass
+class Bench:
+    provider: Provider
+    network: Network
+    request: Request
+    serial: int = 0
+
+    @property
+    def cloud(self):
+        return self.network.cloud
+
+    @property
+    def now(self):
+        return self.network.clock.now()
+
+    def alive(self):
+        return {machine.name: machine.status for machine in self.cloud.alive(self.now)}
+
+    def request_id(self):
+        self.serial += 1
+        return str(uuid.UUID(int=self.serial, version=4))
+
+    async def survey(self, **changes):
+        return await self.provider.survey(replace(self.request, **changes))
+
+    async def resource(self, offering=None):
+        offering = offering or (await self.survey()).offerings[0]
+        request_id = self.request_id()
+        name = f"hunt-{self.serial}"
+        return Resource(name, self.provider.project, offering, request_id, LABELS, self.now, sent_at=self.now)
+
+    async def create(self, resource, **order):
+        await self.provider.creates.take()
+        return await self.provider.create(resource, Order(self.request, **order))
+
+    async def follow(self, resource, operation):
+        """The error that the operation ended with, if any."""
+        async with asyncio.timeout(3600):
+            while operation:
+                if ended := await self.provider.wait(resource, operation):
+                    return ended.error
+                await asyncio.sleep(self.provider.traits.poll_s)
+        return None
+
+    async def attempt(self, resource):
+        """The error of a create, whether it came at once or later."""
+        try:
+            return await self.follow(resource, await self.create(resource))
+        except CloudError as error:
+            return error
+
+    async def machine(self):
+        resource = await self.resource()
+        assert await self.attempt(resource) is None
+        seen = await self.provider.look(resource)
+        return replace(resource, cloud_id=seen.cloud_id, started_at=seen.started_at, status=seen.status)
+
+    async def change(self, verb, resource):
+        return await self.follow(resource, await getattr(self.provider, verb)(resource, self.request_id()))
+
+    async def remove(self, resource):
+        async with asyncio.timeout(3600):
+            while (seen := await self.provider.look(resource)) and resource.is_seen_in(seen):
+                await self.change("delete", resource)
