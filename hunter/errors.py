@@ -29,6 +29,14 @@ class NotAllowedError(UsageError):
     """The person who asked may not do this, or it would pass one of their caps."""
 
 
+class RepeatedRequestError(UsageError):
+    """The same person is already hunting for the same thing."""
+
+    def __init__(self, hunt_id: int) -> None:
+        super().__init__(f"Hunt {hunt_id} is already looking for that.")
+        self.hunt_id = hunt_id
+
+
 class JournalError(HunterError):
     """The journal cannot be opened, read or written."""
 

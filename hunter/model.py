@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import Literal, Self
 
 MANAGED_BY = ("managed-by", "gpu-hunter")
@@ -84,7 +85,7 @@ class Order:
     os_login: bool | None = None  # overrides the config
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Offering:
     """One way to fill a request."""
 
@@ -103,12 +104,12 @@ class Offering:
     local_ssd: bool = False  # lost when the machine stops
     details: tuple[tuple[str, str], ...] = ()  # the provider's own notes, journalled with the resource
 
-    @property
+    @cached_property
     def shape(self) -> str:
         """The same in every zone that offers this kind of machine."""
         return f"{self.provider}/{self.machine_type}/{self.accelerator}:{self.accelerator_count}/{self.tier}"
 
-    @property
+    @cached_property
     def key(self) -> str:
         return f"{self.shape}/{self.zone}"
 
@@ -208,6 +209,7 @@ class Resource:
     doubtful: bool = False  # never handed over, but ran so long that someone may be using it
     index: int = 0  # among its hunt's machines, from 0
     kept_at: float | None = None
+    parked: bool = False  # a person stopped it, so keep-alive leaves it be
     quiet_until: float | None = None  # no reminders before this
     gone_at: float | None = None
     # From the latest sighting:
@@ -222,7 +224,7 @@ class Resource:
 
     def is_seen_in(self, sighting: Sighting) -> bool:
         """Whether a machine of this name is this one, rather than someone else's namesake."""
-        if self.cloud_id is not None:
+        if self.cloud_id is not None and (self.kept_at is not None or JOURNAL_LABEL not in self.labels):
             return sighting.cloud_id == self.cloud_id
         return sighting.labels.get(JOURNAL_LABEL) == self.labels.get(JOURNAL_LABEL)
 
@@ -303,6 +305,17 @@ class Actor:
 
 
 @dataclass(frozen=True, slots=True)
+class Action:
+    """Something that somebody asked for."""
+
+    at: float
+    actor: Actor
+    verb: str
+    subject: str
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
 class Hunt:
     """The durable effort to fill one request, or to start one stopped machine."""
 
@@ -315,7 +328,7 @@ class Hunt:
     wanted: int
     won: int  # machines handed over, less those lost to preemption and to be replaced
     created_at: float
-    deadline: float
+    deadline: float  # infinite for a keep-alive hunt that has a machine and no --for
     key: str | None = None
     starts: int | None = None  # the resource to start, if that is what this hunt is for
     reply_to: str | None = None  # where its front end reports, such as a Slack channel
@@ -324,6 +337,7 @@ class Hunt:
     usd_high: float | None = None  # None if any price is unknown
     waiting: str | None = None  # why nothing is being tried right now
     next_try_at: float | None = None
+    keeping_since: float | None = None  # when a keep-alive hunt got its first machine
     ended_at: float | None = None
     cause: Cause | None = None
     error: str | None = None
@@ -352,6 +366,7 @@ class Snapshot:
     zones: tuple[ZoneState, ...]
     duplicates: int
     duplicates_usd: float  # an estimate
+    orphaned: bool = False  # its process died, and no other has noticed yet
     silent_s: float | None = None  # set if its process lives but has stopped reporting
 
     @property

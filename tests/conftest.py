@@ -67,3 +67,10 @@ def pytest_collection_modifyitems(items):
         test = getattr(item, "obj", None)
         if inspect.iscoroutinefunction(test) and "no_task_left" not in item.fixturenames:
             item.fixturenames.insert(0, "no_task_left")
+
+
+@pytest.fixture
+def world():
+    from tests.world import World  # after the environment is set, above
+
+    return World()

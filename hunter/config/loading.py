@@ -35,7 +35,7 @@ def load(path: Path | None = None, *, demo: bool = False) -> Config:
     `[[hunt]]` requests are left to `row_request`, so that a stale row cannot stand in the way of a clean-up.
     """
     if (found := find(path)) is None:
-        return Config(demo=demo, database=_xdg("XDG_STATE_HOME", ".local/state") / "hunter.db")
+        return Config(demo=demo, database=state_folder() / "hunter.db")
     text = read_text(found, MAX_CONFIG_BYTES)
     try:
         config = from_text(text)
@@ -59,6 +59,10 @@ def from_text(text: str) -> Config:
 
 def refuse_key(where: Where, section: type[Section]) -> None:
     raise unknown_key(where, section, Config)
+
+
+def state_folder() -> Path:
+    return _xdg("XDG_STATE_HOME", ".local/state")
 
 
 def _xdg(variable: str, default: str) -> Path:

@@ -1,0 +1,107 @@
+"""What every part of the engine is given, and the careful ways of using it."""
+
+import asyncio
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from random import Random
+from typing import Concatenate, ParamSpec, TypeVar
+
+import structlog
+
+from hunter.clock import Clock
+from hunter.config.schema import Limits
+from hunter.errors import CloudError, JournalError, Kind
+from hunter.journal import Journal, Locks, Tx
+from hunter.model import Resource, Sighting
+from hunter.provider import Ended, Provider
+from hunter.rate import Bucket
+from hunter.tasks import Tasks, backoff
+
+P = ParamSpec("P")
+T = TypeVar("T")
+log = structlog.get_logger()
+
+_TOKEN_ALPHABET = "23456789abcdefghjkmnpqrstuvwxyz"  # nothing that reads as something else
+_THROTTLE_PAUSE_S = 2.0
+_FAILED_POLLS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Intervals:
+    """How often background work runs. Long simulations stretch these."""
+
+    watch_s: float = 0.5  # for changes that other processes make, such as a cancel
+    heartbeat_s: float = 15.0
+    keep_alive_s: float = 20.0
+    recover_s: float = 30.0
+    sweep_s: float = 300.0
+
+
+@dataclass(slots=True)
+class Context:
+    journal: Journal
+    locks: Locks
+    providers: Mapping[str, Provider]
+    limits: Limits
+    clock: Clock
+    random: Random
+    # Providers to search even if the journal has never used them, as it may be a replacement for a lost one.
+    searched: tuple[str, ...] = ()
+    intervals: Intervals = field(default_factory=Intervals)
+    tasks: Tasks = field(default_factory=Tasks)
+    journal_error: JournalError | None = None  # set while writes fail
+    process: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.process = self.token(16)
+
+    def token(self, length: int) -> str:
+        return "".join(self.random.choices(_TOKEN_ALPHABET, k=length))
+
+    def request_id(self) -> str:
+        return str(uuid.UUID(int=self.random.getrandbits(128), version=4))
+
+    def provider_of(self, resource: Resource) -> Provider:
+        return self.providers[resource.offering.provider]
+
+    async def persist(self, job: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Write, however long the journal takes to accept it: what comes next depends on it."""
+        pauses = backoff(0.5, 10)
+        while True:
+            try:
+                result = await self.journal.write(job, *args, **kwargs)
+            except JournalError as error:
+                if self.journal_error is None:
+                    log.error("journal.unwritable", error=str(error))
+                self.journal_error = error
+                await asyncio.sleep(next(pauses))
+            else:
+                self.journal_error = None
+                return result
+
+    async def look(self, resource: Resource) -> Sighting | None:
+        """The resource as the cloud has it now. A namesake that is not ours counts as nothing."""
+        sighting = await self.provider_of(resource).look(resource)
+        return sighting if sighting and resource.is_seen_in(sighting) else None
+
+    async def follow(self, resource: Resource, operation: str) -> Ended | None:
+        """Wait for an operation to end. None if it cannot be followed, which says nothing of its result."""
+        provider, failures = self.provider_of(resource), 0
+        while failures < _FAILED_POLLS:
+            began = self.clock.monotonic()
+            try:
+                if ended := await provider.wait(resource, operation):
+                    return ended
+                failures = 0
+            except CloudError as error:
+                if error.kind is Kind.NOT_FOUND:
+                    break
+                failures += 1
+            await asyncio.sleep(max(0, began + provider.traits.poll_s - self.clock.monotonic()))
+        return None
+
+
+def slow_down_if_told(bucket: Bucket, error: CloudError) -> None:
+    if error.kind is Kind.THROTTLED:
+        bucket.pause(error.retry_after_s or _THROTTLE_PAUSE_S)

@@ -1,0 +1,105 @@
+"""Keep-alive: bringing back the machines that a cloud took away, and only those."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import structlog
+
+from hunter.engine import sweep
+from hunter.engine.dispatcher import Dispatcher
+from hunter.engine.entrant import Entrant
+from hunter.engine.power import Start
+from hunter.engine.reaper import Reaper
+from hunter.errors import CloudError
+from hunter.journal import Tx, machines, resources
+from hunter.model import Resource, ResourceState, Status
+from hunter.tasks import wait_for
+
+log = structlog.get_logger()
+
+_STABLE_S = 900.0  # a machine that lasted this long starts afresh
+_LONGEST_PAUSE_S = 600.0
+
+
+@dataclass(frozen=True, slots=True)
+class _Losses:
+    count: int
+    at: float
+
+
+class Keeper:
+    def __init__(self, dispatcher: Dispatcher, reaper: Reaper) -> None:
+        self._dispatcher = dispatcher
+        self._context = dispatcher.context
+        self._reaper = reaper
+        self._mending: set[int] = set()
+        self._losses: dict[tuple[int, int], _Losses] = {}  # by hunt and index
+
+    async def check(self) -> None:
+        entrants = {id_: e for id_, e in self._dispatcher.entrants.items() if e.hunt.request.keep_alive}
+        if not entrants:
+            return
+        before = await self._context.journal.read(_machines_of, entrants)
+        for hunt_id in entrants.keys() - {machine.hunt_id for machine in before}:
+            if not entrants[hunt_id].needed:
+                await self._context.journal.write(machines.end_if_empty, hunt_id)
+        await sweep.refresh(self._context, [m for m in before if m.state is ResourceState.KEPT])
+        after = await self._context.journal.read(lambda tx: [resources.get(tx, m.id) for m in before])
+        for machine in after:
+            vanished = machine.state is ResourceState.GONE
+            down = machine.state is ResourceState.KEPT and machine.status in (
+                Status.STOPPED,
+                Status.PREEMPTED,
+            )
+            if (
+                (down or vanished)
+                and not machine.parked
+                and machine.id not in self._mending
+                and machine.hunt_id
+            ):
+                self._mending.add(machine.id)
+                self._context.tasks.spawn(
+                    f"mend {machine.name}", self._mend(entrants[machine.hunt_id], machine)
+                )
+
+    async def _mend(self, entrant: Entrant, machine: Resource) -> None:
+        provider = self._context.provider_of(machine)
+        try:
+            # By status alone, a console stop, a shutdown and an expired --for can all look like this.
+            if not await provider.preempted(machine):
+                return
+            log.warning("machine.preempted", hunt=machine.hunt_id, name=machine.name)
+            if await wait_for(entrant.closed, self._pause_s(entrant, machine)):
+                return
+            if provider.traits.restarts_preempted and machine.state is ResourceState.KEPT:
+                await Start(self._context, machine, entrant.hunt.id, entrant.closed).run()
+            else:
+                await self._replace(entrant, machine)
+        except CloudError as error:
+            log.warning("keep_alive.delayed", name=machine.name, error=str(error))
+        finally:
+            self._mending.discard(machine.id)
+
+    async def _replace(self, entrant: Entrant, machine: Resource) -> None:
+        context = self._context
+        sighting = await context.look(machine)
+        if sighting and sighting.status not in (Status.STOPPED, Status.PREEMPTED):
+            return
+        machine, hunt = await context.persist(machines.replace_preempted, machine.id, context.process)
+        if machine.state is ResourceState.SURPLUS:
+            self._reaper.reap(machine)
+        entrant.update(hunt, context.clock.monotonic())
+        self._dispatcher.wake.set()
+
+    def _pause_s(self, entrant: Entrant, machine: Resource) -> float:
+        """None the first time; longer each time that the same place in the fleet is lost again soon."""
+        key, now = (entrant.hunt.id, machine.index), self._context.clock.monotonic()
+        last = self._losses.get(key)
+        count = last.count + 1 if last and now - last.at < _STABLE_S else 0
+        pause_s = min(self._context.limits.retry_after * (2 ** min(count, 10) - 1), _LONGEST_PAUSE_S)
+        self._losses[key] = _Losses(count, now + pause_s)
+        return float(pause_s)
+
+
+def _machines_of(tx: Tx, entrants: Mapping[int, Entrant]) -> list[Resource]:
+    return [machine for hunt_id in entrants for machine in machines.to_keep_alive(tx, hunt_id)]

@@ -1,0 +1,20 @@
+"""Who asked for what."""
+
+from hunter.journal.database import Tx
+from hunter.model import Action, Actor, Origin
+
+
+def add(tx: Tx, actor: Actor, verb: str, subject: str, detail: str = "") -> int:
+    return tx.insert(
+        "actions", at=tx.now, actor=actor.name, origin=actor.origin, verb=verb, subject=subject, detail=detail
+    )
+
+
+def recent(tx: Tx, limit: int) -> list[Action]:
+    """The latest actions, oldest first."""
+    return [
+        Action(
+            row["at"], Actor(row["actor"], Origin(row["origin"])), row["verb"], row["subject"], row["detail"]
+        )
+        for row in reversed(tx.all("SELECT * FROM actions ORDER BY id DESC LIMIT ?", limit))
+    ]

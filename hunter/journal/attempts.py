@@ -1,0 +1,73 @@
+"""Attempts, and what they have shown about each offering."""
+
+from dataclasses import astuple
+
+from hunter.journal import hunts, rows
+from hunter.journal.database import Tx
+from hunter.model import Attempt, Offering, Outcome, Record, Resource
+
+_DETAIL_LIMIT = 2000
+_PRUNE_BATCH = 5000  # keeps the write lock short
+
+
+def begin(tx: Tx, hunt_id: int, resource: Resource, verb: str) -> None:
+    offering = resource.offering
+    tx.insert(
+        "attempts",
+        hunt_id=hunt_id,
+        resource_id=resource.id,
+        verb=verb,
+        name=resource.name,
+        zone=offering.zone,
+        accelerator=offering.accelerator,
+        started_at=tx.now,
+    )
+    tx.run(
+        """INSERT INTO hunt_zones VALUES (?, ?, ?, 'pending', 1, ?) ON CONFLICT (hunt_id, zone) DO UPDATE
+           SET outcome = iif(outcome = 'won', 'won', 'pending'), tries = tries + 1, at = excluded.at""",
+        *(hunt_id, offering.zone, offering.region, tx.now),
+    )
+    hunts.touch(tx, hunt_id, waiting=None, next_try_at=None)
+
+
+def conclude(tx: Tx, resource_id: int, outcome: Outcome, detail: str = "", *, over: bool = True) -> None:
+    """Give a resource's open attempt its outcome. One that is not `over` stays open to a later word."""
+    for row in tx.all("SELECT * FROM attempts WHERE resource_id = ? AND ended_at IS NULL", resource_id):
+        ended_at = tx.now if over else None
+        tx.update("attempts", row["id"], outcome=outcome, detail=detail[:_DETAIL_LIMIT], ended_at=ended_at)
+        tx.run(
+            "UPDATE hunt_zones SET outcome = ?, at = ? WHERE hunt_id = ? AND zone = ? AND outcome != 'won'",
+            *(outcome, tx.now, row["hunt_id"], row["zone"]),
+        )
+        if outcome is Outcome.DUPLICATE:
+            tx.run("UPDATE hunts SET duplicates = duplicates + 1 WHERE id = ?", row["hunt_id"])
+        hunts.touch(tx, row["hunt_id"])
+
+
+def recent(tx: Tx, hunt_id: int | None, limit: int) -> list[Attempt]:
+    """The latest attempts, oldest first."""
+    if hunt_id is None:
+        found = tx.all("SELECT * FROM attempts ORDER BY id DESC LIMIT ?", limit)
+    else:
+        hunts.get(tx, hunt_id)
+        found = tx.all("SELECT * FROM attempts WHERE hunt_id = ? ORDER BY id DESC LIMIT ?", hunt_id, limit)
+    return [rows.attempt(row) for row in reversed(found)]
+
+
+def prune(tx: Tx, keep_s: float) -> int:
+    """Drop one batch of old, finished attempts, and return how many."""
+    old = "SELECT id FROM attempts WHERE started_at < ? AND ended_at IS NOT NULL LIMIT ?"
+    return tx.run(f"DELETE FROM attempts WHERE id IN ({old})", tx.now - keep_s, _PRUNE_BATCH)
+
+
+def save_record(tx: Tx, offering: Offering, record: Record) -> None:
+    tx.run(
+        "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?)",
+        *(offering.shape, offering.zone, *astuple(record)),
+    )
+
+
+def records(tx: Tx, shape: str) -> dict[str, Record]:
+    """By zone."""
+    found = tx.all("SELECT zone, hits, misses, at, hit_s, miss_s FROM records WHERE shape = ?", shape)
+    return {zone: Record(*values) for zone, *values in found}

@@ -1,0 +1,188 @@
+"""Opening the journal, and running whole transactions on it."""
+
+import asyncio
+import os
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+
+import aiosqlite
+
+from hunter.clock import Clock
+from hunter.errors import JournalError
+from hunter.journal import schema
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_BUSY_S = 60.0  # other processes hold the write lock for milliseconds; this outlasts a stalled disk
+
+
+@dataclass(frozen=True, slots=True)
+class Tx:
+    """An open transaction, and the time at which it began."""
+
+    db: sqlite3.Connection
+    now: float
+
+    def run(self, sql: str, *values: object) -> int:
+        """Execute, and return how many rows changed."""
+        return self.db.execute(sql, values).rowcount
+
+    def all(self, sql: str, *values: object) -> list[sqlite3.Row]:
+        return self.db.execute(sql, values).fetchall()
+
+    def one(self, sql: str, *values: object) -> sqlite3.Row | None:
+        return next(iter(self.all(sql, *values)), None)
+
+    def value(self, sql: str, *values: object) -> Any:
+        row = self.one(sql, *values)
+        return row[0] if row else None
+
+    def insert(self, table: str, **columns: object) -> int:
+        names, marks = ", ".join(f'"{name}"' for name in columns), ", ".join("?" * len(columns))
+        cursor = self.db.execute(f"INSERT INTO {table} ({names}) VALUES ({marks})", tuple(columns.values()))
+        return cursor.lastrowid or 0
+
+    def update(self, table: str, row_id: int, **columns: object) -> None:
+        changes = ", ".join(f'"{name}" = ?' for name in columns)
+        self.run(f"UPDATE {table} SET {changes} WHERE id = ?", *columns.values(), row_id)
+
+
+class Connection(Protocol):
+    async def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        """Run `job` whole or not at all, even if the caller is cancelled meanwhile."""
+
+
+class _ThreadedConnection(aiosqlite.Connection):
+    """A transaction is one job on aiosqlite's thread.
+
+    Awaiting statement by statement would let tasks share a transaction, let a cancelled one leave it open,
+    and hold other processes off the write lock for as long as this event loop is busy.
+    """
+
+    async def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        result: T = await self._execute(job, self._conn)  # type: ignore[no-untyped-call]
+        return result
+
+
+class Journal:
+    def __init__(self, where: str, clock: Clock, writer: Connection, reader: Connection) -> None:
+        self.where = where
+        self.uuid = ""
+        self._clock = clock
+        self._writer = writer
+        self._reader = reader
+        self._written = asyncio.Event()
+
+    async def write(self, job: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run `job` as one transaction, on disk before this returns. If cancelled, it may still commit."""
+        result = await self._transact(self._writer, "BEGIN IMMEDIATE", lambda tx: job(tx, *args, **kwargs))
+        self._written.set()
+        self._written = asyncio.Event()
+        return result
+
+    async def read(self, job: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run `job` on one consistent view, without waiting for any writer."""
+        return await self._transact(self._reader, "BEGIN", lambda tx: job(tx, *args, **kwargs))
+
+    def next_write(self) -> asyncio.Event:
+        """Set by this process's next write. Take it before reading, so that none is missed."""
+        return self._written
+
+    async def load_uuid(self) -> None:
+        self.uuid = await self.read(lambda tx: tx.value("SELECT value FROM meta WHERE key = 'uuid'"))
+
+    async def _transact(self, connection: Connection, begin: str, job: Callable[[Tx], T]) -> T:
+        def whole(db: sqlite3.Connection) -> T:
+            with _explained(self.where), _transaction(db, begin):
+                return job(Tx(db, self._clock.now()))
+
+        return await connection.run(whole)
+
+
+@contextmanager
+def _transaction(db: sqlite3.Connection, begin: str) -> Iterator[None]:
+    db.execute(begin)
+    try:
+        yield
+        db.execute("COMMIT")
+    finally:
+        if db.in_transaction:
+            db.rollback()
+
+
+@contextmanager
+def _explained(where: str) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.IntegrityError, sqlite3.ProgrammingError):
+        raise  # our own fault, which no retry or operator can mend
+    except (sqlite3.DatabaseError, OSError) as error:
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_NOTADB", "SQLITE_CORRUPT")):
+            fix = (
+                "Set `database` to another file or restore a backup; `cleanup` then lists machines as strays."
+            )
+            raise JournalError(f"{where} is not a journal, or is damaged ({error}). {fix}") from error
+        if name.startswith("SQLITE_BUSY"):
+            fix = "Close any other program that has it open, or resume a suspended hunter."
+            raise JournalError(f"Another process is holding the journal {where}. {fix}") from error
+        fix = "Check that its disk has room, and that the file and its folder can be written."
+        raise JournalError(f"Cannot use the journal {where}: {error}. {fix}") from error
+
+
+def connect(path: Path | str) -> sqlite3.Connection:
+    """A connection to a journal in the current format, made or migrated if need be."""
+    where = str(path)
+    with _explained(where):
+        if isinstance(path, Path) and not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        db = sqlite3.connect(path, timeout=_BUSY_S, isolation_level=None)
+        try:
+            db.row_factory = sqlite3.Row
+            version = schema.version_of(db, where)
+            _use_wal(db)
+            db.execute("PRAGMA synchronous = FULL")
+            db.execute("PRAGMA fullfsync = ON")  # macOS does not reach the disk without it
+            db.execute("PRAGMA foreign_keys = ON")
+            if version < len(schema.MIGRATIONS):
+                with _transaction(db, "BEGIN IMMEDIATE"):
+                    schema.migrate(db, where)
+        except BaseException:
+            db.close()
+            raise
+    return db
+
+
+def _use_wal(db: sqlite3.Connection) -> None:
+    # This switch ignores the busy timeout, and several processes may be opening a new journal at once.
+    give_up = time.monotonic() + _BUSY_S
+    while True:
+        try:
+            db.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > give_up:
+                raise
+            time.sleep(0.02)
+
+
+@asynccontextmanager
+async def open_journal(path: Path, clock: Clock) -> AsyncIterator[Journal]:
+    async with AsyncExitStack() as stack:
+        writer, reader = (
+            _ThreadedConnection(lambda: connect(path), 64),
+            _ThreadedConnection(lambda: connect(path), 64),
+        )
+        await stack.enter_async_context(writer)
+        await stack.enter_async_context(reader)
+        journal = Journal(str(path), clock, writer, reader)
+        await journal.load_uuid()
+        yield journal

@@ -1,0 +1,130 @@
+"""Hunts: opening, changing and ending them."""
+
+import json
+import math
+from collections.abc import Iterable
+
+from hunter.errors import UsageError
+from hunter.journal import rows
+from hunter.journal.database import Tx
+from hunter.model import Cause, Hunt, HuntState, Offering, Request
+
+_LARGEST_ID = 2**63 - 1
+
+
+def add(tx: Tx, hunt: Hunt) -> Hunt:
+    """Store `hunt` under a new ID."""
+    hunt_id = tx.insert(
+        "hunts",
+        text=hunt.text,
+        request=rows.dump(hunt.request.public()),
+        owner=hunt.owner,
+        origin=hunt.origin,
+        state=hunt.state,
+        wanted=hunt.wanted,
+        created_at=hunt.created_at,
+        deadline=hunt.deadline,
+        key=hunt.key,
+        starts=hunt.starts,
+        reply_to=hunt.reply_to,
+        machine_types=json.dumps(hunt.machine_types),
+        usd_low=hunt.usd_low,
+        usd_high=hunt.usd_high,
+        process=hunt.process,
+    )
+    return change(tx, hunt_id)
+
+
+def get(tx: Tx, hunt_id: int) -> Hunt:
+    row = tx.one("SELECT * FROM hunts WHERE id = ?", hunt_id) if 0 < hunt_id <= _LARGEST_ID else None
+    if row is None:
+        raise UsageError(f"There is no hunt {hunt_id}. `status` lists them.")
+    return rows.hunt(row)
+
+
+def by_key(tx: Tx, key: str) -> Hunt | None:
+    row = tx.one("SELECT * FROM hunts WHERE key = ? ORDER BY id DESC LIMIT 1", key)
+    return rows.hunt(row) if row else None
+
+
+def unended(tx: Tx, owner: str | None = None) -> list[Hunt]:
+    """Active and paused hunts, oldest first."""
+    sql = "SELECT * FROM hunts INDEXED BY hunts_open WHERE ended_at IS NULL"
+    found = tx.all(sql) if owner is None else tx.all(f"{sql} AND owner = ?", owner)
+    return sorted(map(rows.hunt, found), key=lambda hunt: hunt.id)
+
+
+def revision(tx: Tx) -> int:
+    return int(tx.value("SELECT coalesce(max(revision), 0) FROM hunts"))
+
+
+def changed_since(tx: Tx, since: int) -> list[Hunt]:
+    return [
+        rows.hunt(row) for row in tx.all("SELECT * FROM hunts WHERE revision > ? ORDER BY revision", since)
+    ]
+
+
+def touch(tx: Tx, hunt_id: int | None, **columns: object) -> None:
+    """Every change to a hunt, or to what its snapshot shows, goes through here so that watchers see it."""
+    if hunt_id is not None:
+        tx.update("hunts", hunt_id, revision=revision(tx) + 1, **columns)
+
+
+def change(tx: Tx, hunt_id: int, **columns: object) -> Hunt:
+    touch(tx, hunt_id, **columns)
+    return get(tx, hunt_id)
+
+
+def add_zones(tx: Tx, hunt_id: int, offerings: Iterable[Offering]) -> None:
+    tx.db.executemany(
+        "INSERT OR IGNORE INTO hunt_zones (hunt_id, zone, region) VALUES (?, ?, ?)",
+        [(hunt_id, offering.zone, offering.region) for offering in offerings],
+    )
+
+
+def set_waiting(tx: Tx, hunt_id: int, why: str | None, next_try_at: float | None) -> None:
+    if get(tx, hunt_id).state.active:
+        touch(tx, hunt_id, waiting=why, next_try_at=next_try_at)
+
+
+def end(tx: Tx, hunt_id: int, state: HuntState, cause: Cause | None = None, error: str | None = None) -> Hunt:
+    """End a hunt, unless it has ended already. Its process then gives up what is in flight."""
+    hunt = get(tx, hunt_id)
+    if hunt.state.ended:
+        return hunt
+    return change(
+        tx, hunt_id, state=state, cause=cause, error=error, ended_at=tx.now, waiting=None, next_try_at=None
+    )
+
+
+def expire(tx: Tx, hunt_id: int) -> Hunt:
+    """End a hunt whose deadline has passed. For a full keep-alive hunt that is a job well done."""
+    hunt = get(tx, hunt_id)
+    if hunt.deadline > tx.now:
+        return hunt
+    if hunt.won == hunt.wanted:
+        return end(tx, hunt_id, HuntState.WON)
+    error = f"Time ran out with {hunt.won} of {hunt.wanted} machines."
+    return end(tx, hunt_id, HuntState.TIMED_OUT, Cause.CAPACITY, f"{error} {hunt.waiting or ''}".strip())
+
+
+def set_won(tx: Tx, hunt: Hunt, won: int) -> Hunt:
+    """Change how many machines an active hunt has, and its state with that."""
+    if not hunt.request.keep_alive:
+        hunt = change(tx, hunt.id, won=won)
+        return end(tx, hunt.id, HuntState.WON) if won == hunt.wanted else hunt
+    deadline = hunt.deadline
+    if won and hunt.keeping_since is None:
+        # The timeout is for getting started. From the first machine on, only --for ends the hunt.
+        deadline = tx.now + (hunt.request.run_for_s or math.inf)
+        tx.update("hunts", hunt.id, keeping_since=tx.now)
+    state = HuntState.MAINTAINING if won == hunt.wanted else HuntState.HUNTING
+    return change(tx, hunt.id, won=won, state=state, deadline=deadline, waiting=None, next_try_at=None)
+
+
+def reopen(tx: Tx, hunt: Hunt, request: Request, process: str, won: int, deadline: float) -> Hunt:
+    """Send an ended hunt out again for the machines that it lacks."""
+    cleared = dict.fromkeys(("ended_at", "cause", "error", "keeping_since"))
+    tx.update("hunts", hunt.id, request=rows.dump(request.public()))  # it may try harder this time
+    hunt = change(tx, hunt.id, state=HuntState.HUNTING, process=process, deadline=deadline, **cleared)
+    return set_won(tx, hunt, won)

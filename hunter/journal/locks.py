@@ -1,0 +1,68 @@
+"""Which processes are alive, by locks that the operating system drops the moment their holder dies."""
+
+import fcntl
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from hunter.errors import JournalError
+
+
+class Locks(Protocol):
+    def acquire(self, name: str) -> bool:
+        """Hold `name` until `release` or death. False if another holds it."""
+
+    def release(self, name: str) -> None: ...
+
+    def is_held(self, name: str) -> bool: ...
+
+    def discard(self, name: str) -> None:
+        """Tidy away a name that will never be acquired again."""
+
+
+class FileLocks:
+    """`flock` on files beside the journal. Child processes do not inherit them."""
+
+    def __init__(self, journal: Path) -> None:
+        real = journal.resolve()  # two paths to one journal must share their locks
+        self._folder = real.with_name(f"{real.name}.locks")
+        self._held: dict[str, int] = {}
+
+    def acquire(self, name: str) -> bool:
+        try:
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            descriptor = os.open(self._folder / name, os.O_CREAT | os.O_RDWR, 0o600)
+            if _try_lock(descriptor, fcntl.LOCK_EX):
+                self._held[name] = descriptor
+                return True
+        except OSError as error:
+            fix = "The journal's folder must be writable, and on a local disk."
+            raise JournalError(f"Cannot take a lock in {self._folder}: {error.strerror}. {fix}") from error
+        os.close(descriptor)
+        return False
+
+    def release(self, name: str) -> None:
+        if name in self._held:
+            os.close(self._held.pop(name))
+
+    def is_held(self, name: str) -> bool:
+        try:
+            with (self._folder / name).open("rb") as file:
+                return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+        except FileNotFoundError:
+            return False
+        except OSError:
+            return True  # unknown is not dead
+
+    def discard(self, name: str) -> None:
+        with suppress(OSError):
+            (self._folder / name).unlink()
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,137 @@
+"""Resources after the handover."""
+
+from collections.abc import Sequence
+
+from hunter.journal import actions, attempts, hunts, resources, rows, sightings
+from hunter.journal.database import Tx
+from hunter.model import Actor, Hunt, HuntState, Outcome, Resource, ResourceState, Sighting
+
+_VANISHED_S = 3600
+
+
+def kept(tx: Tx, owner: str | None = None) -> list[Resource]:
+    if owner is None:
+        return resources.live(tx, "state = 'kept'")
+    return resources.live(tx, "state = 'kept' AND owner = ?", owner)
+
+
+def of_hunt(tx: Tx, hunt_id: int) -> list[Resource]:
+    return resources.live(tx, "state = 'kept' AND hunt_id = ?", hunt_id)
+
+
+def to_keep_alive(tx: Tx, hunt_id: int) -> list[Resource]:
+    """A hunt's machines, and those that vanished lately: a cloud may delete what it preempts."""
+    sql = (
+        "SELECT * FROM resources WHERE hunt_id = ? AND state = 'gone' AND surplus_at IS NULL AND gone_at > ?"
+    )
+    return of_hunt(tx, hunt_id) + [rows.resource(row) for row in tx.all(sql, hunt_id, tx.now - _VANISHED_S)]
+
+
+def observe(tx: Tx, seen: Sequence[tuple[int, Sighting]]) -> list[Resource]:
+    return [sightings.observe(tx, resources.get(tx, resource_id), sighting) for resource_id, sighting in seen]
+
+
+def vanished(tx: Tx, resource_id: int) -> None:
+    """A machine was deleted elsewhere. It does not become surplus, so if it turns up it is kept again."""
+    machine = resources.get(tx, resource_id)
+    if machine.state is ResourceState.KEPT:
+        tx.update("resources", resource_id, state=ResourceState.GONE, gone_at=tx.now)
+        sightings.end_run(tx, resource_id, min(machine.expires_at or tx.now, tx.now))
+        _left(tx, machine)
+
+
+def condemn(tx: Tx, resource_id: int, actor: Actor, process: str, why: str = "") -> Resource:
+    """The only way from `kept` to `surplus`: with a record of who asked."""
+    resource = resources.get(tx, resource_id)
+    if resource.state in (ResourceState.SURPLUS, ResourceState.GONE):
+        return resource
+    action = actions.add(tx, actor, "delete", resource.name, why)
+    tx.update(
+        "resources",
+        resource_id,
+        state=ResourceState.SURPLUS,
+        surplus_at=tx.now,
+        delete_action=action,
+        doubtful=False,
+        process=process,
+    )
+    _left(tx, resource)
+    return resources.get(tx, resource_id)
+
+
+def replace_preempted(tx: Tx, resource_id: int, process: str) -> tuple[Resource, Hunt]:
+    """Give up a preempted machine and have its hunt find another. Asking for keep-alive was the consent."""
+    machine = resources.get(tx, resource_id)
+    assert machine.hunt_id is not None
+    hunt = hunts.get(tx, machine.hunt_id)
+    ours = hunt.state.active and hunt.request.keep_alive and hunt.process == process
+    if not ours or machine.parked or tx.value("SELECT surplus_at FROM resources WHERE id = ?", resource_id):
+        return machine, hunt
+    hunt = hunts.set_won(tx, hunt, max(0, hunt.won - 1))
+    why = f"preempted; hunt {hunt.id} asked for --keep-alive"
+    tx.update("resources", resource_id, state=ResourceState.KEPT, gone_at=None)  # the reaper confirms it
+    return condemn(tx, resource_id, Actor(hunt.owner, hunt.origin), process, why), hunt
+
+
+def take_in(tx: Tx, resource: Resource, sighting: Sighting) -> Resource:
+    """Give a row to a machine that this journal did not make, for `hand_over` or `condemn` to follow."""
+    resource = resources.add(tx, resource, create_over=True)
+    return sightings.observe(tx, resources.get(tx, resource.id), sighting)
+
+
+def hand_over(tx: Tx, resource_id: int, owner: str) -> Resource:
+    """Make a doubtful or taken-in resource somebody's machine."""
+    tx.update(
+        "resources",
+        resource_id,
+        state=ResourceState.KEPT,
+        kept_at=tx.now,
+        owner=owner,
+        doubtful=False,
+        create_over=True,
+    )
+    attempts.conclude(tx, resource_id, Outcome.WON, "Adopted.")
+    resource = resources.get(tx, resource_id)
+    if resource.hunt_id is not None:
+        hunt = hunts.get(tx, resource.hunt_id)
+        hunts.touch(tx, hunt.id, won=min(hunt.won + 1, hunt.wanted))
+    return resource
+
+
+def set_parked(tx: Tx, resource_id: int, parked: bool) -> None:
+    tx.update("resources", resource_id, parked=parked)
+
+
+def set_quiet(tx: Tx, resource_id: int, until: float) -> None:
+    tx.update("resources", resource_id, quiet_until=until)
+
+
+def starting(tx: Tx, resource_id: int) -> Hunt | None:
+    """The hunt that is trying to start this machine."""
+    return next((hunt for hunt in hunts.unended(tx) if hunt.starts == resource_id), None)
+
+
+def begin_start(tx: Tx, resource_id: int, hunt_id: int) -> bool:
+    """Record a start before it is sent. False if it must not be."""
+    machine = resources.get(tx, resource_id)
+    if machine.state is not ResourceState.KEPT or machine.parked or not hunts.get(tx, hunt_id).state.active:
+        return False
+    attempts.conclude(tx, resource_id, Outcome.UNKNOWN, "Its process died before the answer came.")
+    attempts.begin(tx, hunt_id, machine, "start")
+    return True
+
+
+def _left(tx: Tx, machine: Resource) -> None:
+    if start := starting(tx, machine.id):
+        hunts.end(tx, start.id, HuntState.CANCELLED, error=f"{machine.name} was deleted.")
+    if machine.hunt_id is None:
+        return
+    hunts.touch(tx, machine.hunt_id)
+    end_if_empty(tx, machine.hunt_id)
+
+
+def end_if_empty(tx: Tx, hunt_id: int) -> None:
+    """End a keep-alive hunt once people have deleted all its machines."""
+    hunt = hunts.get(tx, hunt_id)
+    if hunt.won == hunt.wanted and not hunt.state.ended and not to_keep_alive(tx, hunt_id):
+        hunts.end(tx, hunt_id, HuntState.WON)

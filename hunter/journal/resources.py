@@ -1,0 +1,175 @@
+"""A resource's way from `pending` to `kept` or `gone`. Every step is a compare-and-set."""
+
+import itertools
+import json
+from dataclasses import dataclass, replace
+
+from hunter.journal import attempts, hunts, rows, sightings
+from hunter.journal.database import Tx
+from hunter.model import Hunt, HuntState, Outcome, Resource, ResourceState, Sighting
+
+UNKEPT = (ResourceState.PENDING, ResourceState.HELD)
+_LEAST_BILLED_S = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    """What came of a resource getting capacity."""
+
+    hunt: Hunt
+    kept: tuple[Resource, ...] = ()
+    waits: bool = False  # for the rest of its set
+
+
+def get(tx: Tx, resource_id: int) -> Resource:
+    return rows.resource(tx.all("SELECT * FROM resources WHERE id = ?", resource_id)[0])
+
+
+def named(tx: Tx, name: str) -> list[Resource]:
+    """Newest first. Only machines made elsewhere can share a name."""
+    return [
+        rows.resource(row) for row in tx.all("SELECT * FROM resources WHERE name = ? ORDER BY id DESC", name)
+    ]
+
+
+def live(tx: Tx, where: str = "true", *values: object) -> list[Resource]:
+    """Resources that are not gone, oldest first. `where` is SQL."""
+    # `+id` keeps the planner on the partial indexes instead of walking every resource in ID order.
+    found = tx.all(f"SELECT * FROM resources WHERE gone_at IS NULL AND {where} ORDER BY +id", *values)
+    return [rows.resource(row) for row in found]
+
+
+def projects(tx: Tx) -> list[tuple[str, str]]:
+    """Each (provider, project) that has ever had a resource."""
+    return [(row["provider"], row["project"]) for row in tx.all("SELECT * FROM projects")]
+
+
+def add(tx: Tx, resource: Resource, **columns: object) -> Resource:
+    tx.run("INSERT OR IGNORE INTO projects VALUES (?, ?)", resource.offering.provider, resource.project)
+    resource_id = tx.insert(
+        "resources",
+        name=resource.name,
+        project=resource.project,
+        offering=rows.dump(resource.offering),
+        request_id=resource.request_id,
+        labels=json.dumps(dict(resource.labels)),
+        created_at=tx.now,
+        sent_at=tx.now,
+        hunt_id=resource.hunt_id,
+        owner=resource.owner,
+        state=ResourceState.PENDING,
+        **columns,
+    )
+    return replace(resource, id=resource_id, created_at=tx.now, sent_at=tx.now)
+
+
+def record(tx: Tx, resource: Resource, process: str, launch: str) -> Resource | None:
+    """Rule 1: the row that must be on disk before a create is sent. None if it must not be sent."""
+    assert resource.hunt_id is not None
+    hunt = hunts.get(tx, resource.hunt_id)
+    if hunt.state is not HuntState.HUNTING or hunt.process != process or named(tx, resource.name):
+        return None
+    resource = add(tx, resource, process=process, launch=launch)
+    attempts.begin(tx, hunt.id, resource, "create")
+    return resource
+
+
+def answered(tx: Tx, resource_id: int, operation: str) -> None:
+    tx.update("resources", resource_id, operation=operation)
+
+
+def resending(tx: Tx, resource_id: int) -> None:
+    tx.update("resources", resource_id, sent_at=tx.now)
+
+
+def create_failed(tx: Tx, resource_id: int, outcome: Outcome, detail: str) -> None:
+    tx.update("resources", resource_id, create_over=True)
+    attempts.conclude(tx, resource_id, outcome, detail)
+
+
+def came_up(tx: Tx, resource_id: int, sighting: Sighting) -> Resource:
+    tx.update("resources", resource_id, create_over=True)
+    resource = sightings.observe(tx, get(tx, resource_id), sighting)
+    if resource.state is ResourceState.SURPLUS:
+        attempts.conclude(tx, resource_id, Outcome.DUPLICATE)
+    return resource
+
+
+def hold(tx: Tx, resource_id: int, sighting: Sighting) -> Held:
+    """Rule 2: a resource is up. Keep it, with the rest of its set, if its hunt is open and needs them."""
+    resource = came_up(tx, resource_id, sighting)
+    assert resource.hunt_id is not None
+    hunt = hunts.get(tx, resource.hunt_id)
+    if resource.state not in UNKEPT:
+        return Held(hunt)
+    tx.update("resources", resource_id, state=ResourceState.HELD)
+    size = hunt.wanted if hunt.request.same_zone else 1
+    if hunt.state is not HuntState.HUNTING or hunt.won + size > hunt.wanted:
+        return Held(hunt)
+    launch = "(SELECT launch FROM resources WHERE id = ?)"
+    members = live(tx, f"hunt_id = ? AND state = 'held' AND launch = {launch}", hunt.id, resource_id)
+    if len(members) < size:
+        return Held(hunt, waits=True)
+    taken = tx.all(
+        """SELECT "index" FROM resources WHERE gone_at IS NULL AND hunt_id = ? AND state = 'kept'""", hunt.id
+    )
+    free = itertools.filterfalse({row[0] for row in taken}.__contains__, itertools.count())
+    for member in members:
+        tx.update("resources", member.id, state=ResourceState.KEPT, kept_at=tx.now, index=next(free))
+        attempts.conclude(tx, member.id, Outcome.WON)
+    return Held(hunts.set_won(tx, hunt, hunt.won + size), tuple(get(tx, member.id) for member in members))
+
+
+def give_up(tx: Tx, resource_id: int) -> Resource:
+    """Rule 3: make surplus what was never handed over. Delete it only if it comes back as surplus."""
+    resource = get(tx, resource_id)
+    if resource.state in UNKEPT:
+        tx.update("resources", resource_id, state=ResourceState.SURPLUS, surplus_at=tx.now)
+        hunts.touch(tx, resource.hunt_id)
+    if resource.state is not ResourceState.KEPT and resource.create_over:
+        attempts.conclude(tx, resource_id, Outcome.DUPLICATE)
+    return get(tx, resource_id)
+
+
+def doubt(tx: Tx, resource_id: int) -> Resource:
+    """Rule 5: leave for a person to decide what was never handed over, but may be in use."""
+    resource = get(tx, resource_id)
+    if resource.state in UNKEPT:
+        tx.update("resources", resource_id, doubtful=True, process=None)
+        hunts.touch(tx, resource.hunt_id)
+    return get(tx, resource_id)
+
+
+def gone(tx: Tx, resource_id: int) -> None:
+    """Rule 4: the create is known to be over, and a later look found nothing."""
+    resource = get(tx, resource_id)
+    if resource.state in (ResourceState.KEPT, ResourceState.GONE):
+        return
+    give_up(tx, resource_id)
+    tx.update("resources", resource_id, state=ResourceState.GONE, gone_at=tx.now, doubtful=False)
+    attempts.conclude(tx, resource_id, Outcome.ERROR, "The machine is gone.")
+    ran_s = sightings.end_run(tx, resource_id, tx.now)
+    if ran_s is not None and resource.kept_at is None:
+        usd = max(ran_s, _LEAST_BILLED_S) / 3600 * (resource.offering.usd_per_hour or 0)
+        tx.run("UPDATE hunts SET duplicates_usd = duplicates_usd + ? WHERE id = ?", usd, resource.hunt_id)
+    hunts.touch(tx, resource.hunt_id)
+
+
+def turned_up(tx: Tx, resource_id: int, sighting: Sighting, process: str) -> Resource:
+    """What was thought gone exists after all: surplus is surplus again, and a machine is kept again."""
+    row = tx.all("SELECT * FROM resources WHERE id = ?", resource_id)[0]
+    if row["state"] == ResourceState.GONE:
+        state = ResourceState.KEPT if row["surplus_at"] is None else ResourceState.SURPLUS
+        tx.update("resources", resource_id, state=state, gone_at=None, process=process, create_over=True)
+        hunts.touch(tx, row["hunt_id"])
+    return sightings.observe(tx, get(tx, resource_id), sighting)
+
+
+def seen_in(tx: Tx, sighting: Sighting) -> Resource | None:
+    """The resource that a sighting shows, gone or not."""
+    place = sighting.offering.provider, sighting.project, sighting.offering.zone
+    for resource in named(tx, sighting.name):
+        offering = resource.offering
+        if (offering.provider, resource.project, offering.zone) == place and resource.is_seen_in(sighting):
+            return resource
+    return None

@@ -1,0 +1,78 @@
+"""Rows to and from the model's types."""
+
+import json
+import sqlite3
+from dataclasses import fields
+from functools import cache, lru_cache
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+from hunter.model import (
+    Attempt,
+    Cause,
+    Hunt,
+    HuntState,
+    Offering,
+    Origin,
+    Outcome,
+    Request,
+    Resource,
+    ResourceState,
+    Status,
+)
+
+T = TypeVar("T")
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def dump(value: Request | Offering) -> str:
+    kind: type = type(value)
+    return _adapter(kind).dump_json(value, exclude_defaults=True).decode()
+
+
+@lru_cache(maxsize=4096)
+def _load(kind: type, text: str) -> Any:
+    return _adapter(kind).validate_json(text)
+
+
+def _build(kind: type[T], row: sqlite3.Row, **decoded: object) -> T:
+    return kind(**{name: row[name] for name in _names(kind)} | decoded)  # type: ignore[arg-type]
+
+
+@cache
+def _names(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(kind))
+
+
+def hunt(row: sqlite3.Row) -> Hunt:
+    return _build(
+        Hunt,
+        row,
+        request=_load(Request, row["request"]),
+        origin=Origin(row["origin"]),
+        state=HuntState(row["state"]),
+        machine_types=tuple(json.loads(row["machine_types"])),
+        cause=row["cause"] and Cause(row["cause"]),
+    )
+
+
+def resource(row: sqlite3.Row) -> Resource:
+    return _build(
+        Resource,
+        row,
+        offering=_load(Offering, row["offering"]),
+        labels=json.loads(row["labels"]),
+        state=ResourceState(row["state"]),
+        status=Status(row["status"]),
+        ssh=tuple(json.loads(row["ssh"])),
+        **{flag: bool(row[flag]) for flag in ("create_over", "doubtful", "parked")},
+    )
+
+
+def attempt(row: sqlite3.Row) -> Attempt:
+    return _build(Attempt, row, outcome=Outcome(row["outcome"]))

@@ -1,0 +1,56 @@
+"""Hunts as front ends see them."""
+
+from collections.abc import Iterable
+
+from hunter.journal import hunts, processes, resources
+from hunter.journal.database import Tx
+from hunter.journal.locks import Locks
+from hunter.model import Hunt, Outcome, ResourceState, Snapshot, ZoneState
+
+SILENT_AFTER_S = 60.0
+
+
+def of(tx: Tx, hunt: Hunt, locks: Locks) -> Snapshot:
+    live = resources.live(tx, "hunt_id = ?", hunt.id)
+    if hunt.starts is not None and hunt.won:
+        live += resources.live(tx, "id = ? AND state = 'kept'", hunt.starts)
+    zones = tx.all("SELECT * FROM hunt_zones WHERE hunt_id = ?", hunt.id)
+    duplicates, duplicates_usd, heartbeat_at = tx.all(
+        """SELECT duplicates, duplicates_usd, heartbeat_at
+           FROM hunts LEFT JOIN processes ON processes.id = process WHERE hunts.id = ?""",
+        hunt.id,
+    )[0]
+    orphaned = hunt.state.active and not processes.is_alive(locks, hunt.process)
+    quiet_s = tx.now - heartbeat_at if hunt.state.active and heartbeat_at and not orphaned else 0
+    return Snapshot(
+        hunt=hunt,
+        machines=tuple(resource for resource in live if resource.state is ResourceState.KEPT),
+        unsettled=tuple(resource for resource in live if resource.state is not ResourceState.KEPT),
+        zones=tuple(
+            ZoneState(
+                row["zone"],
+                row["region"],
+                row["outcome"] and Outcome(row["outcome"]),
+                row["tries"],
+                row["at"],
+            )
+            for row in zones
+        ),
+        duplicates=duplicates,
+        duplicates_usd=duplicates_usd,
+        orphaned=orphaned,
+        silent_s=quiet_s if quiet_s > SILENT_AFTER_S else None,
+    )
+
+
+def by_id(tx: Tx, hunt_ids: Iterable[int], locks: Locks) -> list[Snapshot]:
+    return [of(tx, hunts.get(tx, hunt_id), locks) for hunt_id in hunt_ids]
+
+
+def recent(tx: Tx, owner: str | None, limit: int, locks: Locks) -> list[Snapshot]:
+    """Every hunt that has not ended, and the latest `limit`, oldest first."""
+    latest = tx.all(
+        "SELECT id FROM hunts WHERE ?1 IS NULL OR owner = ?1 ORDER BY id DESC LIMIT ?2", owner, limit
+    )
+    hunt_ids = {row["id"] for row in latest} | {hunt.id for hunt in hunts.unended(tx, owner)}
+    return by_id(tx, sorted(hunt_ids), locks)

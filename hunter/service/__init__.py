@@ -1,0 +1,5 @@
+"""The facade that the command line, the bot and Python programs call. It checks who may do what."""
+
+from hunter.service.facade import Service
+
+__all__ = ["Service"]

@@ -1,0 +1,135 @@
+"""Deleting what a person asks to have deleted, in two steps: select and show, then delete what was shown."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hunter.config import Config
+from hunter.engine import Engine, sweep
+from hunter.errors import Kind, UnsettledError, UsageError
+from hunter.journal import Tx, actions, hunts, machines, resources
+from hunter.model import Actor, Hunt, HuntState, Resource, ResourceState, Sighting
+from hunter.service import rules
+from hunter.service.machines import find, owner_of, resource_for
+from hunter.tasks import backoff
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    resources: tuple[Resource, ...] = ()  # machines, and doubtful resources
+    strays: tuple[Sighting, ...] = ()
+    hunts: tuple[Hunt, ...] = ()  # cancelled first, so that they do not replace what goes
+
+    def __bool__(self) -> bool:
+        return bool(self.resources or self.strays or self.hunts)
+
+
+class Deleting:
+    def __init__(self, config: Config, engine: Engine) -> None:
+        self._config = config
+        self._engine = engine
+        self._context = engine.context
+        self._journal = engine.context.journal
+
+    async def named(self, names: Sequence[str], actor: Actor) -> Selection:
+        """Machines, doubtful resources and strays. Never anything without our label."""
+        known, strays, swept = [], [], None
+        for name in dict.fromkeys(names):
+            try:
+                known.append(await self._journal.read(_deletable, name))
+            except UsageError:
+                if not rules.is_admin(self._config, actor):
+                    raise
+                swept = swept or await sweep.sweep(self._context, None)
+                if not isinstance(stray := swept.named(name), Sighting):
+                    raise
+                strays.append(stray)
+        selection = Selection(tuple(known), tuple(strays))
+        self._authorize(selection, actor)
+        return selection
+
+    async def of_hunt(self, hunt_id: int) -> Selection:
+        def select(tx: Tx) -> Selection:
+            hunt = hunts.get(tx, hunt_id)
+            return Selection(tuple(machines.of_hunt(tx, hunt_id)), (), () if hunt.state.ended else (hunt,))
+
+        return await self._journal.read(select)
+
+    async def with_prefix(self, prefix: str) -> Selection:
+        """Goes by the journal: a machine that merely has such a name is not selected."""
+        if not prefix.strip():
+            raise UsageError("An empty prefix would select every machine. Give the start of their names.")
+
+        def select(tx: Tx) -> Selection:
+            found = tuple(machine for machine in machines.kept(tx) if machine.name.startswith(prefix))
+            theirs = {machine.hunt_id for machine in found}
+            under_way = (
+                h for h in hunts.unended(tx) if h.id in theirs or (h.request.name or "").startswith(prefix)
+            )
+            return Selection(found, (), tuple(under_way))
+
+        return await self._journal.read(select)
+
+    async def delete(self, selection: Selection, actor: Actor, why: str = "") -> list[Resource]:
+        """Commit to deleting exactly these, and return them for `confirm`. Safe to repeat."""
+        await self._engine.enlist()
+        process = self._context.process
+
+        def condemn(tx: Tx) -> tuple[list[Hunt], list[Resource]]:
+            current = tuple(resources.get(tx, resource.id) for resource in selection.resources)
+            self._authorize(Selection(current, selection.strays, selection.hunts), actor)
+            for hunt in selection.hunts:
+                actions.add(tx, actor, "cancel", f"hunt {hunt.id}", why)
+            ended = [hunts.end(tx, hunt.id, HuntState.CANCELLED) for hunt in selection.hunts]
+            # What was doubtful or a stray when it was shown, and has been given an owner since, is spared.
+            shown = [
+                now
+                for now, then in zip(current, selection.resources, strict=True)
+                if now.kept_at == then.kept_at
+            ]
+            shown += [
+                machines.take_in(tx, resource_for(stray, {}, owner_of(stray)), stray)
+                for stray in selection.strays
+                if resources.seen_in(tx, stray) is None
+            ]
+            return ended, [machines.condemn(tx, resource.id, actor, process, why) for resource in shown]
+
+        async def run() -> list[Resource]:
+            ended, doomed = await self._journal.write(condemn)
+            for hunt in ended:
+                self._engine.notice(hunt)
+            for resource in doomed:
+                self._engine.reaper.reap(resource)
+            return doomed
+
+        return await self._context.tasks.finish("delete", run())
+
+    async def confirm(self, doomed: Sequence[Resource]) -> None:
+        """Wait until these are confirmed gone. Raises `UnsettledError` on a timeout or a refusal."""
+        clock = self._context.clock
+        give_up_at = clock.monotonic() + self._config.limits.settle_timeout
+        for pause_s in backoff(0.05, 0.5):
+            current = await self._journal.read(lambda tx: [resources.get(tx, each.id) for each in doomed])
+            left = [resource for resource in current if resource.state is not ResourceState.GONE]
+            if not left:
+                return
+            problems = [self._engine.reaper.problem(resource) for resource in left]
+            if clock.monotonic() >= give_up_at or all(p and p.kind is Kind.REJECTED for p in problems):
+                raise UnsettledError(self._engine.reaper.describe(left))
+            await asyncio.sleep(pause_s)
+
+    def _authorize(self, selection: Selection, actor: Actor) -> None:
+        for resource in selection.resources:
+            rules.require_owner(self._config, actor, resource.owner, f"delete {resource.name}")
+        for hunt in selection.hunts:
+            rules.require_owner(self._config, actor, hunt.owner, f"cancel hunt {hunt.id}")
+        if selection.strays:
+            rules.require_admin(self._config, actor, "delete a stray")
+
+
+def _deletable(tx: Tx, name: str) -> Resource:
+    """Asking again for a delete that is under way is no mistake."""
+    for resource in resources.named(tx, name):
+        if resource.doubtful or resource.state is ResourceState.SURPLUS:
+            return resource
+    return find(tx, name)

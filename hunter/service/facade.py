@@ -1,0 +1,64 @@
+"""The service as one object."""
+
+from contextlib import aclosing, suppress
+
+from hunter.config import Config
+from hunter.engine import Context, Engine
+from hunter.errors import JournalError
+from hunter.model import HuntState, Snapshot
+from hunter.service import rules
+from hunter.service.deleting import Deleting
+from hunter.service.hunts import Hunts
+from hunter.service.machines import Machines
+from hunter.service.upkeep import Upkeep
+
+
+class Service:
+    def __init__(self, config: Config, context: Context) -> None:
+        self.config = config
+        self.clock = context.clock
+        self.journal = context.journal
+        self.me = rules.local_actor()
+        self._engine = Engine(context)
+        self.hunts = Hunts(config, self._engine)
+        self.machines = Machines(config, self._engine)
+        self.deleting = Deleting(config, self._engine)
+        self.upkeep = Upkeep(config, self._engine, self.hunts)
+
+    @property
+    def simulated(self) -> bool:
+        return self.config.demo
+
+    async def hunt(self, request: str) -> Snapshot:
+        """Hunt, and return as soon as the machines are up or the hunt has ended without them.
+
+        Duplicates are deleted in the background. If the caller is cancelled, so is the hunt.
+        """
+        [hunt] = await self.hunts.begin([self.hunts.parse(request, self.me)], self.me)
+        try:
+            await self.upkeep.recover()
+            async with aclosing(self.hunts.follow([hunt.id])) as updates:
+                async for (snapshot,) in updates:
+                    if snapshot.hunt.state is HuntState.MAINTAINING:
+                        break
+        except BaseException:
+            if hunt.process == self._engine.context.process:
+                with suppress(JournalError):
+                    await self.hunts.cancel(hunt.id, self.me)
+            raise
+        return snapshot
+
+    async def delete(self, *names: str) -> None:
+        """Delete machines, and return once the cloud confirms that they are gone."""
+        selection = await self.deleting.named(names, self.me)
+        await self.deleting.confirm(await self.deleting.delete(selection, self.me))
+
+    async def wind_down(self, timeout_s: float | None = None) -> None:
+        """Stop this process's hunts, and wait for what they had in flight. Raises `UnsettledError`."""
+        await self.hunts.interrupt(self.me)
+        await self.upkeep.settle(timeout_s=timeout_s)
+
+    async def close(self, *, crash: bool = False) -> None:
+        """Stop at once, leaving what is unsettled to the next process. With `crash`, write nothing more."""
+        await self._engine.close(retire=not crash)
+        self.upkeep.release_bot()

@@ -1,0 +1,202 @@
+"""Starting, watching and cancelling hunts."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+
+from hunter.config import Config
+from hunter.engine import Engine, Plan, policy, sweep
+from hunter.errors import HunterError, JournalError, UnsettledError
+from hunter.journal import Tx, actions, attempts, hunts, machines, processes, snapshots
+from hunter.model import Actor, Attempt, Hunt, HuntState, Order, Origin, Request, Resource, Snapshot
+from hunter.request import parse
+from hunter.service import orders, rules
+from hunter.service.opening import Opened, Opening
+from hunter.tasks import wait_for
+
+_LEAST_GAP_S = 0.05  # between two looks at the journal, however busy the hunts are
+_UNWRITABLE_S = 5.0
+
+
+class Hunts:
+    def __init__(self, config: Config, engine: Engine) -> None:
+        self._config = config
+        self._engine = engine
+        self._context = engine.context
+        self._journal = engine.context.journal
+        self._followed: dict[int, Order] = {}  # to take over with, should their process die
+
+    def parse(self, text: str | Sequence[str], actor: Actor) -> Request:
+        return parse(text, self._config.presets, slack=actor.origin is Origin.SLACK)
+
+    async def plan(self, request: Request, actor: Actor) -> Plan:
+        """Where the request would be tried. Creates nothing."""
+        rules.admit(self._config, actor)
+        order = await orders.order_for(self._config, self._journal, request, actor)
+        return await self._engine.planner.plan(order.request)
+
+    def worst_case_usd(self, plan: Plan) -> float:
+        """The most that a race's duplicates in flight could cost."""
+        return policy.worst_case_usd(plan.request, plan.offerings, self._config.limits.max_surplus_usd)
+
+    async def begin(
+        self,
+        requests: Sequence[Request],
+        actor: Actor,
+        *,
+        reply_to: str | None = None,
+        confirmation: str | None = None,
+    ) -> list[Hunt]:
+        """Start all these hunts, or raise and start none. They run until this service closes.
+
+        From Slack, a request that its owner is still hunting for raises `RepeatedRequestError`. To start it
+        all the same pass a `confirmation`: any unique text, which works once.
+        """
+        rules.admit(self._config, actor, reply_to)
+        wanted = [await orders.order_for(self._config, self._journal, request, actor) for request in requests]
+        plans = [asyncio.ensure_future(self._engine.planner.plan(order.request)) for order in wanted]
+        for result in await asyncio.gather(*plans, return_exceptions=True):
+            if isinstance(result, BaseException):
+                raise result
+        if keys := [request.key for request in requests if request.key]:
+            await sweep.refresh(self._context, await self._journal.read(_machines_under, keys))
+        await self._engine.enlist()
+        opening = Opening(self._config, self._context, actor, reply_to, confirmation)
+
+        def open_all(tx: Tx) -> list[Opened]:
+            return [opening.open(tx, r, plan.result()) for r, plan in zip(requests, plans, strict=True)]
+
+        async def run_all() -> list[Hunt]:
+            results = await self._journal.write(open_all)
+            for opened, order, plan in zip(results, wanted, plans, strict=True):
+                if opened.ours:
+                    self._engine.enter(
+                        opened.hunt, orders.within_cap(order, opened.hunt), plan.result(), opened.taken
+                    )
+                elif not opened.hunt.state.ended:
+                    self._followed[opened.hunt.id] = order
+            return [opened.hunt for opened in results]
+
+        return await self._context.tasks.finish("open hunts", run_all())
+
+    async def get(self, hunt_ids: Sequence[int]) -> list[Snapshot]:
+        return await self._journal.read(snapshots.by_id, hunt_ids, self._context.locks)
+
+    async def recent(self, owner: str | None = None, limit: int = 20) -> list[Snapshot]:
+        """Every hunt that has not ended, and the latest `limit`, oldest first."""
+        return await self._journal.read(snapshots.recent, owner, limit, self._context.locks)
+
+    async def attempts(self, hunt_id: int | None = None, limit: int = 1000) -> list[Attempt]:
+        """The latest attempts, oldest first."""
+        return await self._journal.read(attempts.recent, hunt_id, limit)
+
+    async def cancel(self, hunt_id: int, actor: Actor) -> Hunt:
+        """End a hunt, whichever process runs it. Its machines stay. Safe to repeat."""
+
+        def cancel(tx: Tx) -> Hunt:
+            hunt = hunts.get(tx, hunt_id)
+            rules.require_owner(self._config, actor, hunt.owner, f"cancel hunt {hunt_id}")
+            if not hunt.state.ended:
+                actions.add(tx, actor, "cancel", f"hunt {hunt_id}")
+            return hunts.end(tx, hunt_id, HuntState.CANCELLED)
+
+        hunt = await self._journal.write(cancel)
+        self._engine.notice(hunt)
+        return hunt
+
+    async def interrupt(self, actor: Actor) -> None:
+        """Stop this process's own hunts: pause the bot's, which it will resume, and cancel the others."""
+
+        def interrupt(tx: Tx) -> list[Hunt]:
+            stopped = []
+            for hunt in hunts.unended(tx):
+                if hunt.process == self._context.process and hunt.origin is Origin.SLACK:
+                    stopped.append(processes.pause(tx, hunt.id))
+                elif hunt.process == self._context.process:
+                    actions.add(tx, actor, "cancel", f"hunt {hunt.id}", "interrupted")
+                    stopped.append(hunts.end(tx, hunt.id, HuntState.CANCELLED))
+            return stopped
+
+        self._followed.clear()
+        if self._engine.enlisted:
+            for hunt in await self._journal.write(interrupt):
+                self._engine.notice(hunt)
+
+    async def follow(self, hunt_ids: Sequence[int]) -> AsyncGenerator[list[Snapshot]]:
+        """Snapshots of these hunts whenever they may have changed, the last one when all have ended."""
+        clock, healthy_at = self._context.clock, self._context.clock.monotonic()
+        while True:
+            written = self._journal.next_write()
+            current = await self.get(hunt_ids)
+            yield current
+            if all(snapshot.hunt.state.ended for snapshot in current):
+                return
+            for snapshot in current:
+                hunt = snapshot.hunt
+                if hunt.id in self._followed and (snapshot.orphaned or hunt.state is HuntState.PAUSED):
+                    await self._resume(hunt.id, self._followed[hunt.id])
+            if self._context.journal_error is None:
+                healthy_at = clock.monotonic()
+            elif clock.monotonic() - healthy_at > _UNWRITABLE_S:
+                raise self._unwritable(self._context.journal_error, current)
+            await self._until_changed(written)
+
+    async def changes(self) -> AsyncGenerator[list[Hunt]]:
+        """Each hunt that changes from now on, in any process. The first batch is empty."""
+        revision = await self._journal.read(hunts.revision)
+        yield []
+        while True:
+            written = self._journal.next_write()
+            if changed := await self._journal.read(hunts.changed_since, revision):
+                revision = changed[-1].revision
+                yield changed
+            await self._until_changed(written)
+
+    async def resume_from_slack(self) -> None:
+        """Take up the bot's hunts that no living process runs."""
+        for hunt in await self._journal.read(hunts.unended):
+            if hunt.origin is Origin.SLACK and hunt.process != self._context.process:
+                try:
+                    order = await orders.order_for(
+                        self._config, self._journal, hunt.request, Actor(hunt.owner, hunt.origin)
+                    )
+                except JournalError:
+                    raise
+                except HunterError as error:  # the config has changed under it
+                    await self._journal.write(hunts.end, hunt.id, HuntState.CANCELLED, error=str(error))
+                else:
+                    await self._resume(hunt.id, orders.within_cap(order, hunt))
+
+    async def _resume(self, hunt_id: int, order: Order) -> None:
+        context = self._context
+
+        async def resume() -> None:
+            if resumed := await self._journal.write(
+                processes.resume, hunt_id, context.process, context.locks
+            ):
+                self._engine.enter(resumed[0], order, None, resumed[1])
+
+        await self._engine.enlist()
+        await context.tasks.finish(f"resume {hunt_id}", resume())
+
+    async def _until_changed(self, written: asyncio.Event) -> None:
+        await asyncio.sleep(_LEAST_GAP_S)
+        await wait_for(written, self._context.intervals.watch_s - _LEAST_GAP_S)
+
+    def _unwritable(self, error: JournalError, current: Sequence[Snapshot]) -> HunterError:
+        def names(found: Sequence[Resource]) -> str:
+            return ", ".join(f"{resource.name} ({resource.offering.zone})" for resource in found)
+
+        text = f"{error} No more creates were sent."
+        if kept := [machine for snapshot in current for machine in snapshot.machines]:
+            text += f" Yours, and running: {names(kept)}."
+        if in_flight := self._engine.reaper.tended():
+            fix = "Once the journal can be written, `hunter cleanup` deletes them."
+            return UnsettledError(f"{text} These may be running too: {names(in_flight)}. {fix}")
+        return JournalError(text)
+
+
+def _machines_under(tx: Tx, keys: Sequence[str]) -> list[Resource]:
+    found = (hunts.by_key(tx, key) for key in keys)
+    return [
+        machine for hunt in found if hunt and hunt.state.ended for machine in machines.of_hunt(tx, hunt.id)
+    ]

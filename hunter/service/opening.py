@@ -1,0 +1,102 @@
+"""The transaction that opens a hunt, or finds the one that its key names."""
+
+from dataclasses import dataclass
+
+from hunter.config import Config
+from hunter.engine import Context, Plan
+from hunter.errors import RepeatedRequestError, UsageError
+from hunter.journal import Tx, actions, hunts, machines, memos, processes
+from hunter.model import Actor, Hunt, HuntState, Origin, Request, Resource
+from hunter.request import describe
+from hunter.service import rules
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    hunt: Hunt
+    ours: bool  # to run; otherwise it is over, or another process runs it
+    taken: tuple[Resource, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Opening:
+    config: Config
+    context: Context
+    actor: Actor
+    reply_to: str | None = None
+    confirmation: str | None = None
+
+    def open(self, tx: Tx, request: Request, plan: Plan) -> Opened:
+        if (
+            request.key
+            and (old := hunts.by_key(tx, request.key))
+            and (found := self._again(tx, old, request))
+        ):
+            return found
+        hunt = Hunt(
+            id=0,
+            text=describe(request.public()),
+            request=request,
+            owner=request.owner or self.actor.name,
+            origin=self.actor.origin,
+            state=HuntState.HUNTING,
+            wanted=request.count,
+            won=0,
+            created_at=tx.now,
+            deadline=self._deadline(tx, request),
+            key=request.key,
+            reply_to=self.reply_to,
+            machine_types=plan.machine_types,
+            usd_low=plan.usd_low,
+            usd_high=plan.usd_high,
+            process=self.context.process,
+        )
+        self._refuse_repeat(tx, hunt)
+        if not plan.cause:  # it is about to fail for a reason of its own, which is the one to tell
+            rules.check_caps(tx, self.config, hunt)
+        hunt = hunts.add(tx, hunt)
+        hunts.add_zones(tx, hunt.id, plan.offerings)
+        actions.add(tx, self.actor, "hunt", f"hunt {hunt.id}", hunt.text)
+        return Opened(hunt, ours=True)
+
+    def _again(self, tx: Tx, old: Hunt, request: Request) -> Opened | None:
+        """Follow, resume or top up the hunt that has this key. None if nothing is left of it."""
+        process, locks = self.context.process, self.context.locks
+        if not processes.is_alive(locks, old.process):
+            old = hunts.expire(tx, old.id)
+        have = len(machines.of_hunt(tx, old.id))
+        if old.state.ended and not have:
+            return None
+        if old.request.goal() != request.goal():
+            raise UsageError(
+                f"The key {old.key!r} belongs to hunt {old.id}, for a different request: {old.text}. "
+                f"Use another key, or take that one down with `delete --hunt {old.id}`."
+            )
+        if resumed := processes.resume(tx, old.id, process, locks):
+            actions.add(tx, self.actor, "resume", f"hunt {old.id}")
+            return Opened(resumed[0], True, tuple(resumed[1]))
+        complete = old.state is HuntState.WON and have >= old.wanted and not request.keep_alive
+        if complete or not old.state.ended:
+            return Opened(old, ours=False)
+        if request.same_zone and have < old.wanted:
+            raise UsageError(
+                f"Hunt {old.id} has {have} of its {old.wanted} machines left, and a --same-zone set cannot "
+                f"be topped up. Take it down with `delete --hunt {old.id}`, or use another key."
+            )
+        actions.add(tx, self.actor, "resume", f"hunt {old.id}")
+        hunt = hunts.reopen(tx, old, request, process, min(have, old.wanted), self._deadline(tx, request))
+        return Opened(hunt, ours=True)
+
+    def _deadline(self, tx: Tx, request: Request) -> float:
+        return tx.now + (request.timeout_s or self.config.defaults.timeout)
+
+    def _refuse_repeat(self, tx: Tx, hunt: Hunt) -> None:
+        """A slash command that seemed to time out gets typed again, and a button gets pressed twice."""
+        if self.confirmation is not None:
+            if not memos.claim(tx, "confirmation", self.confirmation):
+                raise UsageError("That hunt has been started already.")
+        elif hunt.origin is Origin.SLACK:
+            for other in hunts.unended(tx, hunt.owner):
+                same = other.starts is None and other.request.goal() == hunt.request.goal()
+                if same and other.won < other.wanted:
+                    raise RepeatedRequestError(other.id)

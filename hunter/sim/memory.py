@@ -1,0 +1,69 @@
+"""A journal and process locks without files or threads, for simulations on virtual time."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from typing import TypeVar
+
+from hunter.clock import Clock
+from hunter.journal import Journal
+from hunter.journal.database import connect
+
+T = TypeVar("T")
+
+
+class MemoryDisk:
+    """Outlives the simulated processes that use it."""
+
+    def __init__(self) -> None:
+        self.db = connect(":memory:")
+        self._locks: set[str] = set()
+
+    async def journal(self, clock: Clock) -> Journal:
+        journal = Journal("memory", clock, _Inline(self), _Inline(self))
+        await journal.load_uuid()
+        return journal
+
+    def locks(self) -> "MemoryLocks":
+        return MemoryLocks(self._locks)
+
+    def set_writable(self, writable: bool) -> None:
+        self.db.execute(f"PRAGMA query_only = {not writable}")
+
+
+class _Inline:
+    def __init__(self, disk: MemoryDisk) -> None:
+        self._db = disk.db
+
+    async def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        # As with a real journal, other tasks run, and a process can die, on either side of a commit.
+        await asyncio.sleep(0)
+        result = job(self._db)
+        await asyncio.sleep(0)
+        return result
+
+
+class MemoryLocks:
+    """One process's view of locks that all share."""
+
+    def __init__(self, held: set[str]) -> None:
+        self._held = held
+        self._own: set[str] = set()
+
+    def acquire(self, name: str) -> bool:
+        if name in self._held:
+            return False
+        self._held.add(name)
+        self._own.add(name)
+        return True
+
+    def release(self, name: str) -> None:
+        if name in self._own:
+            self._own.remove(name)
+            self._held.remove(name)
+
+    def is_held(self, name: str) -> bool:
+        return name in self._held
+
+    def discard(self, name: str) -> None:
+        """There is no file to tidy away."""

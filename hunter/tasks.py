@@ -1,0 +1,66 @@
+"""Owning background tasks, and the small waits that asyncio lacks."""
+
+import asyncio
+from collections.abc import Coroutine, Iterator
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import structlog
+
+from hunter.errors import HunterError
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+
+class Tasks:
+    """Holds named tasks. Unlike in a `TaskGroup`, one that crashes is reported and the others go on."""
+
+    def __init__(self) -> None:
+        self._tasks: dict[asyncio.Task[Any], None] = {}  # ordered, so that simulations replay exactly
+
+    def spawn(self, name: str, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work, name=name)
+        self._tasks[task] = None
+        task.add_done_callback(self._finished)
+        return task
+
+    async def finish(self, name: str, work: Coroutine[Any, Any, T]) -> T:
+        """Await `work`, which goes on to its end even if the caller is cancelled."""
+
+        async def caught() -> T | HunterError:
+            try:
+                return await work
+            except HunterError as error:  # the caller's to handle, and no crash
+                return error
+
+        result = await asyncio.shield(self.spawn(name, caught()))
+        if isinstance(result, HunterError):
+            raise result
+        return result
+
+    async def close(self) -> None:
+        while tasks := list(self._tasks):
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    def _finished(self, task: asyncio.Task[Any]) -> None:
+        del self._tasks[task]
+        if not task.cancelled() and (error := task.exception()):
+            log.error("task.crashed", task=task.get_name(), exc_info=error)
+
+
+async def wait_for(event: asyncio.Event, timeout_s: float | None) -> bool:
+    """Wait until `event` is set or the time is up, and say whether it is set."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout_s):
+            await event.wait()
+    return event.is_set()
+
+
+def backoff(first_s: float, longest_s: float) -> Iterator[float]:
+    """Pauses that grow by half each time, without end."""
+    while True:
+        yield first_s
+        first_s = min(first_s * 1.5, max(first_s, longest_s))

@@ -1,0 +1,118 @@
+"""The real service, journal and providers over the simulated clouds, with no sockets, threads or files.
+
+Use it on virtual time (`@pytest.mark.looptime`).
+"""
+
+import asyncio
+from contextlib import asynccontextmanager
+from random import Random
+
+from hunter.clock import LoopClock
+from hunter.config import Config
+from hunter.engine import Context, Intervals
+from hunter.journal import resources
+from hunter.model import JOURNAL_LABEL, Actor, Origin, ResourceState
+from hunter.providers.gce import GceProvider
+from hunter.providers.tpu import TpuProvider
+from hunter.providers.vast import VastProvider
+from hunter.service import Service
+from hunter.sim.compute import ComputeCloud, Delay, Settings
+from hunter.sim.memory import MemoryDisk
+from hunter.sim.network import Network
+from hunter.sim.tpu import TpuCloud
+from hunter.sim.vast import VastCloud
+
+SINGAPORE = ["asia-southeast1-a", "asia-southeast1-b", "asia-southeast1-c"]
+ANN, BOB, ADMIN = (Actor(name, Origin.SLACK) for name in ("U0ANN", "U0BOB", "U0ADMIN"))
+
+
+class World:
+    """Stockouts take exactly 10 s, successes 40 s and deletes 30 s, unless a test says otherwise."""
+
+    def __init__(self, seed=0, gce=None, tpu=None, vast=None):
+        self.random = Random(seed)
+        self.clock = LoopClock()
+        self.disk = MemoryDisk()
+        self.gce = gce or ComputeCloud(seed, Settings(Delay(10), Delay(40), Delay(30)))
+        self.tpu = tpu or TpuCloud(seed=seed)
+        self.vast = vast or VastCloud(seed=seed)
+        self.clouds = {"gce": self.gce, "tpu": self.tpu, "vast": self.vast}
+        self.networks = {name: Network(cloud, self.clock, 0.05) for name, cloud in self.clouds.items()}
+        self.network = self.networks["gce"]
+        self.config = {"gce": {"project": "acme-ml"}, "slack": {"admins": [ADMIN.name]}}
+        self.intervals = Intervals()
+
+    @property
+    def now(self):
+        return self.clock.now()
+
+    def set(self, section, **keys):
+        self.config.setdefault(section, {}).update(keys)
+
+    def stock(self, zones, machines=9):
+        for zone in zones:
+            self.gce.set_stock(zone, machines, self.now)
+
+    async def start(self, clock=None):
+        """A new process, for the caller to close."""
+        config, clock = Config.model_validate(self.config), clock or self.clock
+        providers = {
+            "gce": GceProvider(config, self.networks["gce"], clock),
+            "tpu": TpuProvider(config, self.networks["tpu"], self.networks["tpu"], clock),
+            "vast": VastProvider(config, self.networks["vast"], "simulated-key", clock),
+        }
+        journal, random = await self.disk.journal(clock), Random(self.random.getrandbits(64))
+        locks, searched = self.disk.locks(), tuple(providers)
+        return Service(
+            config, Context(journal, locks, providers, config.limits, clock, random, searched, self.intervals)
+        )
+
+    @asynccontextmanager
+    async def process(self, *, crash=False):
+        """A process that winds down at the end of the block, or with `crash` is killed there."""
+        service = await self.start()
+        try:
+            yield service
+            if not crash:
+                await service.wind_down()
+        finally:
+            await service.close(crash=crash)
+
+    async def hunt(self, text):
+        """What `run` does, in a process of its own. Returns the hunt once all is settled."""
+        async with self.process() as service:
+            hunt = (await service.hunt(text)).hunt
+            await service.upkeep.settle()
+            return (await service.hunts.get([hunt.id]))[0]
+
+    async def cleanup(self):
+        async with self.process() as service:
+            return await service.upkeep.clean_up()
+
+    def alive(self):
+        return [machine for cloud in self.clouds.values() for machine in cloud.alive(self.now)]
+
+    def history(self):
+        return [created for cloud in self.clouds.values() for created in cloud.history(self.now)]
+
+    async def holds_only(self, machines):
+        """Once all has played out, the clouds and the journal have these machines of ours, and no more."""
+        await asyncio.sleep(300)
+        journal, names = await self.disk.journal(self.clock), sorted(machine.name for machine in machines)
+        assert sorted(m.name for m in self.alive() if m.labels.get(JOURNAL_LABEL) == journal.uuid) == names
+        live = await journal.read(resources.live)
+        assert sorted((r.name, r.state) for r in live) == [(name, ResourceState.KEPT) for name in names]
+
+
+async def begin(service, text, actor=None, **how):
+    actor = actor or service.me
+    [hunt] = await service.hunts.begin([service.hunts.parse(text, actor)], actor, **how)
+    return hunt
+
+
+async def snapshot(service, hunt):
+    return (await service.hunts.get([hunt.id]))[0]
+
+
+async def ended(service, hunt):
+    return [update async for (update,) in service.hunts.follow([hunt.id])][-1]
