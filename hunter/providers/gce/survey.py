@@ -136,7 +136,9 @@ class Surveyor:
         sold = [where for want, where in zip(wants, offered, strict=True) if want.tiers]
         maybe = {zone for where in sold for zone in where.zones | where.unreachable}
         lacking = [place for place, inside in by_place.items() if maybe.isdisjoint(inside)]
-        what = " or ".join(f"{want.gpu.name}:{want.choice.count}" for want in wants if want.tiers)
+        what = " or ".join(
+            f"{w.gpu.name}:{w.choice.count} ({w.shape.machine_type})" for w in wants if w.tiers
+        )
         if len(lacking) == len(by_place):
             raise places.not_offered(what, by_place, maybe, self._gce.places, zones.regions)
         return [Skipped(place, f"does not offer {what}") for place in lacking]

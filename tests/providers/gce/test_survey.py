@@ -139,7 +139,7 @@ async def test_what_can_never_work_says_what_would(gce, request_, hint):
 
 async def test_a_place_without_the_gpu_is_skipped_beside_one_with_it():
     survey = await Bench().provider.survey(ask(places=("europe-north1", ZONE)))
-    assert survey.skipped == (Skipped("europe-north1", "does not offer l4:1"),)
+    assert survey.skipped == (Skipped("europe-north1", "does not offer l4:1 (g2-standard-8)"),)
 
 
 async def test_an_unreachable_zone_is_asked_about_again_soon():
