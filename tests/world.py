@@ -1,11 +1,13 @@
 """The real service, journal and providers over the simulated clouds, with no sockets, threads or files.
 
-Use it on virtual time (`@pytest.mark.looptime`).
+Use it on virtual time: `pytestmark = virtual_time`.
 """
 
 import asyncio
 from contextlib import asynccontextmanager
 from random import Random
+
+import pytest
 
 from hunter.clock import LoopClock
 from hunter.config import Config
@@ -22,6 +24,7 @@ from hunter.sim.network import Network
 from hunter.sim.tpu import TpuCloud
 from hunter.sim.vast import VastCloud
 
+virtual_time = pytest.mark.looptime(noop_cycles=0)  # idle cycles only help real sockets
 SINGAPORE = ["asia-southeast1-a", "asia-southeast1-b", "asia-southeast1-c"]
 ANN, BOB, ADMIN = (Actor(name, Origin.SLACK) for name in ("U0ANN", "U0BOB", "U0ADMIN"))
 

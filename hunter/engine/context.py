@@ -16,7 +16,7 @@ from hunter.journal import Journal, Locks, Tx
 from hunter.model import Resource, Sighting
 from hunter.provider import Ended, Provider
 from hunter.rate import Bucket
-from hunter.tasks import Tasks, backoff
+from hunter.tasks import Tasks, backoff, wait_for
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -25,6 +25,7 @@ log = structlog.get_logger()
 _TOKEN_ALPHABET = "23456789abcdefghjkmnpqrstuvwxyz"  # nothing that reads as something else
 _THROTTLE_PAUSE_S = 2.0
 _FAILED_POLLS = 3
+_LEAST_GAP_S = 0.05  # between two looks at the journal, however busy the hunts are
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +80,11 @@ class Context:
             else:
                 self.journal_error = None
                 return result
+
+    async def until_changed(self, written: asyncio.Event) -> None:
+        """Wait for `journal.next_write()`, or until it is time to look for other processes' writes."""
+        await asyncio.sleep(_LEAST_GAP_S)
+        await wait_for(written, self.intervals.watch_s - _LEAST_GAP_S)
 
     async def look(self, resource: Resource) -> Sighting | None:
         """The resource as the cloud has it now. A namesake that is not ours counts as nothing."""

@@ -13,7 +13,7 @@ from hunter.engine.entrant import Entrant, Launch
 from hunter.engine.reaper import Reaper
 from hunter.engine.tender import Tender
 from hunter.engine.turns import Turns
-from hunter.errors import CloudError
+from hunter.errors import CloudError, Kind
 from hunter.journal import resources
 from hunter.model import (
     HUNT_LABEL,
@@ -158,10 +158,13 @@ class _Racer:
         self._probe: Probe | None = Probe(launch.offering, entrant.hunt.id, launch.at, timed)
         self._board.sent(self._probe)
         self._board.ledger.claim(launch.offering)
+        self._holds_quota = True
 
     def create_over(self, error: CloudError | None) -> Record | None:
         probe, entrant = self._free_slot(), self.entrant
         assert probe is not None
+        if error and error.kind is Kind.QUOTA:
+            self._release(kept=False)  # it never held any
         entrant.learn(probe.offering, error)
         record = self._board.learn(probe, error, entrant.plan.offerings if entrant.plan else ())
         if error:
@@ -185,8 +188,13 @@ class _Racer:
 
     def settled(self, *, kept: bool) -> None:
         self._free_slot()
-        self._board.ledger.release(self.launch.offering, self._clock.monotonic(), kept=kept)
+        self._release(kept=kept)
         self.entrant.drop(self.launch)
+
+    def _release(self, *, kept: bool) -> None:
+        if self._holds_quota:
+            self._holds_quota = False
+            self._board.ledger.release(self.launch.offering, self._clock.monotonic(), kept=kept)
 
     def _free_slot(self) -> Probe | None:
         probe, self._probe = self._probe, None

@@ -78,9 +78,9 @@ class Ledger:
             self._released.popleft()
 
     def full(self, offering: Offering, scope: Scope, now: float, for_s: float) -> None:
-        """The cloud refused an attempt, still claimed, for quota. Our own next release makes room."""
+        """The cloud refused an attempt, now released, for quota. Our own next release makes room."""
         ceiling = _Ceiling(offering, scope, 0, now + for_s)
-        ceiling.machines = self._claimed_under(ceiling) - 1
+        ceiling.machines = self._claimed_under(ceiling)
         self._ceilings = [old for old in self._ceilings if old.until > now] + [ceiling]
 
     def room(self, offering: Offering, now: float, *, once_ours_end: bool = False) -> float:

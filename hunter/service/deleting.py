@@ -1,6 +1,5 @@
 """Deleting what a person asks to have deleted, in two steps: select and show, then delete what was shown."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +10,6 @@ from hunter.journal import Tx, actions, hunts, machines, resources
 from hunter.model import Actor, Hunt, HuntState, Resource, ResourceState, Sighting
 from hunter.service import rules
 from hunter.service.machines import find, owner_of, resource_for
-from hunter.tasks import backoff
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +106,8 @@ class Deleting:
         """Wait until these are confirmed gone. Raises `UnsettledError` on a timeout or a refusal."""
         clock = self._context.clock
         give_up_at = clock.monotonic() + self._config.limits.settle_timeout
-        for pause_s in backoff(0.05, 0.5):
+        while True:
+            written = self._journal.next_write()
             current = await self._journal.read(lambda tx: [resources.get(tx, each.id) for each in doomed])
             left = [resource for resource in current if resource.state is not ResourceState.GONE]
             if not left:
@@ -116,7 +115,7 @@ class Deleting:
             problems = [self._engine.reaper.problem(resource) for resource in left]
             if clock.monotonic() >= give_up_at or all(p and p.kind is Kind.REJECTED for p in problems):
                 raise UnsettledError(self._engine.reaper.describe(left))
-            await asyncio.sleep(pause_s)
+            await self._context.until_changed(written)
 
     def _authorize(self, selection: Selection, actor: Actor) -> None:
         for resource in selection.resources:

@@ -11,9 +11,7 @@ from hunter.model import Actor, Attempt, Hunt, HuntState, Order, Origin, Request
 from hunter.request import parse
 from hunter.service import orders, rules
 from hunter.service.opening import Opened, Opening
-from hunter.tasks import wait_for
 
-_LEAST_GAP_S = 0.05  # between two looks at the journal, however busy the hunts are
 _UNWRITABLE_S = 5.0
 
 
@@ -138,7 +136,7 @@ class Hunts:
                 healthy_at = clock.monotonic()
             elif clock.monotonic() - healthy_at > _UNWRITABLE_S:
                 raise self._unwritable(self._context.journal_error, current)
-            await self._until_changed(written)
+            await self._context.until_changed(written)
 
     async def changes(self) -> AsyncGenerator[list[Hunt]]:
         """Each hunt that changes from now on, in any process. The first batch is empty."""
@@ -149,7 +147,7 @@ class Hunts:
             if changed := await self._journal.read(hunts.changed_since, revision):
                 revision = changed[-1].revision
                 yield changed
-            await self._until_changed(written)
+            await self._context.until_changed(written)
 
     async def resume_from_slack(self) -> None:
         """Take up the bot's hunts that no living process runs."""
@@ -177,10 +175,6 @@ class Hunts:
 
         await self._engine.enlist()
         await context.tasks.finish(f"resume {hunt_id}", resume())
-
-    async def _until_changed(self, written: asyncio.Event) -> None:
-        await asyncio.sleep(_LEAST_GAP_S)
-        await wait_for(written, self._context.intervals.watch_s - _LEAST_GAP_S)
 
     def _unwritable(self, error: JournalError, current: Sequence[Snapshot]) -> HunterError:
         def names(found: Sequence[Resource]) -> str:

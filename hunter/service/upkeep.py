@@ -11,7 +11,6 @@ from hunter.errors import HunterError, UnsettledError
 from hunter.journal import actions, attempts, machines, processes
 from hunter.model import Action
 from hunter.service.hunts import Hunts
-from hunter.tasks import backoff
 
 log = structlog.get_logger()
 
@@ -51,7 +50,8 @@ class Upkeep:
         give_up_at = context.clock.monotonic() + (
             self._config.limits.settle_timeout if timeout_s is None else timeout_s
         )
-        for pause_s in backoff(0.02, 0.25):
+        while True:
+            written = self._journal.next_write()
             left = await self._journal.read(processes.outstanding, context.process, hunt_ids)
             late = context.clock.monotonic() >= give_up_at
             if left and late:
@@ -61,7 +61,7 @@ class Upkeep:
             dead = await self._journal.read(processes.dead, context.locks)
             if dead and hunt_ids:
                 await self._engine.recover()
-            await asyncio.sleep(pause_s)
+            await context.until_changed(written)
 
     def keep_recovering(self) -> None:
         """For a process that stays up: go on taking over from those that die."""

@@ -10,9 +10,9 @@ from hunter.model import Cause, HuntState
 from hunter.providers.transport import Reply
 from hunter.sim.compute import Delay
 from hunter.sim.network import Fault
-from tests.world import SINGAPORE, begin, ended, snapshot
+from tests.world import SINGAPORE, begin, ended, snapshot, virtual_time
 
-pytestmark = pytest.mark.looptime
+pytestmark = virtual_time
 L4_ZONES = list(catalog.zones_offering("l4"))
 
 

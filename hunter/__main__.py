@@ -1,0 +1,3 @@
+from hunter.cli import main
+
+main()
