@@ -1,5 +1,7 @@
 """The body of a create. It needs no survey: what that found is in the offering's details."""
 
+import shlex
+
 from hunter import catalog
 from hunter.config import Config
 from hunter.config.gce import GceConfig
@@ -10,6 +12,7 @@ from hunter.providers.gce.inventory import network_path
 from hunter.providers.gce.sighting import SSH_USER
 
 ANY_RESERVATION = "any"
+DRIVER = "driver"  # in an offering's details: its image needs the GPU's driver script
 
 _MODELS = {Tier.ON_DEMAND: "STANDARD", Tier.SPOT: "SPOT", Tier.FLEX: "FLEX_START"}
 _SHORTEST_QUEUE_S, _LONGEST_QUEUE_S = 90, 7200
@@ -45,7 +48,9 @@ def instance(resource: Resource, order: Order, config: Config) -> Json:
         "networkInterfaces": [_interface(resource, details, shape, gce)],
         "scheduling": _scheduling(offering, request, shape),
         "reservationAffinity": _affinity(reservation(request, gce, offering.tier)),
-        "metadata": {"items": [{"key": k, "value": v} for k, v in _metadata(order, details, config).items()]},
+        "metadata": {
+            "items": [{"key": k, "value": v} for k, v in _metadata(order, gpu, details, config).items()]
+        },
     }
     if shape.attached:
         card = f"{zone}/acceleratorTypes/{gpu.api_name}"
@@ -100,10 +105,20 @@ def _affinity(name: str | None) -> Json:
     return {"consumeReservationType": "SPECIFIC_RESERVATION", "key": key, "values": [name]}
 
 
-def _metadata(order: Order, details: dict[str, str], config: Config) -> dict[str, str]:
+def in_turn(first: str, then: str | None) -> str:
+    """One startup script that runs a bash script and, however that ends, another in any language."""
+    if not then:
+        return first
+    save = f'script=$(mktemp) && printf %s {shlex.quote(then.lstrip())} >"$script" && chmod +x "$script"'
+    return f'#!/bin/bash\n(\n{first}\n)\n{save} && exec "$script"\n'
+
+
+def _metadata(order: Order, gpu: catalog.Gpu, details: dict[str, str], config: Config) -> dict[str, str]:
     items = {key: value for key, value in order.request.metadata if key not in (SSH_USER, reporter.MARK)}
     if order.script:
         items["startup-script"] = order.script
+    if DRIVER in details and gpu.driver_script:
+        items["startup-script"] = in_turn(gpu.driver_script, items.get("startup-script"))
     if reporter.MARK in details:
         items |= reporter.metadata(config.idle, items.get("startup-script"))
     os_login = config.gce.os_login if order.os_login is None else order.os_login

@@ -183,6 +183,8 @@ class Surveyor:
             raise UsageError(f"The image needs a disk of at least {image.size_gb} GB. Raise --disk.")
         disk_gb = request.disk_gb or max(self._gce.disk_gb, image.size_gb)
         details = draft.details | {"image": image.path, "disk_type": want.disk_type, "disk_gb": str(disk_gb)}
+        if want.gpu.driver_script and not (request.image or self._gce.image):
+            details[body.DRIVER] = "proprietary"
         draft.notes += self._notes(request, want, image)
         for tier in want.tiers:
             reserved = body.reservation(request, self._gce, tier) is not None
@@ -220,9 +222,8 @@ class Surveyor:
         if gpu.ends:
             notes.append(f"The {gpu.name} is deprecated, and Google shuts it down on {gpu.ends}.")
         if gpu.proprietary_driver:
-            notes.append(
-                f"The {gpu.name} needs NVIDIA's proprietary driver, not the open one: check the image."
-            )
+            how = "check the image" if request.image or self._gce.image else "it is installed at first boot"
+            notes.append(f"The {gpu.name} needs NVIDIA's proprietary driver, not the open one: {how}.")
         if image.deprecated:
             notes.append(f"The image {image.path} is deprecated.")
         if not request.disk_type and self._gce.disk_type not in (None, want.disk_type):
