@@ -62,8 +62,6 @@ class Hunter(Service):
                 TpuProvider.connect(config, auth, clock),
                 vast,
             ]
-            for provider in providers:
-                stack.push_async_callback(provider.close)
             context = Context(
                 await stack.enter_async_context(open_journal(config.database, clock)),
                 FileLocks(config.database),

@@ -56,19 +56,22 @@ class World:
         for zone in zones:
             self.gce.set_stock(zone, machines, self.now)
 
-    async def start(self, clock=None):
-        """A new process, for the caller to close."""
-        config, clock = Config.model_validate(self.config), clock or self.clock
-        providers = {
-            "gce": GceProvider(config, self.networks["gce"], clock),
-            "tpu": TpuProvider(config, self.networks["tpu"], self.networks["tpu"], clock),
-            "vast": VastProvider(config, self.networks["vast"], "simulated-key", clock),
-        }
-        journal, random = await self.disk.journal(clock), Random(self.random.getrandbits(64))
-        locks, searched = self.disk.locks(), tuple(providers)
-        return Service(
-            config, Context(journal, locks, providers, config.limits, clock, random, searched, self.intervals)
+    async def start(self, clock=None, networks=None, connection=None):
+        """A new process, for the caller to close. The arguments let a test stand in the middle."""
+        config, clock, networks = (
+            Config.model_validate(self.config),
+            clock or self.clock,
+            networks or self.networks,
         )
+        providers = {
+            "gce": GceProvider(config, networks["gce"], clock),
+            "tpu": TpuProvider(config, networks["tpu"], networks["tpu"], clock),
+            "vast": VastProvider(config, networks["vast"], "simulated-key", clock),
+        }
+        journal, random = await self.disk.journal(clock, connection), Random(self.random.getrandbits(64))
+        locks, searched = self.disk.locks(), tuple(providers)
+        context = Context(journal, locks, providers, config.limits, clock, random, searched, self.intervals)
+        return Service(config, context)
 
     @asynccontextmanager
     async def process(self, *, crash=False):

@@ -128,6 +128,8 @@ class Engine:
         """Stop at once. Whatever is unsettled stays in the journal for the next process to inherit."""
         context = self.context
         await context.tasks.close()
+        for provider in context.providers.values():
+            await provider.close()
         if self.enlisted and retire:
             with suppress(JournalError):
                 await context.journal.write(processes.retire, context.process)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from hunter.clock import Clock
 from hunter.journal import Journal
-from hunter.journal.database import connect
+from hunter.journal.database import Connection, connect
 
 T = TypeVar("T")
 
@@ -19,28 +19,23 @@ class MemoryDisk:
         self.db = connect(":memory:")
         self._locks: set[str] = set()
 
-    async def journal(self, clock: Clock) -> Journal:
-        journal = Journal("memory", clock, _Inline(self), _Inline(self))
+    async def journal(self, clock: Clock, connection: Connection | None = None) -> Journal:
+        journal = Journal("memory", clock, connection or self, connection or self)
         await journal.load_uuid()
         return journal
+
+    async def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        # As with a real journal, other tasks run on either side of a commit.
+        await asyncio.sleep(0)
+        result = job(self.db)
+        await asyncio.sleep(0)
+        return result
 
     def locks(self) -> "MemoryLocks":
         return MemoryLocks(self._locks)
 
     def set_writable(self, writable: bool) -> None:
         self.db.execute(f"PRAGMA query_only = {not writable}")
-
-
-class _Inline:
-    def __init__(self, disk: MemoryDisk) -> None:
-        self._db = disk.db
-
-    async def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
-        # As with a real journal, other tasks run, and a process can die, on either side of a commit.
-        await asyncio.sleep(0)
-        result = job(self._db)
-        await asyncio.sleep(0)
-        return result
 
 
 class MemoryLocks:

@@ -1,0 +1,85 @@
+"""A simulated process that can be killed on either side of any transaction or cloud call."""
+
+import asyncio
+from contextlib import suppress
+
+from hunter.clock import Clock
+from hunter.errors import HunterError
+
+
+class SkewedClock(Clock):
+    """The host's wall clock, which may jump while the clouds' does not."""
+
+    def __init__(self, true):
+        self.true = true
+        self.skew_s = 0.0
+
+    def now(self):
+        return self.true.now() + self.skew_s
+
+
+class Process:
+    def __init__(self, story, name, program, steps_to_live=None):
+        self.story = story
+        self.name = name
+        self.killed = False
+        self.gave_up = False  # it exited with work left, as on a full disk
+        self.writes = []  # when it sent each of Compute Engine's creates, deletes, stops and starts
+        self._steps_to_live = steps_to_live
+        self._program = asyncio.create_task(self._run(program), name=name)
+        self._service = None
+        self.ended = asyncio.create_task(self._outlive(), name=f"end of {name}")
+
+    def kill(self):
+        self.killed = True
+        self._program.cancel()
+
+    async def run(self, job):
+        await self._step()
+        result = await self.story.world.disk.run(job)
+        await self._step()
+        return result
+
+    async def _step(self):
+        if self._steps_to_live is not None and self.story.stormy and not self.killed:
+            self._steps_to_live -= 1
+            if self._steps_to_live < 0:
+                self.kill()
+        if self.killed:  # not even a handler for the cancellation may have any effect
+            raise asyncio.CancelledError
+
+    async def _run(self, program):
+        world = self.story.world
+        networks = {name: _Wire(self, name, network) for name, network in world.networks.items()}
+        self._service = await world.start(self.story.host_clock, networks, self)
+        with suppress(HunterError):
+            await program(self._service)
+        try:
+            await self._service.wind_down()
+        except HunterError:
+            self.gave_up = True
+
+    async def _outlive(self):
+        await asyncio.wait([self._program])
+        if self._service:
+            await self._service.close(crash=self.killed)
+        if not self._program.cancelled():
+            self._program.result()
+
+
+class _Wire:
+    def __init__(self, process, cloud, network):
+        self._process, self._cloud, self._network = process, cloud, network
+
+    async def send(self, call):
+        process, kind = self._process, self._network.cloud.kind(call)
+        await process._step()
+        process.story.trace.append((round(process.story.world.now, 3), process.name, call.method, call.path))
+        if self._cloud == "gce" and kind in ("create", "delete", "stop", "start"):
+            process.writes.append(process.story.world.now)
+        reply = await self._network.send(call)
+        await process._step()
+        return reply
+
+    async def close(self):
+        pass
