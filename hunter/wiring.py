@@ -12,8 +12,11 @@ from hunter.clock import Clock
 from hunter.config import Config, load
 from hunter.config.gce import GceConfig
 from hunter.engine import Context
-from hunter.errors import HunterError
+from hunter.engine.dispatcher import labels_for
+from hunter.errors import HunterError, UsageError
 from hunter.journal import FileLocks, open_journal
+from hunter.machines import daily
+from hunter.model import Resource
 from hunter.provider import Provider
 from hunter.providers.gce import GceProvider
 from hunter.providers.google_auth import GoogleAuth
@@ -23,6 +26,8 @@ from hunter.service import Service
 
 if TYPE_CHECKING:
     from hunter.sim.demo import Demo
+
+_PLANTED = "forgotten-l4-"
 
 
 class Hunter(Service):
@@ -88,6 +93,22 @@ class Hunter(Service):
     ) -> list[Offer]:
         """What Vast.ai has for rent."""
         return await self._vast.offers(query, order, disk_gb, limit)
+
+    async def plant_idle_machine(self, owner: str) -> Resource:
+        """In the demo, give someone a machine that has been idle for a day, and make their reminder due.
+
+        While they have that machine, this only returns it.
+        """
+        if self._demo is None:
+            raise UsageError("Only the demo can plant a machine. Add `--demo`.")
+        for machine in (await self.machines.list(owner, check=False)).machines:
+            if machine.name.startswith(_PLANTED):
+                return machine
+        name = _PLANTED + self._engine.context.token(4)
+        self._demo.plant_idle(name, labels_for(self.journal.uuid, owner), self.clock.now())
+        machine, _ = await self.machines.adopt(name, owner, self.me)
+        await self.journal.write(daily.make_due, owner)
+        return machine
 
 
 def _searched(config: Config, *, has_vast_key: bool) -> tuple[str, ...]:

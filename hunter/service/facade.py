@@ -9,7 +9,10 @@ from hunter.model import HuntState, Snapshot
 from hunter.service import rules
 from hunter.service.deleting import Deleting
 from hunter.service.hunts import Hunts
+from hunter.service.idle import Idle
 from hunter.service.machines import Machines
+from hunter.service.notices import Notices
+from hunter.service.reports import Reports
 from hunter.service.upkeep import Upkeep
 
 
@@ -23,6 +26,9 @@ class Service:
         self.hunts = Hunts(config, self._engine)
         self.machines = Machines(config, self._engine)
         self.deleting = Deleting(config, self._engine)
+        self.idle = Idle(config, self._engine, self.deleting)
+        self.notices = Notices(config, self._engine, self.idle, self.machines)
+        self.reports = Reports(config, self._engine)
         self.upkeep = Upkeep(config, self._engine, self.hunts)
 
     @property

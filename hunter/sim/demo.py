@@ -1,6 +1,6 @@
 """The clouds behind `--demo`, served on loopback to the real providers."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +10,7 @@ from hunter.config import Config
 from hunter.config.gce import GceConfig
 from hunter.config.loading import state_folder
 from hunter.errors import HunterError
+from hunter.providers.gce import reporter
 from hunter.providers.transport import Call, Reply
 from hunter.sim.compute import ComputeCloud
 from hunter.sim.network import Network
@@ -21,12 +22,22 @@ from hunter.sim.vast import VastCloud
 _PROJECT = "simulated-project"
 _RETRY_AFTER_S = 3.0  # the demo's clouds are about ten times quicker than real ones
 _SEED = 1
+_IDLE_ZONE, _IDLE_TYPE, _IDLE_S = "us-central1-a", "g2-standard-24", 86400
 
 
 @dataclass(frozen=True, slots=True)
 class Demo:
     config: Config
     compute: Saved[ComputeCloud]
+
+    def plant_idle(self, name: str, labels: Mapping[str, str], now: float) -> None:
+        """Put in a machine that worked for two hours and has been idle for a day."""
+        with self.compute.open() as cloud:
+            cloud.plant(_IDLE_ZONE, name, labels, now, _IDLE_TYPE)
+            cloud.backdate(name, _IDLE_S + 2 * 3600, now)
+            cloud.set_use(name, now, gpu_percent=0, cpu_percent=1, since=now - _IDLE_S)
+            items = reporter.metadata(self.config.idle, None).items()
+            cloud.machine(name, now).body["metadata"] = {"items": [{"key": k, "value": v} for k, v in items]}
 
 
 class _Google:

@@ -1,0 +1,83 @@
+"""When machines ran, and when they were idle."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hunter.journal import memos, rows
+from hunter.journal.database import Tx
+from hunter.model import Resource
+
+
+@dataclass(frozen=True, slots=True)
+class Billed:
+    """One run, and how much of it fell in a period."""
+
+    resource: Resource
+    seconds: float
+    idle_s: float
+
+
+def latest_run(tx: Tx, resource_id: int) -> int:
+    """Changes with each start, which not every cloud's `started_at` does."""
+    return int(tx.value("SELECT coalesce(max(id), 0) FROM runs WHERE resource_id = ?", resource_id))
+
+
+def with_stop_time(tx: Tx, resource: Resource) -> Resource:
+    """Where the cloud does not say when a machine stopped, the end of its last run does."""
+    sql = "SELECT ended_at FROM runs WHERE resource_id = ? ORDER BY id DESC LIMIT 1"
+    return resource if resource.stopped_at else replace(resource, stopped_at=tx.value(sql, resource.id))
+
+
+def vanished_since(tx: Tx, since: float) -> list[Resource]:
+    """Machines that were deleted elsewhere."""
+    sql = """SELECT * FROM resources INDEXED BY resources_vanished
+             WHERE state = 'gone' AND surplus_at IS NULL AND gone_at > ?"""
+    return [rows.resource(row) for row in tx.all(sql, since)]
+
+
+def spell_start(tx: Tx, resource_id: int, at: float) -> float | None:
+    """The start of the idle spell that was under way at that time."""
+    sql = "SELECT min(started_at) FROM idle_spells WHERE resource_id = ? AND ended_at >= ?"
+    started_at: float | None = tx.value(sql, resource_id, at)
+    return None if started_at is None else min(started_at, at)
+
+
+def note_spell(tx: Tx, resource_id: int, started_at: float, ended_at: float) -> None:
+    """Replaces what was known of that time, so that spells never overlap."""
+    tx.run("DELETE FROM idle_spells WHERE resource_id = ? AND started_at >= ?", resource_id, started_at)
+    tx.run(
+        "UPDATE idle_spells SET ended_at = ?2 WHERE resource_id = ?1 AND ended_at > ?2",
+        resource_id,
+        started_at,
+    )
+    tx.insert("idle_spells", resource_id=resource_id, started_at=started_at, ended_at=ended_at)
+
+
+def billed(tx: Tx, since: float, least_s: float) -> list[Billed]:
+    """The runs since then, but for strays'. A run that has ended counts as `least_s` at least."""
+    found = tx.all(
+        """WITH period AS (
+               SELECT resource_id, max(started_at, ?1) AS low, coalesce(ended_at, ?2) AS high,
+                      iif(ended_at IS NOT NULL AND started_at >= ?1, ?3, 0) AS least_s
+               FROM runs WHERE ended_at IS NULL OR ended_at > ?1)
+           SELECT resources.*, max(high - low, least_s) AS seconds,
+                  (SELECT total(min(spell.ended_at, high) - max(spell.started_at, low))
+                   FROM idle_spells AS spell
+                   WHERE spell.resource_id = resources.id AND spell.ended_at > low AND spell.started_at < high
+                  ) AS idle_s
+           FROM period CROSS JOIN resources ON resources.id = resource_id
+           WHERE hunt_id IS NOT NULL OR kept_at IS NOT NULL""",
+        *(since, tx.now, least_s),
+    )
+    return [Billed(rows.resource(row), row["seconds"], row["idle_s"]) for row in found]
+
+
+def memos_of(tx: Tx, kind: str) -> dict[int, Any]:
+    """Memos that are kept by resource ID."""
+    return {int(key): value for key, value in memos.of_kind(tx, kind).items()}
+
+
+def drop_memos(tx: Tx, kind: str, but: Collection[int]) -> None:
+    for resource_id in memos_of(tx, kind).keys() - but:
+        memos.drop(tx, kind, str(resource_id))

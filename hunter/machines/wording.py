@@ -1,0 +1,73 @@
+"""Plain sentences about use and spend, the same in every front end."""
+
+from collections.abc import Sequence
+
+from hunter.machines.cost import Spend
+from hunter.machines.findings import Assessment, usd_per_day
+from hunter.machines.judge import Use
+from hunter.machines.quota import Headroom
+from hunter.model import Resource, Status
+from hunter.units import format_duration, format_usd
+
+_SHADES = "░▒▓█"
+DOUBTFUL = "It came up after its hunt was lost, and may be in use. Adopt it or delete it."
+
+
+def idleness(assessment: Assessment) -> str:
+    """`Idle for 1d2h: $22.10 so far, $20.40 a day.`"""
+    spell = f"Idle for {format_duration(assessment.idle_s or 0)}"
+    if assessment.usd_per_day is None:
+        return f"{spell}; its price is unknown."
+    return f"{spell}: {format_usd(assessment.idle_usd)} so far, {format_usd(assessment.usd_per_day)} a day."
+
+
+def use(assessment: Assessment) -> str:
+    """Any machine's state and cost, then the evidence."""
+    if assessment.machine.status is not Status.RUNNING:
+        return stopped(assessment.machine, assessment.at)
+    if assessment.use is Use.IDLE:
+        return f"{idleness(assessment)} {assessment.verdict.evidence}"
+    state = "Busy" if assessment.use is Use.BUSY else "Use unknown"
+    running = f"running for {format_duration(assessment.running_s)} at {daily([assessment])}"
+    return f"{state}, {running}. {assessment.verdict.evidence}"
+
+
+def stopped(machine: Resource, now: float) -> str:
+    since = f" for {format_duration(now - machine.stopped_at)}" if machine.stopped_at else ""
+    disks = f"{machine.disk_gb} GB of disk" if machine.disk_gb else "its disks"
+    return f"{machine.status.capitalize()}{since}, and still paying for {disks}."
+
+
+def daily(assessments: Sequence[Assessment]) -> str:
+    """What these cost together: `$40.80 a day`."""
+    priced = [each for each in assessments if each.usd_per_day is not None]
+    if not priced:
+        return "an unknown price"
+    return f"{'' if len(priced) == len(assessments) else 'over '}{format_usd(usd_per_day(priced))} a day"
+
+
+def spent(spend: Spend) -> str:
+    if not spend.unpriced_hours:
+        return format_usd(spend.usd)
+    return f"{format_usd(spend.usd)} + unknown" if spend.usd else "unknown"
+
+
+def holders(row: Headroom, most: int = 4) -> str:
+    """`ann 4, old-box (unmanaged) 1, others 2`"""
+    held = [*row.owners.items(), *((f"{name} (unmanaged)", n) for name, n in row.unmanaged.items())]
+    held.sort(key=lambda holder: -holder[1])
+    rest = row.other + sum(amount for _, amount in held[most:])
+    return ", ".join(f"{name} {amount:g}" for name, amount in [*held[:most], ("others", rest)] if amount)
+
+
+def share(fraction: float | None) -> str:
+    if fraction is None:
+        return "-"
+    return "<1%" if 0 < fraction < 0.005 else f"{fraction:.0%}"
+
+
+def shade(hit_rate: float | None) -> str:
+    """One character, darker for better odds: a dot for no hits, and a space for no tries."""
+    if not hit_rate:
+        return " " if hit_rate is None else "·"
+    return _SHADES[min(int(hit_rate * len(_SHADES)), len(_SHADES) - 1)]

@@ -1,0 +1,108 @@
+"""How machines are used, and deleting the idle ones when a person says so."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hunter.config import Config
+from hunter.engine import Engine, Sweep, sweep
+from hunter.errors import UsageError
+from hunter.journal import Tx, machines, resources, use
+from hunter.machines import Assessment, Cleaned, Others, Preview, Readiness, Review, Use, findings, readiness
+from hunter.machines.assessing import Assessor
+from hunter.model import Actor, Resource, ResourceState, Sighting, Status
+from hunter.service import rules
+from hunter.service.deleting import Deleting, Selection
+from hunter.service.machines import owner_of, resource_for
+
+
+class Idle:
+    def __init__(self, config: Config, engine: Engine, deleting: Deleting) -> None:
+        self._config = config
+        self._context = engine.context
+        self._journal = engine.context.journal
+        self._deleting = deleting
+        self._assessor = Assessor(engine.context, config.idle)
+
+    async def review(self, owner: str | None = None, *, unmanaged: bool = False) -> Review:
+        """Check machines against the cloud and judge their use. Changes nothing in any cloud."""
+        problems_by_project = await self._refresh(await self._journal.read(machines.kept, owner))
+        swept = await sweep.sweep(self._context, None, unmanaged=True) if unmanaged else Sweep()
+        known = await self._journal.read(_machines_and_doubtful, owner)
+        running = [each for each in known if each.status is Status.RUNNING and not each.doubtful]
+        foreign = [_as_resource(sighting) for sighting in swept.unmanaged + swept.strays]
+        found = await self._assessor.assess(running + foreign)
+        ours, theirs = tuple(found[: len(running)]), tuple(found[len(running) :])
+        problems = [problem for each in problems_by_project for problem in each] + swept.problems
+        heard = not all(problems_by_project) or foreign or any(each.verdict.measured for each in ours)
+        return Review(
+            ours,
+            findings.by_owner(ours, known, self._context.clock.now(), self._config.idle),
+            Others(theirs[: len(swept.unmanaged)], theirs[len(swept.unmanaged) :]),
+            tuple(dict.fromkeys(problems)),
+            blind=bool(problems) and not heard,
+        )
+
+    async def readiness(self, asked: Sequence[Resource]) -> dict[str, Readiness]:
+        return await readiness.read(self._context, asked)
+
+    async def preview(self, owner: str | None = None) -> Preview:
+        review = await self.review(owner)
+        return Preview(tuple(each for found in review.findings for each in found.idle), review.problems)
+
+    async def delete(self, machine_ids: Sequence[int], actor: Actor) -> Cleaned:
+        """Of the machines that were shown and confirmed, begin to delete those that are idle still."""
+        shown = await self._journal.read(_by_id, machine_ids)
+        for machine in shown:
+            rules.require_owner(self._config, actor, machine.owner, f"delete {machine.name}")
+        await self._refresh([machine for machine in shown if machine.state is ResourceState.KEPT])
+        judged = await self._assessor.assess(await self._journal.read(_by_id, machine_ids))
+        current = await self._journal.read(_by_id, machine_ids)  # someone may have said `keep` meanwhile
+        reasons = [
+            (m, _why_spared(replace(each, machine=m))) for m, each in zip(current, judged, strict=True)
+        ]
+        idle = Selection(tuple(machine for machine, reason in reasons if not reason))
+        doomed = await self._deleting.delete(idle, actor, "idle") if idle else []
+        return Cleaned(tuple(doomed), tuple((machine, reason) for machine, reason in reasons if reason))
+
+    async def _refresh(self, known: Sequence[Resource]) -> list[list[str]]:
+        """What could not be checked, for each project."""
+        projects: dict[tuple[str, str], list[Resource]] = {}
+        for machine in known:
+            projects.setdefault((machine.offering.provider, machine.project), []).append(machine)
+        return await asyncio.gather(*(sweep.refresh(self._context, there) for there in projects.values()))
+
+
+def _machines_and_doubtful(tx: Tx, owner: str | None) -> list[Resource]:
+    found = [
+        each for each in resources.live(tx, "(state = 'kept' OR doubtful)") if owner in (None, each.owner)
+    ]
+    return [use.with_stop_time(tx, each) if each.status in findings.DOWN else each for each in found]
+
+
+def _by_id(tx: Tx, machine_ids: Sequence[int]) -> list[Resource]:
+    try:
+        return [resources.get(tx, machine_id) for machine_id in dict.fromkeys(machine_ids)]
+    except (IndexError, OverflowError):
+        raise UsageError("This hunter does not have those machines. Ask for `cleanup` again.") from None
+
+
+def _why_spared(assessment: Assessment) -> str | None:
+    if assessment.machine.state is not ResourceState.KEPT:
+        return "It has been deleted already."
+    if assessment.kept:
+        return "Someone has asked to keep it."
+    return None if assessment.use is Use.IDLE else assessment.verdict.evidence
+
+
+def _as_resource(sighting: Sighting) -> Resource:
+    return replace(
+        resource_for(sighting, dict(sighting.labels), owner_of(sighting)),
+        created_at=sighting.created_at or 0,
+        status=sighting.status,
+        cloud_id=sighting.cloud_id,
+        started_at=sighting.started_at,
+        stopped_at=sighting.stopped_at,
+        disk_gb=sighting.disk_gb,
+        ssh=sighting.ssh,
+    )

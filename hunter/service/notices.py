@@ -1,0 +1,121 @@
+"""Working out what people should be told now. What has been told is in the journal, never in memory."""
+
+import asyncio
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import structlog
+
+from hunter.config import Config
+from hunter.engine import Engine
+from hunter.errors import CloudError, HunterError
+from hunter.journal import Tx, machines
+from hunter.machines import Assessment, Digest, Notice, Reminder, Review, auto_stop, daily, events, wording
+from hunter.machines.addressing import Addresser
+from hunter.model import Actor, Resource, Status
+from hunter.service.idle import Idle
+from hunter.service.machines import Machines
+
+log = structlog.get_logger()
+
+_LOOK_S = 600  # between readings of every machine's use
+_RETRY_S = 120  # after a cloud did not answer
+_AUTO_STOP = Actor("idle.auto_stop")
+
+
+class Notices:
+    def __init__(self, config: Config, engine: Engine, idle: Idle, lifecycle: Machines) -> None:
+        self._config = config.idle
+        self._context = engine.context
+        self._journal = engine.context.journal
+        self._idle = idle
+        self._lifecycle = lifecycle
+        self._turn = asyncio.Lock()
+        self._look_at = self._round_at = self._ask_at = -math.inf
+
+    async def issue(
+        self, post: Callable[[Tx, Notice], object], reachable: Callable[[str], bool]
+    ) -> list[Notice]:
+        """Mark what is due as issued, and `post` it, in one transaction. If `post` raises, neither happens.
+
+        Both functions run on the journal's thread, and must not block.
+        """
+        async with self._turn:
+            round_due = await self._journal.read(daily.is_due, self._config)
+            review = await self._review(round_due)
+            answers = await self._ask_why_down()
+
+            def write(tx: Tx) -> tuple[list[Notice], list[Assessment]]:
+                addresser, kept = Addresser(tx, reachable), machines.kept(tx)
+                daily.begin(tx, self._config)
+                notices = events.expiring(tx, kept, addresser) + events.preempted(tx, answers, addresser)
+                notices += auto_stop.stopped(tx, kept, addresser)
+                to_stop = []
+                if review and not review.blind:
+                    notices += daily.issue(tx, review, addresser, self._config) if round_due else []
+                    running = _as_they_are_now(review.assessments, kept)
+                    notices += events.alerts(tx, running, _reminded_of(notices), addresser, self._config)
+                    notices += auto_stop.warn(tx, running, addresser, self._config)
+                    to_stop = auto_stop.take_due(tx, running, self._config)
+                    events.forget_all_but(tx, kept)
+                for notice in notices:
+                    post(tx, notice)
+                return notices, to_stop
+
+            notices, to_stop = await self._journal.write(write)
+        for notice in notices:
+            log.info("notice.issued", kind=type(notice).__name__, key=notice.key, owner=notice.owner)
+        for each in to_stop:
+            self._context.tasks.spawn(f"auto-stop {each.machine.name}", self._stop(each))
+        return notices
+
+    @staticmethod
+    def delivered(tx: Tx, key: str) -> None:
+        """Safe to repeat, and to call with any key."""
+        auto_stop.delivered(tx, key)
+
+    async def _review(self, round_due: bool) -> Review | None:
+        """None unless it is time to read the cloud."""
+        now = self._context.clock.monotonic()
+        if now < (self._round_at if round_due else self._look_at):
+            return None
+        self._look_at, self._round_at = now + _LOOK_S, now + _RETRY_S if round_due else now
+        review = await self._idle.review(unmanaged=round_due)
+        if review.blind:
+            log.warning("notices.delayed", problems=list(review.problems))
+        return review
+
+    async def _ask_why_down(self) -> list[tuple[Resource, bool]]:
+        context = self._context
+        if context.clock.monotonic() < self._ask_at:
+            return []
+
+        async def ask(machine: Resource) -> tuple[Resource, bool] | None:
+            try:
+                return machine, await context.provider_of(machine).preempted(machine)
+            except CloudError as error:
+                log.warning("preemption.unchecked", name=machine.name, error=str(error))
+                self._ask_at = context.clock.monotonic() + _RETRY_S
+                return None
+
+        down = await self._journal.read(lambda tx: events.unexplained(tx, machines.kept(tx)))
+        return [answer for answer in await asyncio.gather(*map(ask, down)) if answer]
+
+    async def _stop(self, assessment: Assessment) -> None:
+        try:
+            await self._lifecycle.stop(assessment.machine.name, _AUTO_STOP, wording.idleness(assessment))
+        except HunterError as error:
+            log.warning("auto_stop.failed", name=assessment.machine.name, error=str(error))
+
+
+def _as_they_are_now(assessments: Sequence[Assessment], kept: Sequence[Resource]) -> list[Assessment]:
+    """A machine may have been kept, stopped or deleted while the cloud was being read."""
+    running = {machine.id: machine for machine in kept if machine.status is Status.RUNNING}
+    return [replace(a, machine=running[a.machine.id]) for a in assessments if a.machine.id in running]
+
+
+def _reminded_of(notices: Sequence[Notice]) -> set[int]:
+    found = [notice.findings for notice in notices if isinstance(notice, Reminder)]
+    found += [each for notice in notices if isinstance(notice, Digest) for each in notice.findings]
+    return {each.machine.id for findings in found for each in findings.idle}

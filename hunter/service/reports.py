@@ -1,0 +1,58 @@
+"""Spend, quota and odds."""
+
+from hunter import catalog
+from hunter.config import Config
+from hunter.engine import Engine, sweep
+from hunter.errors import CloudError, UsageError
+from hunter.journal import machines, resources
+from hunter.machines import Cost, Headroom, Quotas, Stats, cost, quota, stats
+from hunter.model import Resource, Sighting
+
+
+class Reports:
+    def __init__(self, config: Config, engine: Engine) -> None:
+        self._config = config
+        self._context = engine.context
+        self._journal = engine.context.journal
+
+    async def cost(self, period_s: float, owner: str | None = None) -> Cost:
+        """Machines are checked against the cloud first, as one that was stopped elsewhere costs no more."""
+        _check_period(period_s)
+        problems = await sweep.refresh(self._context, await self._journal.read(machines.kept, owner))
+        return await self._journal.read(cost.read, period_s, owner, tuple(problems))
+
+    async def stats(self, period_s: float, accelerator: str | None = None) -> Stats:
+        _check_period(period_s)
+        name = catalog.accelerator_name(accelerator) if accelerator else None
+        return await self._journal.read(stats.read, period_s, name, self._config.idle.timezone)
+
+    async def quota(self, accelerator: str | None = None) -> Quotas:
+        name, context = catalog.accelerator_name(accelerator) if accelerator else None, self._context
+        if not context.searched:
+            raise UsageError("There is no project to read quotas from. Set `gce.project`, or try `--demo`.")
+        problems = await sweep.refresh(context, await self._journal.read(machines.kept))
+        swept = await sweep.sweep(context, None, unmanaged=True)
+        ours, others = await self._journal.read(resources.live), swept.unmanaged + swept.strays
+        rows: list[Headroom] = []
+        for provider in (context.providers[each] for each in context.searched):
+            try:
+                quotas = await provider.quotas()
+            except CloudError as error:
+                problems.append(f"Could not read the quotas of {provider.project}: {error}")
+                continue
+            here = provider.name, provider.project
+            rows += quota.headroom(
+                quotas, (r for r in ours if _where(r) == here), (s for s in others if _where(s) == here)
+            )
+        rows = [row for row in rows if name is None or row.accelerator in (None, name)]
+        rows.sort(key=lambda row: (row.accelerator or "", row.spot, row.place))
+        return Quotas(tuple(rows), tuple(dict.fromkeys(problems + swept.problems)))
+
+
+def _where(machine: Resource | Sighting) -> tuple[str, str]:
+    return machine.offering.provider, machine.project
+
+
+def _check_period(period_s: float) -> None:
+    if period_s <= 0:
+        raise UsageError("The period is empty. Give one such as 24h or 7d.")
