@@ -1,0 +1,84 @@
+"""The list of commands, and the one place where a command's ending becomes an exit code."""
+
+import signal
+import traceback
+from collections.abc import Callable, Sequence
+from itertools import takewhile
+from typing import Annotated, Any
+
+import typer
+
+from hunter.cli import Interrupted, cleanup, delete, hunts, machines, run, stop_signals, wait
+from hunter.cli.output import Output
+from hunter.errors import ExitCode, HunterError
+
+# In the order of --help: the name, the function, and any settings for `Typer.command`.
+COMMANDS: list[tuple[str, Callable[..., None], dict[str, Any]]] = [
+    ("run", run.run, run.SETTINGS),
+    ("status", hunts.status, {}),
+    ("attempts", hunts.attempts, {}),
+    ("cancel", hunts.cancel, {}),
+    ("list", machines.list_machines, {}),
+    ("stop", machines.stop, {}),
+    ("start", machines.start, {}),
+    ("keep", machines.keep, {}),
+    ("delete", delete.delete, {}),
+    ("adopt", machines.adopt, {}),
+    ("cleanup", cleanup.cleanup, {}),
+    ("audit", hunts.audit, {}),
+    ("wait", wait.wait, {"context_settings": wait.context_settings}),
+]
+_RUN_COMMANDS = ("ssh", "wait")  # a --json among their words is the other program's
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"gpu-hunter {version('gpu-hunter')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Race cloud zones for a GPU, keep the winner, and never lose track of a machine.
+
+    Try it with no account: hunter run l4:2 asia-southeast1 --demo
+    """
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(callback=_root, rich_markup_mode=None, context_settings={"max_content_width": 110})
+    for name, function, settings in COMMANDS:
+        app.command(name, **settings)(function)
+    return app
+
+
+def invoke(argv: Sequence[str], program: str = "hunter") -> int:
+    """Run one command line, and return its exit code."""
+    own_words = list(takewhile(lambda word: word != "--", argv))
+    out = Output(program, as_json="--json" in own_words and argv[0] not in _RUN_COMMANDS)
+    try:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, stop_signals())
+        root = typer.main.get_command(build())
+        code = root.main(list(argv) or ["--help"], "hunter", standalone_mode=False, obj=out)
+    except HunterError as error:
+        return out.finish(error.exit_code, str(error))
+    except typer.TyperException as error:
+        asked = f"{argv[0]} " if any(argv[0] == name for name, *_ in COMMANDS) else ""
+        return out.finish(ExitCode.USAGE, f"{error.format_message()} See `{program} {asked}--help`.")
+    except Interrupted as interruption:
+        return out.finish(interruption.exit_code, "Interrupted.")
+    except typer.Abort:
+        return out.finish(ExitCode.CANCELLED, "Nothing was done.")
+    except Exception as error:
+        for line in traceback.format_exc().splitlines():
+            out.notes.line(line)
+        advice = "`hunter list` shows your machines, and `hunter cleanup` finishes anything left over."
+        return out.finish(
+            ExitCode.FAILED, f"The hunter itself failed: {error!r}. Please report this. {advice}"
+        )
+    return out.finish(code or ExitCode.DONE)

@@ -1,0 +1,88 @@
+"""The JSON forms of machines, hunts and plans. Scripts read these: add keys, and never change one."""
+
+import shlex
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from hunter.model import OWNER_LABEL, Attempt, Offering, Resource, Sighting, Snapshot
+from hunter.request import describe
+
+if TYPE_CHECKING:
+    from hunter.engine import Plan
+
+Document = dict[str, object]
+
+
+def owner(machine: Resource | Sighting) -> str:
+    return machine.owner if isinstance(machine, Resource) else machine.labels.get(OWNER_LABEL, "")
+
+
+def offering(offering: Offering) -> Document:
+    names = ("provider", "zone", "machine_type", "accelerator", "accelerator_count", "tier", "usd_per_hour")
+    return {name: getattr(offering, name) for name in names}
+
+
+def machine(machine: Resource | Sighting) -> Document:
+    known = isinstance(machine, Resource)
+    return {
+        "name": machine.name,
+        **offering(machine.offering),
+        "status": machine.status,
+        "owner": owner(machine),
+        "ssh": shlex.join(machine.ssh),
+        "ip": machine.ip,
+        "project": machine.project,
+        "started_at": machine.started_at,
+        "expires_at": machine.expires_at,
+        "managed": known,
+        "hunt": machine.hunt_id if isinstance(machine, Resource) else None,
+    }
+
+
+def hunt(snapshot: Snapshot) -> Document:
+    hunt = snapshot.hunt
+    return {
+        "id": hunt.id,
+        "request": hunt.text,
+        "wanted": hunt.wanted,
+        "state": hunt.state,
+        "error": hunt.error,
+        "machines": [machine(each) for each in snapshot.machines],
+        "won": hunt.won,
+        "cause": hunt.cause,
+        "owner": hunt.owner,
+        "key": hunt.key,
+        "created_at": hunt.created_at,
+        "deadline": hunt.deadline,
+        "ended_at": hunt.ended_at,
+        "waiting": hunt.waiting,
+        "attempts": snapshot.tries,
+        "duplicates": snapshot.duplicates,
+        "duplicates_usd": round(snapshot.duplicates_usd, 4),
+        "unsettled": [{"name": each.name, "zone": each.offering.zone} for each in snapshot.unsettled],
+        "orphaned": snapshot.orphaned,
+        "silent_s": snapshot.silent_s,
+    }
+
+
+def attempt(attempt: Attempt) -> Document:
+    return {
+        "hunt": attempt.hunt_id,
+        "zone": attempt.zone,
+        "name": attempt.name,
+        "started_at": attempt.started_at,
+        "seconds": None if attempt.ended_at is None else round(attempt.ended_at - attempt.started_at, 3),
+        "outcome": attempt.outcome,
+        "detail": attempt.detail,
+    }
+
+
+def plan(plan: "Plan", worst_case_usd: float) -> Document:
+    return {
+        "request": describe(plan.request.public()),
+        "offerings": [offering(each) for each in plan.offerings],
+        "skipped": [asdict(each) for each in plan.skipped],
+        "notes": plan.notes,
+        "worst_case_usd": round(worst_case_usd, 4),
+        "error": plan.error,
+    }

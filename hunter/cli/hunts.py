@@ -1,0 +1,114 @@
+"""`status`, `attempts`, `cancel` and `audit`."""
+
+from typing import Annotated
+
+import typer
+
+from hunter.cli import documents, options, views
+from hunter.cli.runner import Cli, command
+from hunter.cli.tables import Cell, when
+from hunter.model import Attempt, Snapshot
+from hunter.units import format_duration, plural
+
+_ID = typer.Argument(metavar="ID", parser=options.hunt_id, help="The hunt.")
+Limit = Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N", help="How many of the latest.")]
+
+
+@command
+async def status(cli: Cli, hunt_id: Annotated[int | None, _ID] = None, limit: Limit = 20) -> None:
+    """Show the hunts under way and the latest ones, or one in full."""
+    hunter, out, now = cli.hunter, cli.out, cli.hunter.clock.now()
+    snapshots = await (hunter.hunts.get([hunt_id]) if hunt_id else hunter.hunts.recent(limit=limit))
+    out.document["hunts"] = [documents.hunt(snapshot) for snapshot in snapshots]
+
+    def row(snapshot: Snapshot) -> list[Cell]:
+        hunt = snapshot.hunt
+        counts = [f"{hunt.won}/{hunt.wanted}", str(snapshot.tries)]
+        times = [when(hunt.created_at), views.elapsed(snapshot, now)]
+        return [str(hunt.id), views.state(snapshot), *counts, *times, hunt.owner, hunt.key or "", hunt.text]
+
+    if not snapshots:
+        out.result.line(f"No hunts yet. Start one: {out.hint('run', 'l4', 'us')}")
+        return
+    headers = ["ID", "STATE", "WON", "ATTEMPTS", "STARTED", "TOOK", "OWNER", "KEY", "REQUEST"]
+    out.result.table(headers, map(row, snapshots), optional=["STARTED", "ATTEMPTS", "OWNER", "KEY"])
+    if hunt_id:
+        _details(cli, snapshots[0], now)
+    for trouble in filter(None, map(views.trouble, snapshots)):
+        out.warn(trouble)
+
+
+def _details(cli: Cli, snapshot: Snapshot, now: float) -> None:
+    out, hunt = cli.out, snapshot.hunt
+    out.result.line()
+    if reason := hunt.error or (hunt.state.active and hunt.waiting):
+        out.result.line(out.with_flags(reason))
+    out.result.line(f"The race: {views.race_cost([snapshot])}.")
+    if snapshot.unsettled:
+        names = ", ".join(f"{each.name} ({each.offering.zone})" for each in snapshot.unsettled)
+        out.result.line(f"In flight, or not confirmed gone: {names}")
+    if snapshot.machines:
+        out.result.line()
+        views.machine_table(out.result, snapshot.machines, now)
+
+
+@command
+async def attempts(cli: Cli, hunt_id: Annotated[int | None, _ID] = None, limit: Limit = 1000) -> None:
+    """Show each create and start, with the cloud's answer."""
+    if hunt_id:
+        await cli.hunter.hunts.get([hunt_id])  # no such hunt is an error, not an empty log
+    found = await cli.hunter.hunts.attempts(hunt_id, limit)
+    cli.out.document["attempts"] = [documents.attempt(attempt) for attempt in found]
+
+    def row(each: Attempt) -> list[Cell]:
+        took = "" if each.ended_at is None else format_duration(each.ended_at - each.started_at)
+        outcome = (each.outcome, views.OUTCOME_STYLES[each.outcome])
+        return [str(each.hunt_id), when(each.started_at), took, each.zone, each.name, outcome, each.detail]
+
+    if not found:
+        cli.out.result.line("No attempts yet.")
+        return
+    headers = ["HUNT", "STARTED", "TOOK", "ZONE", "NAME", "OUTCOME", "DETAIL"]
+    cli.out.result.table(headers, map(row, found), optional=["NAME", "STARTED"])
+
+
+@command
+async def cancel(cli: Cli, hunt_id: Annotated[int, _ID]) -> None:
+    """End a hunt, whichever process runs it. Its machines stay."""
+    hunter, out = cli.hunter, cli.out
+    [before] = await hunter.hunts.get([hunt_id])
+    await hunter.hunts.cancel(hunt_id, hunter.me)
+    ended = before.hunt.state.ended
+    out.result.line(
+        f"Hunt {hunt_id} {f'had ended already ({before.hunt.state})' if ended else 'is cancelled'}."
+    )
+    try:
+        if before.orphaned or not before.hunt.state.active:  # no living process will clear up after it
+            await hunter.upkeep.recover()
+            await hunter.upkeep.settle([hunt_id])
+    finally:
+        [after] = await hunter.hunts.get([hunt_id])
+        out.document["hunts"] = [documents.hunt(after)]
+    if before.silent_s and (trouble := views.trouble(before)):
+        out.warn(trouble)
+    elif after.unsettled:
+        out.result.line(f"Its process is clearing away {plural(len(after.unsettled), 'attempt')}.")
+    if after.machines:
+        kept = f"{plural(len(after.machines), 'machine')} kept, {views.burn(after.machines)}"
+        out.result.line(f"{kept}. To delete: {out.hint('delete', '--hunt', hunt_id)}")
+
+
+@command
+async def audit(cli: Cli, limit: Limit = 100) -> None:
+    """Show who asked for what."""
+    actions = await cli.hunter.upkeep.audit(limit)
+    cli.out.document["actions"] = [
+        {"at": a.at, "who": a.actor.name, "from": a.actor.origin, "verb": a.verb}
+        | {"subject": a.subject, "detail": a.detail}
+        for a in actions
+    ]
+    if not actions:
+        cli.out.result.line("Nothing has been asked for yet.")
+        return
+    rows = ([when(a.at), a.actor.name, a.actor.origin, a.verb, a.subject, a.detail] for a in actions)
+    cli.out.result.table(["WHEN", "WHO", "FROM", "DID", "WHAT", "DETAIL"], rows, optional=["FROM"])

@@ -1,0 +1,110 @@
+"""`list`, `stop`, `start`, `keep` and `adopt`."""
+
+from typing import Annotated
+
+import typer
+
+from hunter.cli import documents, views
+from hunter.cli.options import Name, Yes
+from hunter.cli.race import Race
+from hunter.cli.runner import Cli, command
+from hunter.cli.tables import when
+from hunter.errors import UsageError
+from hunter.model import Status
+from hunter.request import values
+from hunter.units import parse_duration, plural
+
+Unmanaged = Annotated[
+    bool, typer.Option("--unmanaged", help="Also the project's GPU machines that this journal does not have.")
+]
+
+
+@command
+async def list_machines(cli: Cli, unmanaged: Unmanaged = False) -> None:
+    """Show the machines, checked against the cloud."""
+    hunter, out, now = cli.hunter, cli.out, cli.hunter.clock.now()
+    inventory = await hunter.machines.list()
+    ours, others, problems = inventory.machines, [], inventory.problems
+    if unmanaged:
+        found = await hunter.upkeep.look_around(unmanaged=True)
+        others, problems = [*found.strays, *found.unmanaged], problems + found.problems
+    machines: list[views.Machine] = [*ours, *others]
+    out.document |= {"machines": list(map(documents.machine, machines)), "problems": problems}
+    if ours:
+        views.machine_table(out.result, ours, now)
+    label = "simulated machine" if out.simulated else "machine"
+    out.result.line(f"{plural(len(ours), label)}, {views.burn(ours)}." if ours else f"No {label}s.")
+    if others:
+        out.result.line()
+        views.machine_table(out.result, others, now)
+        out.result.line(f"{len(others)} made elsewhere, {views.burn(others)}.")
+        out.result.line(f"To take one over: {out.hint('adopt', 'NAME')}")
+    for problem in dict.fromkeys(problems):
+        out.warn(problem)
+
+
+@command
+async def stop(cli: Cli, name: Name, yes: Yes = False) -> None:
+    """Stop a machine. Its disk stays, but its GPU may not come back."""
+    hunter, out = cli.hunter, cli.out
+    machine = await hunter.machines.get(name, check=True)
+    if machine.status is not Status.STOPPED:
+        out.warn(
+            f"A stopped machine gives up its GPU, and {machine.offering.zone} may have none for it later."
+        )
+        if machine.offering.local_ssd:
+            out.warn(f"Everything on the local SSD of {name} will be lost.")
+            await cli.confirm(f"Stop {name}, and lose its local SSD?", yes=yes)
+    machine = await hunter.machines.stop(name, hunter.me)
+    out.document["machines"] = [documents.machine(machine)]
+    out.result.line(f"{name} is stopped. Its disk still costs money.")
+    out.result.line(f"To hunt its GPU back: {out.hint('start', name)}")
+
+
+@command
+async def start(
+    cli: Cli,
+    name: Name,
+    timeout: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Give up after this long (defaults.timeout).")
+    ] = None,
+) -> int:
+    """Hunt for a stopped machine's GPU until it runs again."""
+    timeout_s = None if timeout is None else max(1.0, parse_duration(timeout))
+    hunt = await cli.hunter.machines.start(name, cli.hunter.me, timeout_s=timeout_s)
+    return await Race(cli, [hunt], {}).see_through()
+
+
+@command
+async def keep(
+    cli: Cli, name: Name, duration: Annotated[str, typer.Argument(metavar="DURATION", help="As in 2d.")]
+) -> None:
+    """Silence a machine's reminders for a while. This cannot extend --for."""
+    machine = await cli.hunter.machines.keep(name, parse_duration(duration), cli.hunter.me)
+    cli.out.document["machines"] = [documents.machine(machine) | {"quiet_until": machine.quiet_until}]
+    cli.out.result.line(f"No reminders about {name} until {when(machine.quiet_until)}.")
+    if machine.expires_at:
+        cli.out.warn(f"keep cannot extend --for: the cloud still ends {name} at {when(machine.expires_at)}.")
+
+
+@command
+async def adopt(
+    cli: Cli,
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="Or ZONE/NAME, as `list --unmanaged` shows it.")
+    ],
+    owner: Annotated[
+        str | None, typer.Option(metavar="WHO", help="Its owner (you). A Slack user ID gets the reminders.")
+    ] = None,
+) -> None:
+    """Take over a GPU machine that was made elsewhere."""
+    me = cli.hunter.me
+    try:
+        owner = me.name if owner is None else str(values.line(owner))
+    except ValueError as wanted:
+        raise UsageError(f"--owner takes {wanted}.") from None
+    machine, warning = await cli.hunter.machines.adopt(name, owner, me)
+    cli.out.document["machines"] = [documents.machine(machine)]
+    cli.out.result.line(f"{machine.name} in {machine.offering.zone} now belongs to {machine.owner}.")
+    if warning:
+        cli.out.warn(warning)

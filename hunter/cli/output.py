@@ -1,0 +1,130 @@
+"""Everything that a command prints. Text is always shown as text: never as markup or control codes.
+
+out.result.line(...), .table(...)    for stdout; silent under --json
+out.notes.line(...), out.warn(...)   for stderr
+out.preview                          what a question is about: stdout, or stderr under --json
+out.document                         the object that --json prints, once, however the command ends
+out.hint("delete", name)             a command to paste, with this one's --demo and --config
+"""
+
+import errno
+import json
+import math
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import IO, TYPE_CHECKING, cast
+
+from hunter.cli import tables
+from hunter.cli.tables import Cell
+from hunter.errors import ExitCode
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_READER_LEFT = (errno.EPIPE, errno.EIO)  # a closed pipe, or a terminal that hung up
+
+
+class _File:
+    """A standard stream whose failure cannot interrupt a hunt. After one, what is written is dropped."""
+
+    def __init__(self, file: IO[str] | None) -> None:
+        self._file = file
+        self.encoding = getattr(file, "encoding", None) or "utf-8"
+        self.error: OSError | None = None
+
+    def write(self, text: str) -> None:
+        if self._file is None:
+            return
+        try:
+            self._file.write(text.encode(self.encoding, "replace").decode(self.encoding))
+            self._file.flush()
+        except OSError as error:
+            self.error = error
+            with open(os.devnull, "w") as null, suppress(OSError):  # noqa: PTH123
+                os.dup2(null.fileno(), self._file.fileno())  # or Python's own last flush fails too
+
+    def flush(self) -> None:
+        self.write("")
+
+    def isatty(self) -> bool:
+        return self._file is not None and self._file.isatty()
+
+
+class Stream:
+    def __init__(self, file: IO[str] | None) -> None:
+        self.file = _File(file)
+
+    @cached_property
+    def console(self) -> "Console":
+        from rich.console import Console
+
+        return Console(file=cast("IO[str]", self.file), markup=False, highlight=False, emoji=False)
+
+    def line(self, *cells: Cell) -> None:
+        """One line, never broken, so that a command in it can be copied."""
+        self.console.print(tables.join(cells), soft_wrap=True)
+
+    def table(
+        self, headers: Sequence[str], rows: Iterable[Sequence[Cell]], *, optional: Sequence[str] = ()
+    ) -> None:
+        """See `tables.lay_out`. Only a terminal has a width to fit."""
+        width = self.console.width if self.file.isatty() else None
+        self.console.print(tables.stack(tables.lay_out(headers, rows, width, optional)), soft_wrap=True)
+
+
+class Output:
+    def __init__(self, program: str, *, as_json: bool) -> None:
+        self.as_json = as_json
+        self.stdout = Stream(sys.stdout)
+        self.notes = Stream(sys.stderr)
+        self.result = Stream(None) if as_json else self.stdout
+        self.document: dict[str, object] = {}
+        self.simulated: bool | None = None  # known once the config is read
+        self.flags: list[str] = []
+        self._program = program
+
+    @property
+    def preview(self) -> Stream:
+        return self.notes if self.as_json else self.result
+
+    def warn(self, text: str) -> None:
+        self.notes.line(("Warning: ", "yellow"), self.with_flags(text))
+
+    def hint(self, *words: object) -> str:
+        return f"{self._program} {shlex.join([*map(str, words), *self.flags])}"
+
+    def with_flags(self, text: str) -> str:
+        """Make each `hunter ...` that a message quotes act on the same journal as this command."""
+        flags = "".join(f" {shlex.quote(flag)}" for flag in self.flags)
+        return re.sub(r"`hunter ([a-z][^`]*)`", lambda found: f"`{self._program} {found[1]}{flags}`", text)
+
+    def finish(self, code: int, error: str | None = None) -> int:
+        """Print the error, if any, and the JSON object. Returns the exit code."""
+        if error:
+            from hunter.logs import redact
+
+            self.document["error"] = error = redact(self.with_flags(error))
+            self.notes.line(("" if code >= ExitCode.CANCELLED else "Error: ", "bold red"), error)
+        if self.as_json and (self.document or self.simulated is not None):
+            label = {} if self.simulated is None else {"simulated": self.simulated}
+            self.stdout.file.write(json.dumps(_finite(label | self.document), indent=2, default=str) + "\n")
+        self.stdout.file.flush()
+        if (lost := self.stdout.file.error) and lost.errno not in _READER_LEFT:
+            self.notes.line(f"Error: the result could not be written: {lost.strerror}.")
+            code = code or ExitCode.FAILED
+        self.notes.file.flush()
+        return code
+
+
+def _finite(value: object) -> object:
+    """JSON has no Infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

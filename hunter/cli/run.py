@@ -1,0 +1,124 @@
+"""`hunter run`."""
+
+import asyncio
+import textwrap
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from hunter.catalog.wording import quote
+from hunter.cli import completion, documents, plans
+from hunter.cli.options import Yes
+from hunter.cli.race import Race, exit_code
+from hunter.cli.runner import SIMULATED, Cli, command
+from hunter.errors import UsageError
+from hunter.model import Request
+from hunter.request import OPTIONS, describe
+from hunter.units import plural
+
+if TYPE_CHECKING:
+    from hunter.config import Config
+    from hunter.engine import Plan
+
+_EXAMPLES = """\
+hunter run l4:2 asia-southeast1
+hunter run h100:8,a100-80gb:8 us europe --spot --for 12h
+hunter run tpu-v3-8 europe-west4-a --spot --count 20 --keep-alive
+hunter run any vast --count 6 --query 'dph < 0.5 num_gpus=1'"""
+
+
+class _Run(TyperCommand):
+    """The request's own options pass through to its parser, so help and completion are told of them here."""
+
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Request options"):
+            formatter.write_dl([(f"{each.name} {each.metavar or ''}".strip(), each.help) for each in OPTIONS])
+        formatter.write(f"\nExamples:\n{textwrap.indent(_EXAMPLES, '  ')}\n")
+
+    def shell_complete(self, ctx: Any, incomplete: str) -> list[Any]:
+        from typer._click.shell_completion import CompletionItem
+
+        names = completion.request_options(incomplete)
+        return [*super().shell_complete(ctx, incomplete), *map(CompletionItem, names)]
+
+
+SETTINGS = {"cls": _Run, "context_settings": {"ignore_unknown_options": True}}
+
+
+@command
+async def run(
+    cli: Cli,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="REQUEST",
+            help="ACCELERATOR[:N][,...] [PLACE ...] [request options]",
+            autocompletion=completion.targets,
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show machines, zones and prices, and create nothing.")
+    ] = False,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="Only the rows so named, as in 'eu-*'.")
+    ] = None,
+    yes: Yes = False,
+) -> int:
+    """Hunt for a request, or for the config's [[hunt]] rows."""
+    hunter = cli.hunter
+    if words and only:
+        raise UsageError("--only picks among the config's [[hunt]] rows. Give it or a request, not both.")
+    requests = [hunter.hunts.parse(words, hunter.me)] if words else _rows(hunter.config, only or [])
+    if dry_run:
+        return await _dry_run(cli, requests)
+    if not (words or yes or hunter.simulated) and cli.can_ask:
+        await _ask(cli, requests)
+    hunts = await hunter.hunts.begin(requests, hunter.me)
+    hooks = {hunt.id: each.on_ready for hunt, each in zip(hunts, requests, strict=True) if each.on_ready}
+    return await Race(cli, hunts, hooks).see_through()
+
+
+def _rows(config: "Config", patterns: Sequence[str]) -> list[Request]:
+    from hunter.config import row_request
+
+    if not config.hunt:
+        raise UsageError(
+            "Say what to hunt, as in `hunter run l4:2 asia-southeast1`, or give the config [[hunt]] rows."
+        )
+    names = [(row.name or row.request).lower() for row in config.hunt]
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern.lower()) for name in names):
+            known = ", ".join(row.name for row in config.hunt if row.name) or "no names"
+            raise UsageError(f"No [[hunt]] row matches {quote(pattern)}. The rows have: {known}.")
+    return [
+        row_request(config, row)
+        for row, name in zip(config.hunt, names, strict=True)
+        if not patterns or any(fnmatchcase(name, pattern.lower()) for pattern in patterns)
+    ]
+
+
+async def _plans(cli: Cli, requests: Sequence[Request]) -> list["Plan"]:
+    planning = [asyncio.ensure_future(cli.hunter.hunts.plan(each, cli.hunter.me)) for each in requests]
+    await asyncio.gather(*planning, return_exceptions=True)
+    return [each.result() for each in planning]
+
+
+async def _dry_run(cli: Cli, requests: Sequence[Request]) -> int:
+    out, found = cli.out, await _plans(cli, requests)
+    worst = [cli.hunter.hunts.worst_case_usd(plan) for plan in found]
+    out.document["plans"] = list(map(documents.plan, found, worst))
+    for request, plan, usd in zip(requests, found, worst, strict=True):
+        plans.show(out.result, request, plan, usd)
+        out.result.line()
+    out.result.line((f"Nothing was created. {SIMULATED if out.simulated else plans.ESTIMATES}", "dim"))
+    return exit_code([plan.cause for plan in found])
+
+
+async def _ask(cli: Cli, requests: Sequence[Request]) -> None:
+    for request, plan in zip(requests, await _plans(cli, requests), strict=True):
+        cli.out.notes.line((describe(request.public()), "bold"), f"\n  {plan.error or plans.cost(plan)}")
+    machines = plural(sum(request.count for request in requests), "machine")
+    await cli.confirm(f"Hunt for {machines}, for real money?", yes=False)

@@ -1,0 +1,115 @@
+"""Machines and hunts, as a person reads them."""
+
+import shlex
+from collections.abc import Sequence
+
+from hunter.cli import documents
+from hunter.cli.output import Output, Stream
+from hunter.cli.tables import Cell, when
+from hunter.model import HuntState, Offering, Outcome, Resource, Sighting, Snapshot, Status, Tier
+from hunter.units import format_duration, format_price, format_usd, plural
+
+OUTCOME_STYLES = {
+    Outcome.PENDING: "cyan",
+    Outcome.UNKNOWN: "yellow",
+    Outcome.WON: "bold green",
+    Outcome.DUPLICATE: "magenta",
+    Outcome.STOCKOUT: "dim",
+    Outcome.QUOTA: "yellow",
+    Outcome.REJECTED: "red",
+    Outcome.ERROR: "red",
+}
+_STATUS_STYLES = {Status.RUNNING: "green", Status.PREEMPTED: "red", Status.UNKNOWN: "yellow"}
+_STATE_STYLES = {
+    HuntState.HUNTING: "cyan",
+    HuntState.MAINTAINING: "green",
+    HuntState.WON: "green",
+    HuntState.FAILED: "red",
+}
+
+Machine = Resource | Sighting
+
+
+def accelerators(offering: Offering) -> str:
+    count = f":{offering.accelerator_count}" if offering.accelerator_count != 1 else ""
+    return f"{offering.accelerator}{count}{'' if offering.tier is Tier.ON_DEMAND else f' {offering.tier}'}"
+
+
+def burn(machines: Sequence[Machine]) -> str:
+    """What those that run cost together."""
+    prices = [m.offering.usd_per_hour for m in machines if m.status not in (Status.STOPPED, Status.PREEMPTED)]
+    unknown = f", and {prices.count(None)} at an unknown price" if None in prices else ""
+    return f"about {format_price(sum(price or 0 for price in prices))}{unknown}"
+
+
+def machine_table(stream: Stream, machines: Sequence[Machine], now: float) -> None:
+    def row(machine: Machine) -> list[Cell]:
+        offering, running = machine.offering, machine.status is Status.RUNNING
+        return [
+            machine.name,
+            offering.zone,
+            accelerators(offering),
+            offering.machine_type,
+            (machine.status, _STATUS_STYLES.get(machine.status, "")),
+            format_duration(now - machine.started_at) if running and machine.started_at else "",
+            format_duration(machine.expires_at - now) if machine.expires_at else "",
+            documents.owner(machine),
+            format_usd(offering.usd_per_hour),
+        ]
+
+    headers = ["NAME", "ZONE", "GPU", "MACHINE", "STATUS", "UP", "ENDS IN", "OWNER", "PER HOUR"]
+    stream.table(headers, map(row, machines), optional=["MACHINE", "UP", "OWNER", "ENDS IN"])
+
+
+def winner(out: Output, machine: Resource, *, brief: bool) -> None:
+    """`brief` is for one of many."""
+    offering = machine.offering
+    facts = f"{offering.zone}, {accelerators(offering)}, {format_price(offering.usd_per_hour)}"
+    label = ("Won (simulated) " if out.simulated else "Won ", "bold green")
+    if machine.status not in (Status.RUNNING, Status.STARTING):  # found again by its key
+        label = (f"{machine.status.capitalize()}{' (simulated)' if out.simulated else ''}: ", "yellow")
+    if brief:
+        out.result.line(label, (machine.name, "bold"), f"  {facts}")
+        return
+    out.result.line(label, (machine.name, "bold"))
+    ends = f", until {when(machine.expires_at)}" if machine.expires_at else ""
+    out.result.line(f"  {offering.machine_type} in {facts}{ends}")
+    out.result.line(f"  {shlex.join(machine.ssh) or out.hint('ssh', machine.name)}")
+
+
+def state(snapshot: Snapshot) -> Cell:
+    if snapshot.orphaned:
+        return "orphaned", "bold red"
+    if snapshot.silent_s:
+        return f"silent {format_duration(snapshot.silent_s)}", "bold red"
+    return snapshot.hunt.state.replace("_", " "), _STATE_STYLES.get(snapshot.hunt.state, "yellow")
+
+
+def elapsed(snapshot: Snapshot, now: float) -> str:
+    return format_duration((snapshot.hunt.ended_at or now) - snapshot.hunt.created_at)
+
+
+def race_cost(snapshots: Sequence[Snapshot]) -> str:
+    tries, duplicates = sum(s.tries for s in snapshots), sum(s.duplicates for s in snapshots)
+    usd = sum(snapshot.duplicates_usd for snapshot in snapshots)
+    if not duplicates:
+        return f"{plural(tries, 'attempt')}, no duplicates"
+    cost = "under $0.01" if usd < 0.005 else f"about {format_usd(usd)}"
+    gone = "" if any(snapshot.unsettled for snapshot in snapshots) else " deleted"
+    return f"{plural(tries, 'attempt')}, {plural(duplicates, 'duplicate')}{gone}, costing {cost}"
+
+
+def trouble(snapshot: Snapshot) -> str | None:
+    """What a person should do about a hunt that nobody is running as they should."""
+    hunt = snapshot.hunt
+    if snapshot.orphaned:
+        return f"The process of hunt {hunt.id} has died. `hunter cleanup` deletes what it had in flight."
+    if snapshot.silent_s:
+        return (
+            f"The process of hunt {hunt.id} lives, but has been silent for "
+            f"{format_duration(snapshot.silent_s)}. Resume it (fg), or kill it and run `hunter cleanup`."
+        )
+    if hunt.state is HuntState.PAUSED:
+        how = "Running it again with its key" if hunt.key else "The bot's next start"
+        return f"Hunt {hunt.id} is paused. {how} resumes it, and `hunter cancel {hunt.id}` ends it."
+    return None
