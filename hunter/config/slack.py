@@ -18,6 +18,7 @@ class SlackConfig(Section):
     allow_vast: bool = False
     host: str = "127.0.0.1"
     port: int | None = Field(None, ge=0, le=65535)
+    stop_timeout: Duration = 7  # with the last messages, inside the 10 s that Docker gives a container
     api_url: Annotated[str, endpoint_of("slack.com", with_path=True)] = "https://slack.com/api/"
 
 

@@ -1,0 +1,3 @@
+from bot.running.main import main
+
+main()

@@ -1,0 +1,130 @@
+"""Calls to Slack, with every failure sorted into two kinds: try later, or never."""
+
+import asyncio
+import urllib.request
+from collections import Counter
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+from slack_sdk.errors import SlackApiError
+from slack_sdk.web.async_client import AsyncWebClient
+
+from bot.views.blocks import Message
+
+BAD_TOKEN = {
+    *("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"),
+    *("missing_scope", "not_allowed_token_type"),
+}
+# An admin can mend a token, and what was owed must still be there when they have.
+_PASSING = BAD_TOKEN | {
+    *("ratelimited", "rate_limited", "message_limit_exceeded", "internal_error", "fatal_error"),
+    *("service_unavailable", "request_timeout", "team_added_to_org", "org_login_required"),
+}
+_ANSWER_TRIES = 3
+_LONGEST_ANSWER_WAIT_S = 30.0
+
+
+class SlackError(Exception):
+    def __init__(self, code: str) -> None:
+        super().__init__(code)
+        self.code = code
+
+
+class RefusedError(SlackError):
+    """The same call would be refused again."""
+
+
+class UnavailableError(SlackError):
+    """Worth another try. The call may have taken effect."""
+
+    def __init__(self, code: str, retry_after_s: float | None = None) -> None:
+        super().__init__(code)
+        self.retry_after_s = retry_after_s
+
+
+def proxy_for(url: str) -> str | None:
+    """The SDK would send everything through HTTPS_PROXY, loopback and NO_PROXY's hosts included."""
+    host = urlsplit(url).hostname or ""
+    if host in ("localhost", "127.0.0.1", "::1") or urllib.request.proxy_bypass(host):
+        return None
+    proxies = urllib.request.getproxies()
+    return proxies.get("https") or proxies.get("http")
+
+
+def web_client(url: str, token: str | None, session: aiohttp.ClientSession) -> AsyncWebClient:
+    """Without the SDK's retry, which would post twice after a lost reply."""
+    client = AsyncWebClient(token, url, session=session, retry_handlers=[])
+    client.proxy = proxy_for(url)
+    return client
+
+
+class SlackApi:
+    def __init__(self, client: AsyncWebClient) -> None:
+        self._client = client
+        self.calls: Counter[tuple[str, str]] = Counter()  # by method and result
+        self.token_refused = False
+
+    async def call(self, method: str, **arguments: Any) -> dict[str, Any]:
+        """One try. Raises `RefusedError` or `UnavailableError`."""
+        try:
+            answer = await self._send(method, arguments)
+        except SlackError as error:
+            self.calls[method, error.code] += 1
+            self.token_refused |= error.code in BAD_TOKEN
+            raise
+        self.calls[method, "ok"] += 1
+        self.token_refused = False
+        return answer
+
+    async def post(self, channel: str, message: Message) -> tuple[str, str]:
+        """Returns the channel and timestamp by which to edit it. A user's ID means their DM."""
+        answer = await self.call(
+            "chat.postMessage", channel=channel, unfurl_links=False, unfurl_media=False, **message.body()
+        )
+        return answer["channel"], answer["ts"]
+
+    async def answer(self, method: str, **arguments: Any) -> None:
+        """A few tries, for someone who is waiting. `response_url` counts as a method, with a `url`."""
+        for tries_left in reversed(range(_ANSWER_TRIES)):
+            try:
+                await self.call(method, **arguments)
+                return
+            except UnavailableError as error:
+                wait_s = error.retry_after_s or 1.0
+                if not tries_left or wait_s > _LONGEST_ANSWER_WAIT_S:
+                    raise
+                await asyncio.sleep(wait_s)
+
+    async def _send(self, method: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            if method == "response_url":
+                return await self._respond(**arguments)
+            data = (await self._client.api_call(method, json=arguments)).data
+        except SlackApiError as error:
+            response = error.response  # aiohttp's own, if the body could not be read
+            body = getattr(response, "data", None)
+            status = getattr(response, "status_code", 502)
+            code = body.get("error") if isinstance(body, dict) else None
+            raise _error(code, status, response.headers) from None
+        except (aiohttp.ClientError, OSError) as error:  # their texts may quote a response URL
+            raise UnavailableError(type(error).__name__) from None
+        if not isinstance(data, dict):
+            raise UnavailableError("not_json")
+        return data
+
+    async def _respond(self, url: str, **body: Any) -> dict[str, Any]:
+        assert self._client.session is not None
+        async with self._client.session.post(url, json=body, proxy=proxy_for(url)) as response:
+            if response.status != 200:
+                raise _error(f"http_{response.status}", response.status, response.headers)
+        return {}
+
+
+def _error(code: str | None, status: int, headers: Any) -> SlackError:
+    if status == 429:
+        told = next((value for name, value in headers.items() if name.lower() == "retry-after"), "")
+        return UnavailableError("ratelimited", float(told) if str(told).isdecimal() else None)
+    if code is None or status >= 500 or code in _PASSING:
+        return UnavailableError(code or f"http_{status}")
+    return RefusedError(code)

@@ -1,0 +1,201 @@
+"""One hunt's messages: its card, edited in place, and a new message for each outcome."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import structlog
+
+from bot.delivery import records
+from bot.delivery.api import RefusedError, SlackApi
+from bot.delivery.records import Record
+from bot.delivery.writer import Writer
+from bot.views import card as view
+from bot.views import outcomes
+from bot.views.blocks import Block, Message, context
+from bot.views.text import who
+from hunter.model import Hunt, HuntState, Resource, Snapshot
+from hunter.service import Service
+
+log = structlog.get_logger()
+
+_AT_ONCE = 3  # announcements; later ones gather for twice as long each time
+_FIRST_GATHER_S, _LONGEST_GATHER_S = 30.0, 900.0
+_LONGEST_EDIT_GAP_S = 120.0
+_TICK_S = 60.0  # for the time so far, when nothing else changes
+_OUR_MISTAKES = ("invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long")
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    service: Service
+    api: SlackApi
+    writer: Writer
+
+
+class Card:
+    def __init__(self, shared: Shared, hunt: Hunt, record: Record, forget: Callable[[], object]) -> None:
+        self.hunt = hunt
+        self.record = record
+        self.placed = asyncio.Event()  # Slack has had a first message
+        self.boots: dict[str, str] = {}
+        self.awaited: set[str] = set()  # machines whose boot the card has yet to show finished
+        self._service, self._api, self._writer = shared.service, shared.api, shared.writer
+        self._clock = shared.service.clock
+        self._forget = forget
+        self._place = record.channel  # fixed, so that the writer never runs two of its posts at once
+        self._shown: Message | None = None
+        self._shown_state: tuple[HuntState, int] | None = None
+        self._shown_at = 0.0
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._closed = False
+
+    @property
+    def may_have_news(self) -> bool:
+        """Whether a snapshot is worth reading. Most changes are misses, which need none."""
+        if self.hunt.state.ended:
+            return not self.record.end_told
+        return self.hunt.won > 0 and "announce" not in self._timers
+
+    def review(self, snapshot: Snapshot) -> None:
+        """Queue an announcement, if one is owed."""
+        if snapshot.hunt.state.ended or self._fresh(snapshot):
+            self._after("announce", 0 if snapshot.hunt.state.ended else self._gather_s(), self._announce_soon)
+
+    def redraw(self) -> None:
+        """Queue the card. A new state goes at once; mere progress goes less often as the hunt ages."""
+        hunt = self.hunt
+        if self.record.ts is None and not hunt.state.ended:
+            self._writer.posts.submit(self._place, ("card", hunt.id), self._post_card)
+        elif hunt.state.ended or (hunt.state, min(hunt.won, 1)) != self._shown_state:
+            self._after("edit", 0, lambda: self._edit_soon(urgent=True))
+        else:
+            gap_s = min((self._clock.now() - hunt.created_at) / 20, _LONGEST_EDIT_GAP_S)
+            self._after("edit", self._shown_at + gap_s - self._clock.monotonic(), self._edit_soon)
+
+    def close(self) -> None:
+        self._closed = True
+        for timer in self._timers.values():
+            timer.cancel()
+
+    def _after(self, name: str, delay_s: float, then: Callable[[], None]) -> None:
+        if timer := self._timers.pop(name, None):
+            timer.cancel()
+        if self._closed:
+            return
+        if delay_s <= 0:
+            then()
+        else:
+            self._timers[name] = asyncio.get_running_loop().call_later(delay_s, self._after, name, 0, then)
+
+    def _announce_soon(self) -> None:
+        self._writer.posts.submit(self._place, ("outcome", self.hunt.id), self._announce, urgent=True)
+
+    def _edit_soon(self, *, urgent: bool = False) -> None:
+        self._writer.edits.submit(self.hunt.id, self.hunt.id, self._edit, urgent=urgent)
+
+    def _gather_s(self) -> float:
+        record = self.record
+        if record.announcements < _AT_ONCE:
+            return 0
+        gap_s = min(_FIRST_GATHER_S * 2.0 ** min(record.announcements - _AT_ONCE, 10), _LONGEST_GATHER_S)
+        return min(gap_s, record.announced_at + gap_s - self._clock.now())
+
+    def _fresh(self, snapshot: Snapshot) -> list[Resource]:
+        announced = set(self.record.announced)
+        return [machine for machine in snapshot.machines if machine.id not in announced]
+
+    async def _snapshot(self) -> Snapshot:
+        [snapshot] = await self._service.hunts.get([self.hunt.id])
+        return snapshot
+
+    async def _cancelled_by(self, hunt: Hunt) -> str | None:
+        cancelled = hunt.state is HuntState.CANCELLED
+        return await self._service.journal.read(records.cancelled_by, hunt) if cancelled else None
+
+    async def _announce(self) -> None:
+        snapshot, record = await self._snapshot(), self.record
+        hunt, fresh = snapshot.hunt, self._fresh(snapshot)
+        if not record.end_told and (fresh or hunt.state.ended):
+            by = await self._cancelled_by(hunt)
+            if fresh or by != hunt.owner:  # nobody needs telling of their own cancel
+                await self._post(outcomes.outcome(snapshot, fresh, self._service.config.slack.command, by))
+            record.announced = [machine.id for machine in snapshot.machines]
+            record.announcements += 1
+            record.announced_at = self._clock.now()
+            record.end_told = hunt.state.ended
+        await self._save()
+        self.redraw()
+
+    async def _post_card(self) -> None:
+        snapshot = await self._snapshot()
+        if self.record.ts is None and not snapshot.hunt.state.ended:  # else the outcome says it all
+            message = await self._render(snapshot)
+            self.record.ts = await self._post(message)
+            self._note_shown(snapshot, message)
+            if self.hunt.revision > snapshot.hunt.revision and self.record.ts:
+                self.redraw()
+        await self._save()
+
+    async def _edit(self) -> None:
+        if self._closed:
+            return
+        snapshot, record = await self._snapshot(), self.record
+        message = await self._render(snapshot)
+        if record.ts and message != self._shown:
+            try:
+                body = self._placed(message).body()
+                await self._api.call("chat.update", channel=record.channel, ts=record.ts, **body)
+            except RefusedError as error:
+                log.warning("card.not_edited", hunt=self.hunt.id, error=error.code)
+                if error.code not in _OUR_MISTAKES:
+                    record.ts = None  # deleted or out of reach: post another
+                    self.redraw()
+                    return
+        self._note_shown(snapshot, message)
+        if record.end_told and snapshot.hunt.state.ended and not self._has_more_to_show(snapshot):
+            self.close()
+            await self._service.journal.write(records.drop, self.hunt.id)
+            self._forget()
+
+    def _has_more_to_show(self, snapshot: Snapshot) -> bool:
+        return bool(self.record.ts) and any(not resource.doubtful for resource in snapshot.unsettled)
+
+    def _note_shown(self, snapshot: Snapshot, message: Message) -> None:
+        hunt = snapshot.hunt
+        self._shown, self._shown_at = message, self._clock.monotonic()
+        self._shown_state = hunt.state, min(hunt.won, 1)
+        if hunt.state.active and self.record.ts:
+            self._after("tick", max(_TICK_S, (self._clock.now() - hunt.created_at) / 20), self.redraw)
+
+    async def _render(self, snapshot: Snapshot) -> Message:
+        by = await self._cancelled_by(snapshot.hunt)
+        notes: list[Block] = [context(f"Cancelled by {who(by)}.")] if by else []
+        return view.card(snapshot, self._clock.now(), self.boots, notes)
+
+    def _placed(self, message: Message) -> Message:
+        if not self.record.moved or not self.hunt.reply_to:
+            return message
+        return replace(message, blocks=[*message.blocks, view.moved(self.hunt.reply_to)])
+
+    async def _post(self, message: Message) -> str | None:
+        """To the hunt's channel, or else to its owner. Returns None if Slack will take it nowhere."""
+        record = self.record
+        while True:
+            try:
+                record.channel, ts = await self._api.post(record.channel, self._placed(message))
+            except RefusedError as error:
+                log.warning("slack.refused", hunt=self.hunt.id, channel=record.channel, error=error.code)
+                if error.code in _OUR_MISTAKES and message.blocks:
+                    message = replace(message, blocks=[])  # the bare text is better than nothing
+                elif record.moved:
+                    return None
+                else:
+                    record.channel, record.moved, record.ts = self.hunt.owner, True, None
+            else:
+                self.placed.set()
+                return ts
+
+    async def _save(self) -> None:
+        if not self._closed:
+            await self._service.journal.write(records.save, self.hunt.id, replace(self.record))

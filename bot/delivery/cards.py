@@ -1,0 +1,81 @@
+"""Follows every hunt from Slack with one reader, and hands each change to that hunt's card."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import aclosing
+from functools import partial
+
+import structlog
+
+from bot.delivery import records
+from bot.delivery.card import Card, Shared
+from hunter.errors import JournalError
+from hunter.model import Hunt, Origin
+from hunter.tasks import wait_for
+
+log = structlog.get_logger()
+
+_JOURNAL_RETRY_S = 5.0
+
+
+class Cards:
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._service = shared.service
+        self._cards: dict[int, Card] = {}
+        self._mark = 0
+        self._enrolled = asyncio.Event()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                try:
+                    await self._follow()
+                except JournalError as error:
+                    log.warning("cards.postponed", error=str(error))
+                    await asyncio.sleep(_JOURNAL_RETRY_S)
+        finally:
+            for card in self._cards.values():
+                card.close()
+
+    async def placed(self, hunt_id: int, timeout_s: float) -> records.Record | None:
+        """Where a new hunt's first message went, or None if Slack has not had it in time."""
+        try:
+            async with asyncio.timeout(timeout_s):
+                while hunt_id > self._mark:
+                    await self._enrolled.wait()
+        except TimeoutError:
+            return None
+        card = self._cards.get(hunt_id)
+        return card.record if card and await wait_for(card.placed, timeout_s) else None
+
+    async def _follow(self) -> None:
+        journal = self._service.journal
+        async with aclosing(self._service.hunts.changes()) as changes:
+            await anext(changes)  # from here on nothing is missed
+            mark, _ = await journal.write(records.enrol)
+            await self._add(mark, await journal.read(records.load))
+            async for changed in changes:
+                await self._update(changed)
+                if any(hunt.id > self._mark and hunt.origin is Origin.SLACK for hunt in changed):
+                    await self._add(*await journal.write(records.enrol))
+
+    async def _add(self, mark: int, found: dict[int, records.Record]) -> None:
+        hunts = [snapshot.hunt for snapshot in await self._service.hunts.get(list(found))]
+        for hunt in hunts:
+            forget = partial(self._cards.pop, hunt.id, None)
+            self._cards.setdefault(hunt.id, Card(self._shared, hunt, found[hunt.id], forget))
+        self._mark = mark
+        self._enrolled.set()
+        self._enrolled = asyncio.Event()
+        await self._update(hunts)
+
+    async def _update(self, changed: Sequence[Hunt]) -> None:
+        cards = {hunt.id: card for hunt in changed if (card := self._cards.get(hunt.id))}
+        for hunt in changed:
+            if card := cards.get(hunt.id):
+                card.hunt = hunt
+                card.redraw()
+        if newsworthy := [hunt_id for hunt_id, card in cards.items() if card.may_have_news]:
+            for snapshot in await self._service.hunts.get(newsworthy):
+                cards[snapshot.hunt.id].review(snapshot)

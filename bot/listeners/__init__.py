@@ -1,0 +1,1 @@
+"""What people type and press. The service decides what is allowed, on every command and click."""

@@ -1,0 +1,100 @@
+"""Bolt's listeners. Each only acks and hands over to a task, so no ack waits for the journal or a cloud."""
+
+import re
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import structlog
+from slack_bolt.async_app import AsyncAck, AsyncApp
+
+from bot.delivery.api import SlackApi, SlackError
+from bot.delivery.cards import Cards
+from bot.listeners import commands, form, hunts
+from bot.listeners.visit import Visit
+from bot.views.blocks import say, say_plainly
+from bot.views.form import FORM, answers
+from hunter.errors import HunterError
+from hunter.logs import redact
+from hunter.model import Actor, Origin
+from hunter.service import Service, rules
+from hunter.tasks import Tasks
+
+Json = dict[str, Any]
+log = structlog.get_logger()
+
+
+class Listeners:
+    def __init__(self, service: Service, api: SlackApi, cards: Cards, tasks: Tasks) -> None:
+        self._service = service
+        self._api = api
+        self._cards = cards
+        self._tasks = tasks
+
+    def register(self, app: AsyncApp) -> None:
+        # Whatever no listener matches gets no ack, and its sender an error from Slack.
+        anything = re.compile(".*")
+        app.command(anything)(self._command)
+        app.action(anything)(self._click)
+        app.view(FORM)(self._submission)
+        app.event("app_home_opened")(self._home_opened)
+
+    async def _command(self, ack: AsyncAck, body: Json) -> None:
+        await ack()
+        visit = self._visit(body["user_id"], body["channel_id"], body)
+        self._attend(visit, lambda: commands.typed(visit, body.get("text") or ""))
+
+    async def _click(self, ack: AsyncAck, body: Json, action: Json) -> None:
+        await ack()
+        private = bool(body.get("container", {}).get("is_ephemeral"))
+        shared = None if private else body.get("message")
+        channel = (body.get("channel") or {}).get("id")
+        visit = self._visit(body["user"]["id"], channel, body, shared=shared, in_private=private)
+        self._attend(visit, lambda: commands.pressed(visit, action["action_id"], action.get("value", "")))
+
+    async def _submission(self, ack: AsyncAck, body: Json, view: Json) -> None:
+        visit = self._visit(body["user"]["id"], view["private_metadata"] or None, body)
+        text, errors = form.read(visit, answers(view))
+        if errors:
+            await ack(response_action="errors", errors=errors)
+        else:
+            await ack()
+            self._attend(visit, lambda: hunts.begin(visit, text))
+
+    async def _home_opened(self, event: Json) -> None:
+        if event.get("tab") == "home":  # drawing it twice does no harm, so a redelivery needs no guard
+            visit = self._visit(event["user"], None, event)
+            self._attend(visit, visit.show_home)
+
+    def _visit(self, user: str, channel: str | None, body: Json, **click: Any) -> Visit:
+        return Visit(
+            *(self._service, self._api, self._cards),
+            actor=Actor(user, Origin.SLACK),
+            channel=channel,
+            response_url=body.get("response_url"),
+            trigger_id=body.get("trigger_id"),
+            **click,
+        )
+
+    def _attend(self, visit: Visit, work: Callable[[], Awaitable[None]]) -> None:
+        self._tasks.spawn(f"visit {visit.actor.name}", _guarded(visit, work))
+
+
+async def _guarded(visit: Visit, work: Callable[[], Awaitable[None]]) -> None:
+    """Admit the person, do the work, and tell them privately if it fails."""
+    try:
+        rules.admit(visit.service.config, visit.actor)
+        await work()
+        return
+    except HunterError as error:
+        apology = say_plainly(redact(str(error)))
+    except SlackError as error:
+        log.warning("visit.unanswered", user=visit.actor.name, error=error.code)
+        apology = say_plainly(f"Slack did not take my answer ({error.code}). Please try again.")
+    except Exception:
+        incident = secrets.token_hex(4)
+        log.exception("visit.crashed", user=visit.actor.name, incident=incident)
+        apology = say(f"Something went wrong on my side. An admin can find `{incident}` in my log.")
+    with suppress(SlackError, HunterError):
+        await visit.reply(apology)

@@ -1,0 +1,119 @@
+"""One command, click or submission: who it came from, and how to answer them alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from bot.delivery.api import RefusedError, SlackApi
+from bot.delivery.cards import Cards
+from bot.listeners import questions
+from bot.views.blocks import Block, Message, divider, handle
+from bot.views.home import home
+from hunter.errors import UsageError
+from hunter.journal import Tx, hunts, resources
+from hunter.model import Actor, Hunt, Resource, ResourceState
+from hunter.service import Service, rules
+
+_STALE = "That button is from before this bot's records began. `list` shows how things stand."
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    service: Service
+    api: SlackApi
+    cards: Cards
+    actor: Actor
+    channel: str | None = None  # None in App Home
+    response_url: str | None = field(default=None, repr=False)
+    trigger_id: str | None = None
+    shared: dict[str, Any] | None = None  # the clicked message, unless it was a private one
+    in_private: bool = False  # a click in a private answer
+
+    @property
+    def command(self) -> str:
+        return self.service.config.slack.command
+
+    @property
+    def is_admin(self) -> bool:
+        return rules.is_admin(self.service.config, self.actor)
+
+    @property
+    def reply_to(self) -> str:
+        return self.channel or self.actor.name
+
+    async def reply(self, message: Message) -> None:
+        if self.response_url:
+            await self._respond(message, replace_original=False, response_type="ephemeral")
+        elif self.channel is None:
+            await self.show_home([*message.blocks, divider()])
+        else:  # a form has no response URL
+            user, body = self.actor.name, message.body()
+            try:
+                await self.api.answer("chat.postEphemeral", channel=self.channel, user=user, **body)
+            except RefusedError:
+                await self.api.answer("chat.postMessage", channel=user, **body)
+
+    async def replace(self, message: Message) -> None:
+        """Answer in place of the private message that was clicked. A shared one is left alone."""
+        await (self._respond(message, replace_original=True) if self.in_private else self.reply(message))
+
+    async def rewrite(self, blocks: Sequence[Block]) -> None:
+        """Change the shared message that was clicked."""
+        assert self.shared is not None
+        await self._respond(Message(self.shared.get("text") or "Updated", blocks), replace_original=True)
+
+    async def show_home(self, first: Sequence[Block] = ()) -> None:
+        """From the journal alone, so that opening the tab calls no cloud."""
+        service, name = self.service, self.actor.name
+        under_way = await service.hunts.recent(name, limit=0)
+        owned = (await service.machines.list(name, check=False)).machines
+        blocks = home(name, under_way, owned, {}, service.clock.now(), self.command)
+        await self.api.answer(
+            "views.publish", user_id=name, view={"type": "home", "blocks": [*first, *blocks]}
+        )
+
+    async def ask(self, **about: Any) -> str:
+        """A token for a button, by which this person alone can `recall` what it is about."""
+        return await self.service.journal.write(questions.ask, self.actor, about)
+
+    async def recall(self, token: str) -> dict[str, Any]:
+        return await self.service.journal.read(questions.recall, self.actor, token)
+
+    async def hunt(self, value: str) -> Hunt:
+        """The very hunt that a button was made for."""
+        hunt = await self.service.journal.read(hunts.get, _id_in(value))
+        if handle(hunt) != value:
+            raise UsageError(_STALE)
+        return hunt
+
+    async def machine(self, value: str, verb: str) -> Resource:
+        """The very machine that a button was made for, if it is still there and this person may act on it."""
+        machine = await self.service.journal.read(resource_of, value)
+        self.require_owner(machine, verb)
+        if machine.state is not ResourceState.KEPT and not machine.doubtful:
+            going = machine.state is ResourceState.SURPLUS
+            raise UsageError(f"{machine.name} {'is being' if going else 'has been'} deleted.")
+        return machine
+
+    def require_owner(self, machine: Resource, verb: str) -> None:
+        rules.require_owner(self.service.config, self.actor, machine.owner, f"{verb} {machine.name}")
+
+    async def _respond(self, message: Message, **how: object) -> None:
+        await self.api.answer("response_url", url=self.response_url, **how, **message.body())
+
+
+def resource_of(tx: Tx, value: str) -> Resource:
+    try:
+        resource = resources.get(tx, _id_in(value))
+    except IndexError:
+        raise UsageError(_STALE) from None
+    if handle(resource) != value:
+        raise UsageError(_STALE)
+    return resource
+
+
+def _id_in(value: str) -> int:
+    number = value.partition("-")[0]
+    if not number.isdecimal() or len(number) > 15:
+        raise UsageError(_STALE)
+    return int(number)

@@ -1,0 +1,1 @@
+"""The bot as a process: tokens, the connection to Slack, health and signals."""

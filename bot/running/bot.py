@@ -1,0 +1,137 @@
+"""Puts the bot together over a service, runs it, and takes it down in the right order."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack
+from typing import Any
+
+import aiohttp
+import structlog
+from slack_bolt.async_app import AsyncApp
+from slack_bolt.authorization import AuthorizeResult
+from slack_sdk.web.async_client import AsyncWebClient
+
+from bot.delivery.api import SlackApi, web_client
+from bot.delivery.card import Shared
+from bot.delivery.cards import Cards
+from bot.delivery.writer import Pace, Writer
+from bot.listeners.app import Listeners
+from bot.running import tokens
+from bot.running.socket import Socket
+from bot.running.tokens import Tokens
+from bot.running.web import Site
+from hunter.service import Service
+from hunter.tasks import Tasks
+
+log = structlog.get_logger()
+
+_CALL_S = 20.0
+_VERIFY_S = 5.0  # a Slack that is out of reach keeps the hunts waiting no longer than this
+_LAST_WORDS_S = 1.5
+_HTTP_PORT = 3000
+
+
+class Bot:
+    def __init__(self, service: Service, secrets: Tokens, pace: Pace) -> None:
+        self._service = service
+        self._secrets = secrets
+        self._pace = pace
+        self._vital: list[asyncio.Task[Any]] = []  # if one of these fails, so does the bot
+        self.port: int | None = None
+        self.started = asyncio.Event()
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Serve until `stop` is set, then pause the hunts and settle. Cancelling skips that, as a kill would.
+
+        Raises `UnsettledError` if attempts are left for the next start to finish.
+        """
+        async with AsyncExitStack() as stack:
+            session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_CALL_S))
+            await stack.enter_async_context(session)
+            outward, inward = Tasks(), Tasks()
+            stack.push_async_callback(outward.close)
+            api = await self._check_tokens(session, outward)
+            await self._service.upkeep.serve_bot()
+            shared = Shared(self._service, api, Writer(self._pace, outward))
+            cards = Cards(shared)
+            self._keep_up(outward, "cards", cards.run())
+            async with AsyncExitStack() as listening:
+                listening.push_async_callback(inward.close)
+                app = _bolt(web_client(self._service.config.slack.api_url, None, session), self._secrets)
+                Listeners(self._service, api, cards, inward).register(app)
+                await self._listen(listening, inward, shared, app)
+                self.started.set()
+                failure = await self._until(inward.spawn("stop", stop.wait()))
+            log.info("bot.stopping")
+            try:
+                await self._service.wind_down(self._service.config.slack.stop_timeout)
+            finally:
+                await shared.writer.drain(_LAST_WORDS_S)
+            if failure:
+                raise failure
+
+    async def _check_tokens(self, session: aiohttp.ClientSession, tasks: Tasks) -> SlackApi:
+        url = self._service.config.slack.api_url
+        given = {tokens.BOT: self._secrets.bot, tokens.APP: self._secrets.app}
+        apis = {name: SlackApi(web_client(url, token, session)) for name, token in given.items() if token}
+        checks = [
+            tasks.spawn(f"await {name}", _quietly(tokens.verify(name, api))) for name, api in apis.items()
+        ]
+        self._vital += checks
+        await asyncio.wait(checks, timeout=_VERIFY_S)
+        for check in checks:
+            if check.done() and (refusal := check.result()):
+                raise refusal
+        return apis[tokens.BOT]
+
+    async def _listen(self, stack: AsyncExitStack, tasks: Tasks, shared: Shared, app: AsyncApp) -> None:
+        config = self._service.config.slack
+        socket = Socket(app, self._secrets.app, self._pace.retry_s) if self._secrets.app else None
+        port = _HTTP_PORT if config.port is None and socket is None else config.port
+        if port is not None:
+            self.port = await stack.enter_async_context(Site(shared, app, socket).serve(config.host, port))
+        if socket:
+            self._keep_up(tasks, "socket", socket.run())
+        log.info("bot.started", mode="socket" if socket else "http", port=self.port, command=config.command)
+
+    def _keep_up(self, tasks: Tasks, name: str, work: Coroutine[Any, Any, None]) -> None:
+        self._vital.append(tasks.spawn(name, _quietly(work)))
+
+    async def _until(self, stopped: asyncio.Task[Any]) -> Exception | None:
+        """Wait for the order to stop, or for a vital task to fail."""
+        waiting = {stopped, *self._vital}
+        while stopped in waiting:
+            done, waiting = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
+            for task in done - {stopped}:
+                if isinstance(failure := task.result(), Exception):
+                    return failure
+        return None
+
+
+async def _quietly(work: Coroutine[Any, Any, None]) -> Exception | None:
+    """Return a failure for `run` to raise, so that it is not also logged as a crash."""
+    try:
+        await work
+    except Exception as error:
+        return error
+    return None
+
+
+def _bolt(client: AsyncWebClient, secrets: Tokens) -> AsyncApp:
+    """Bolt only routes and checks signatures. Given the token, it would test it during the first acks."""
+
+    async def authorize(enterprise_id: str | None, team_id: str | None) -> AuthorizeResult:
+        return AuthorizeResult(enterprise_id=enterprise_id, team_id=team_id)
+
+    logger = logging.getLogger("bolt")
+    logger.setLevel(logging.ERROR)  # its warnings quote whole requests
+    return AsyncApp(
+        name="gpu-hunter",
+        logger=logger,
+        client=client,
+        authorize=authorize,
+        signing_secret=secrets.signing_secret,
+        request_verification_enabled=not secrets.app,
+        process_before_response=True,  # the listeners return at once; this spares Bolt polling for each ack
+    )

@@ -1,0 +1,113 @@
+"""`python -m bot`."""
+
+import asyncio
+import gc
+import importlib
+import json
+import os
+import signal
+import sys
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bot.running.manifest import manifest
+from hunter import logs
+from hunter.config import Config, load
+from hunter.errors import ExitCode, HunterError, UsageError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The config file.")]
+
+
+@app.callback(invoke_without_command=True)
+def run(
+    context: typer.Context,
+    config_file: ConfigFile = None,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Use the simulated cloud. Without tokens, serve a chat page too.")
+    ] = False,
+    host: Annotated[str | None, typer.Option(envvar="HUNTER_HOST", help="Overrides slack.host.")] = None,
+    port: Annotated[
+        int | None, typer.Option(envvar="HUNTER_PORT", min=0, max=65535, help="Overrides slack.port.")
+    ] = None,
+) -> None:
+    """Run the Slack bot, with SLACK_BOT_TOKEN and either SLACK_APP_TOKEN or SLACK_SIGNING_SECRET."""
+    context.obj = config_file
+    if context.invoked_subcommand:
+        return
+    config = load(config_file, demo=demo)
+    given = {name: value for name, value in (("host", host), ("port", port)) if value is not None}
+    logs.configure(**({"simulated": True} if config.demo else {}))
+    asyncio.run(_serve(config.model_copy(update={"slack": config.slack.model_copy(update=given)})))
+
+
+@app.command("manifest")
+def print_manifest(
+    context: typer.Context,
+    config_file: ConfigFile = None,
+    url: Annotated[str | None, typer.Option(help="For HTTP mode: https://HOST/slack/events.")] = None,
+) -> None:
+    """Print the manifest from which to create the Slack app."""
+    if url and not url.startswith("https://"):
+        raise UsageError("Slack calls https:// addresses only. Write https://HOST/slack/events.")
+    print(json.dumps(manifest(load(config_file or context.obj).slack.command, url), indent=2))
+
+
+def main() -> None:
+    try:
+        app(prog_name="python -m bot")
+    except HunterError as error:
+        print(f"error: {logs.redact(str(error))}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except asyncio.CancelledError:
+        sys.exit(ExitCode.CANCELLED)
+
+
+async def _serve(config: Config) -> None:
+    stop = _on_signal()
+    # Slow to import, and --help and `manifest` need none of them.
+    from bot.delivery.writer import Pace
+    from bot.running.bot import Bot
+    from bot.running.tokens import Tokens
+    from hunter.wiring import Hunter
+
+    for name in ("SLACK_CLIENT_ID", "SLACK_CLIENT_SECRET"):  # with these, Bolt would switch to OAuth
+        os.environ.pop(name, None)
+    async with AsyncExitStack() as stack:
+        page = None
+        if (secrets := Tokens.from_environment()) is None:
+            if not config.demo:
+                raise UsageError(
+                    "Set SLACK_BOT_TOKEN and SLACK_APP_TOKEN, as docs/slack.md describes. "
+                    "To try the bot without Slack, add --demo."
+                )
+            from bot.running.demo import stand_in
+
+            config, secrets, page = await stack.enter_async_context(stand_in(config))
+        _warm_up()
+        hunter = await stack.enter_async_context(Hunter.open(config, wind_down=False))
+        if page:
+            print(
+                f"Open {page} to try the bot. Slack and the cloud are simulated. Ctrl-C ends it.", flush=True
+            )
+        await Bot(hunter, secrets, Pace()).run(stop)
+
+
+def _warm_up() -> None:
+    """Importing Google's SDK stalls the loop for seconds even from a thread, so it comes before any ack."""
+    importlib.import_module("google.cloud.compute_v1")
+    gc.freeze()  # or each full collection would walk its hundreds of thousands of objects
+
+
+def _on_signal() -> asyncio.Event:
+    """The first signal asks for an orderly stop; a second does not wait for it."""
+    stop, task = asyncio.Event(), asyncio.current_task()
+    assert task is not None
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(
+            number, lambda: task.cancel() if stop.is_set() else stop.set()
+        )
+    return stop

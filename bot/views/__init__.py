@@ -1,0 +1,1 @@
+"""Pure functions from the service's values to Block Kit."""

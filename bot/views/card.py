@@ -1,0 +1,116 @@
+"""The one message that shows a hunt as it goes. A whole channel reads it, so it holds no address."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from bot.views import machines
+from bot.views.blocks import Block, Message, Press, actions, button, context, handle, section
+from bot.views.text import code, dotted, escape, lines, roughly, some, when, who
+from hunter.model import Hunt, HuntState, Outcome, Snapshot, ZoneState
+from hunter.units import format_price, format_usd, plural
+
+STATES = {
+    HuntState.HUNTING: "🔎 *Hunting*",
+    HuntState.MAINTAINING: "🔁 *Keeping alive*",
+    HuntState.PAUSED: "⏸️ *Paused*",
+    HuntState.WON: "✅ *Won*",
+    HuntState.TIMED_OUT: "⌛ *Gave up on*",
+    HuntState.FAILED: "❌ *Failed*",
+    HuntState.CANCELLED: "🚫 *Cancelled*",
+}
+OUTCOMES: dict[Outcome | None, str] = {
+    Outcome.WON: "Won",
+    Outcome.PENDING: "Trying",
+    Outcome.UNKNOWN: "No answer yet",
+    Outcome.DUPLICATE: "Not needed",
+    Outcome.STOCKOUT: "No capacity",
+    Outcome.QUOTA: "No quota",
+    Outcome.REJECTED: "Refused",
+    Outcome.ERROR: "Error",
+    None: "Not tried",
+}
+_ZONES_BY_NAME = 8
+_MACHINES_BY_NAME = 5
+
+
+def card(snapshot: Snapshot, now: float, boots: machines.Boots, notes: Sequence[Block] = ()) -> Message:
+    hunt = snapshot.hunt
+    title = f"{STATES[hunt.state]} {code(hunt.text)} for {who(hunt.owner)}"
+    blocks = [section(lines(title, wanted(hunt)))]
+    if body := lines(_machines(snapshot, boots), _zones(snapshot), waiting(hunt, now)):
+        blocks.append(section(body))
+    blocks += [context(progress(snapshot, now)), *notes]
+    if not hunt.state.ended:
+        blocks.append(actions(cancel(hunt)))
+    return Message(title, blocks)
+
+
+def cancel(hunt: Hunt) -> Block:
+    return button("Cancel", Press.CANCEL, handle(hunt))
+
+
+def wanted(hunt: Hunt) -> str:
+    price = format_price(hunt.usd_low, hunt.usd_high)
+    return dotted(
+        f"{hunt.won} of {hunt.wanted} machines" if hunt.wanted > 1 else None,
+        escape(some(hunt.machine_types, 3)),
+        f"{price} each" if hunt.wanted > 1 and hunt.usd_low is not None else price,
+    )
+
+
+def waiting(hunt: Hunt, now: float) -> str | None:
+    if not hunt.waiting:
+        return None
+    due = hunt.next_try_at
+    return escape(hunt.waiting) + (f" Next try at {when(due, '{time_secs}')}." if due and due > now else "")
+
+
+def progress(snapshot: Snapshot, now: float) -> str:
+    hunt = snapshot.hunt
+    took = roughly((hunt.ended_at or now) - hunt.created_at)
+    has_end = not hunt.state.ended and hunt.deadline < float("inf")
+    return dotted(
+        f"Hunt {hunt.id}",
+        f"took {took}" if hunt.state.ended else f"{took} so far",
+        plural(snapshot.tries, "attempt"),
+        f"{'until' if hunt.keeping_since else 'gives up'} {when(hunt.deadline)}" if has_end else None,
+        _tidying(snapshot),
+    )
+
+
+def moved(channel: str) -> Block:
+    """Why a message came as a DM."""
+    return context(f"I cannot post in <#{channel}>, so this is a DM. In a channel, `/invite` me first.")
+
+
+def _tidying(snapshot: Snapshot) -> str | None:
+    if snapshot.unsettled and snapshot.hunt.state is not HuntState.HUNTING:
+        return f"clearing away {plural(len(snapshot.unsettled), 'spare attempt')}"
+    if snapshot.duplicates and not snapshot.unsettled:
+        return f"{plural(snapshot.duplicates, 'duplicate')} deleted ({format_usd(snapshot.duplicates_usd)})"
+    return None
+
+
+def _machines(snapshot: Snapshot, boots: machines.Boots) -> str:
+    if len(snapshot.machines) > _MACHINES_BY_NAME:
+        states = Counter(machines.state(machine, boots) for machine in snapshot.machines)
+        return "*Machines:* " + ", ".join(f"{count} {word}" for word, count in states.most_common())
+    return lines(
+        *(dotted(code(m.name), escape(m.offering.zone), machines.state(m, boots)) for m in snapshot.machines)
+    )
+
+
+def _zones(snapshot: Snapshot) -> str:
+    """A line for each outcome, which stays short however many zones there are."""
+    if snapshot.hunt.state in (HuntState.WON, HuntState.MAINTAINING, HuntState.CANCELLED):
+        return ""
+    by_name = len(snapshot.zones) <= _ZONES_BY_NAME
+    groups = {label: [z for z in snapshot.zones if z.outcome is key] for key, label in OUTCOMES.items()}
+    return lines(*(f"*{label}:* {_places(zones, by_name)}" for label, zones in groups.items() if zones))
+
+
+def _places(zones: Sequence[ZoneState], by_name: bool) -> str:
+    if by_name:
+        return escape(", ".join(zone.zone for zone in zones))
+    regions = [f"{region} ({n})" for region, n in Counter(zone.region for zone in zones).most_common()]
+    return escape(f"{plural(len(zones), 'zone')} in {some(regions, 6)}")

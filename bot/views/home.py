@@ -1,0 +1,37 @@
+"""The App Home tab: one person's hunts and machines."""
+
+from collections.abc import Sequence
+
+from bot.views import hunts, machines
+from bot.views.blocks import Block, Press, actions, button, context, divider, header, section
+from bot.views.text import when
+from hunter.model import Resource, Snapshot
+
+_MOST_HUNTS, _MOST_MACHINES = 10, 20  # two blocks each, of the 100 that a tab may have
+
+
+def home(
+    viewer: str,
+    under_way: Sequence[Snapshot],
+    owned: Sequence[Resource],
+    boots: machines.Boots,
+    now: float,
+    command: str,
+) -> list[Block]:
+    blocks = [
+        actions(button("Start a hunt", Press.FORM, style="primary"), button("Refresh", Press.REFRESH)),
+        header("Your machines"),
+        context(machines.burn(owned)) if owned else section(f"None. Try `{command} l4 us`."),
+    ]
+    for machine in owned[:_MOST_MACHINES]:
+        blocks += machines.row(machine, boots, viewer)
+    blocks += _more(len(owned) - _MOST_MACHINES, f"{command} list")
+    blocks += [divider(), header("Your hunts"), *([] if under_way else [section("None under way.")])]
+    for snapshot in under_way[:_MOST_HUNTS]:
+        blocks += hunts.row(snapshot, now, viewer)
+    blocks += _more(len(under_way) - _MOST_HUNTS, f"{command} status")
+    return [*blocks, context(f"As of {when(now)}. Prices are list prices without disks.")]
+
+
+def _more(hidden: int, line: str) -> list[Block]:
+    return [context(f"And {hidden} more: `{line}` pages through them all.")] if hidden > 0 else []

@@ -1,0 +1,78 @@
+"""Private answers about hunts: a plan, their status, and the attempt log."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from bot.views import card, machines
+from bot.views.blocks import Block, Message, Press, actions, button, context, footnote, say, section, verbatim
+from bot.views.paging import Listing, in_sections
+from bot.views.text import code, dotted, escape, lines, some, when, who
+from hunter.engine import Plan
+from hunter.model import Attempt, Request, Snapshot
+from hunter.request import describe
+from hunter.units import format_duration, format_price, format_usd, plural
+
+
+def plan(request: Request, found: Plan, worst_case_usd: float) -> Listing:
+    zones: dict[str, list[str]] = defaultdict(list)
+    for offering in found.offerings:
+        price = format_price(offering.usd_per_hour)
+        zones[dotted(f"*{price}*", machines.hardware(offering), offering.tier)].append(offering.zone)
+    skipped: dict[str, list[str]] = defaultdict(list)
+    for skip in found.skipped:
+        skipped[skip.reason].append(skip.place)
+    rows = [[verbatim(found.error)]] if found.error else []
+    rows += in_sections([f"{kind}: {escape(some(names, 4))}" for kind, names in zones.items()], 8)
+    rows += [[footnote(f"Skipped {some(places, 10)}: {reason}")] for reason, places in skipped.items()]
+    rows += [[footnote(note)] for note in found.notes]
+    count = plural(len({offering.zone for offering in found.offerings}), "zone")
+    return Listing(
+        f"*Plan for* {code(describe(request))}: {plural(request.count, 'machine')}, from {count}",
+        rows,
+        [context(f"Nothing was created. Duplicates could cost at most {format_usd(worst_case_usd)}.")],
+    )
+
+
+def row(snapshot: Snapshot, now: float, viewer: str, *, may_act: bool = True) -> list[Block]:
+    hunt = snapshot.hunt
+    whose = "" if hunt.owner == viewer else f" for {who(hunt.owner)}"
+    title = f"{card.STATES[hunt.state]} {code(hunt.text)}{whose}"
+    text = section(lines(title, card.wanted(hunt), card.waiting(hunt, now)))
+    if may_act and not hunt.state.ended:
+        text["accessory"] = card.cancel(hunt)
+    return [text, context(card.progress(snapshot, now))]
+
+
+def status(snapshots: Sequence[Snapshot], now: float, viewer: str, *, admin: bool) -> Listing:
+    """Those under way first, then the newest."""
+    ordered = sorted(snapshots, key=lambda each: (each.hunt.state.ended, -each.hunt.id))
+    under_way = sum(not each.hunt.state.ended for each in snapshots)
+    return Listing(
+        f"*{plural(under_way, 'hunt')} under way*" if under_way else "No hunts under way.",
+        [row(each, now, viewer, may_act=admin or each.hunt.owner == viewer) for each in ordered],
+    )
+
+
+def why(snapshot: Snapshot, attempts: Sequence[Attempt], now: float) -> Listing:
+    hunt = snapshot.hunt
+    title = lines(f"{card.STATES[hunt.state]} {code(hunt.text)}", card.waiting(hunt, now))
+    rows = [[verbatim(hunt.error)]] if hunt.error else []
+    rows += in_sections([_attempt(attempt) for attempt in reversed(attempts)], 5)
+    return Listing(title, rows, [context(dotted(card.progress(snapshot, now), "newest first"))])
+
+
+def repeat_question(text: str, hunt_id: int, token: str) -> Message:
+    return say(
+        f"Hunt {hunt_id} is already looking for {code(text)}. Start a second hunt, and pay for both?",
+        actions(button("Start another", Press.HUNT_AGAIN, token, "primary"), machines.dismiss()),
+    )
+
+
+def _attempt(attempt: Attempt) -> str:
+    return dotted(
+        when(attempt.started_at, "{time_secs}"),
+        escape(attempt.zone),
+        f"*{card.OUTCOMES[attempt.outcome]}*",
+        format_duration(attempt.ended_at - attempt.started_at) if attempt.ended_at else None,
+        code(attempt.detail, 160) if attempt.detail else None,
+    )

@@ -1,0 +1,149 @@
+"""A machine: its line in a list, its buttons, and the questions that come before harm."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+
+from bot.views.blocks import (
+    Block,
+    Message,
+    Press,
+    actions,
+    asking_first,
+    button,
+    context,
+    footnote,
+    handle,
+    say,
+    section,
+    verbatim,
+)
+from bot.views.paging import Listing
+from bot.views.text import code, code_block, dotted, escape, lines, when, who
+from hunter.model import Offering, Resource, Status, Tier
+from hunter.units import format_price, format_usd, plural
+
+Boots = Mapping[str, str]  # by machine name: booting, ready or driver failed
+
+_AT_REST = (Status.STOPPED, Status.PREEMPTED)
+
+
+def hardware(offering: Offering) -> str:
+    if offering.accelerator.startswith("tpu-"):
+        return escape(offering.accelerator)
+    return escape(f"{offering.accelerator_count}x {offering.accelerator.upper()} ({offering.machine_type})")
+
+
+def facts(offering: Offering) -> str:
+    tier = None if offering.tier is Tier.ON_DEMAND else offering.tier.value
+    return dotted(hardware(offering), escape(offering.zone), tier, format_price(offering.usd_per_hour))
+
+
+def state(machine: Resource, boots: Boots) -> str:
+    word = boots.get(machine.name, machine.status) if machine.status is Status.RUNNING else machine.status
+    return "⚠️ driver failed" if word == "driver failed" else str(word)
+
+
+def expiry(machine: Resource) -> str | None:
+    if machine.expires_at is None or machine.status in _AT_REST:
+        return None
+    return f"ends {when(machine.expires_at)}"
+
+
+def ssh_line(machine: Resource) -> str | None:
+    return code_block(shlex.join(machine.ssh)) if machine.ssh and machine.status not in _AT_REST else None
+
+
+def ssh_shows_address(machine: Resource) -> bool:
+    """Plain `ssh` names the host; `gcloud` looks it up by the machine's name."""
+    return machine.ssh[:1] == ("ssh",)
+
+
+def usd_per_hour(machines: Sequence[Resource]) -> float:
+    return sum(m.offering.usd_per_hour or 0 for m in machines if m.status not in _AT_REST)
+
+
+def burn(machines: Sequence[Resource]) -> str:
+    hourly = usd_per_hour(machines)
+    unpriced = sum(m.offering.usd_per_hour is None for m in machines if m.status not in _AT_REST)
+    extra = f", and {unpriced} of unknown price" if unpriced else ""
+    return f"{format_price(hourly)}, {format_usd(hourly * 24)} a day{extra}"
+
+
+def stop_warning(machine: Resource) -> str:
+    ssd = " Everything on its local SSD is lost." if machine.offering.local_ssd else ""
+    return (
+        f"{machine.name} keeps its disk, which is still billed. Its GPU goes back to the cloud, "
+        f"and may not be there when you start it again.{ssd}"
+    )
+
+
+def delete_warning(machine: Resource) -> str:
+    disk = f"its {machine.disk_gb} GB disk" if machine.disk_gb else "its disk"
+    ssd = " and local SSD" if machine.offering.local_ssd else ""
+    return f"{machine.name} in {machine.offering.zone} goes for good, with everything on {disk}{ssd}."
+
+
+def buttons(machine: Resource, *first: Block) -> Block:
+    """Those that make sense now. The block's ID lets a press find its place in the message."""
+    value = handle(machine)
+    if machine.status in (*_AT_REST, Status.STOPPING):
+        power = button("Start", Press.START, value)
+    else:
+        power = asking_first(button("Stop", Press.STOP, value), "Stop", stop_warning(machine))
+    delete = asking_first(button("Delete", Press.DELETE, value, "danger"), "Delete", delete_warning(machine))
+    return actions(*first, power, delete) | {"block_id": value}
+
+
+def noted(blocks: Sequence[Block], machine: Resource, note: str, *, gone: bool) -> list[Block]:
+    """A message's blocks, with who did what beside that machine's buttons, or in their place."""
+    value, result = handle(machine), []
+    for block in blocks:
+        if block.get("block_id") == value:
+            result.append(context(note) | {"block_id": f"{value}-note"})
+            result += [] if gone else [buttons(machine)]
+        elif block.get("block_id") != f"{value}-note":
+            result.append(block)
+    return result
+
+
+def row(machine: Resource, boots: Boots, viewer: str, *, may_act: bool = True) -> list[Block]:
+    """For private answers only, as it may hold an address."""
+    mine = machine.owner == viewer
+    title = dotted(f"*{code(machine.name)}*", state(machine, boots), None if mine else who(machine.owner))
+    text = lines(title, dotted(facts(machine.offering), expiry(machine)), ssh_line(machine) if mine else None)
+    return [section(text), *([buttons(machine)] if may_act else [])]
+
+
+def listing(
+    machines: Sequence[Resource], boots: Boots, problems: Sequence[str], viewer: str, *, admin: bool
+) -> Listing:
+    return Listing(
+        f"*{plural(len(machines), 'machine')}* · {burn(machines)}" if machines else "No machines.",
+        [row(machine, boots, viewer, may_act=admin or machine.owner == viewer) for machine in machines],
+        unchecked(problems),
+    )
+
+
+def unchecked(problems: Sequence[str]) -> list[Block]:
+    return [footnote(f"Not all could be checked: {' '.join(dict.fromkeys(problems))}")] if problems else []
+
+
+def stop_question(machine: Resource) -> Message:
+    return _question("Stop", Press.STOP, machine, stop_warning(machine))
+
+
+def delete_question(machine: Resource) -> Message:
+    return _question("Delete", Press.DELETE, machine, delete_warning(machine))
+
+
+def dismiss() -> Block:
+    return button("Dismiss", Press.DISMISS)
+
+
+def _question(verb: str, press: Press, machine: Resource, warning: str) -> Message:
+    return say(
+        f"*{verb} {code(machine.name)}?*",
+        context(dotted(who(machine.owner), machine.status, facts(machine.offering))),
+        verbatim(warning),
+        actions(button(f"{verb} {machine.name}", press, handle(machine), "danger"), dismiss()),
+    )
