@@ -7,7 +7,9 @@ from hunter.engine import Context, Engine
 from hunter.errors import JournalError
 from hunter.model import HuntState, Snapshot
 from hunter.service import rules
+from hunter.service.catalog import Catalog
 from hunter.service.deleting import Deleting
+from hunter.service.doctor import Doctor
 from hunter.service.hunts import Hunts
 from hunter.service.idle import Idle
 from hunter.service.machines import Machines
@@ -30,6 +32,8 @@ class Service:
         self.notices = Notices(config, self._engine, self.idle, self.machines)
         self.reports = Reports(config, self._engine)
         self.upkeep = Upkeep(config, self._engine, self.hunts)
+        self.catalog = Catalog(config, context)
+        self.doctor = Doctor(config, context)
 
     @property
     def simulated(self) -> bool:

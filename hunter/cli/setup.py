@@ -1,0 +1,126 @@
+"""`init`, `doctor` and `import`: the first day."""
+
+import os
+import sys
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hunter.cli.options import ConfigFile, Demo, Json
+from hunter.cli.output import Output
+from hunter.cli.runner import execute
+from hunter.cli.tables import Cell
+from hunter.errors import ExitCode, HunterError, JournalError, UsageError
+from hunter.provider import Check
+
+_DEMO_CONFIG = """\
+# GPU Hunter, in its built-in simulated cloud. For real GPUs: hunter init --force
+demo = true
+"""
+_RESULTS = {
+    "ok": ("ok", "green"),
+    "warning": ("warning", "yellow"),
+    "failed": ("FAILED", "bold red"),
+    "unknown": ("not checked", "dim"),
+}
+
+
+def init(
+    ctx: typer.Context,
+    project: Annotated[str | None, typer.Option(metavar="ID", help="The Google Cloud project.")] = None,
+    places: Annotated[
+        str | None, typer.Option(metavar="P,P", help="Where hunts may look, as in europe,us-east4.")
+    ] = None,
+    service_account: Annotated[
+        str | None, typer.Option(metavar="EMAIL", help="The machines' identity, for reading buckets.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file, keeping it as FILE.bak.")] = False,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", envvar="HUNTER_CONFIG", help="Where to write it (./config.toml)."),
+    ] = None,
+    demo: Annotated[bool, typer.Option("--demo", help="Write one for the simulated cloud.")] = False,
+) -> None:
+    """Write a short config. On a terminal, it asks for what is not given."""
+    from hunter.config.template import starter
+
+    out: Output = ctx.obj
+    path = (config or Path("config.toml")).expanduser()
+    if os.path.lexists(path) and not force:
+        raise UsageError(f"{path} exists. Add --force to replace it, or name another with --config FILE.")
+    if demo and (project or places or service_account):
+        raise UsageError("--demo writes a config with no project. Leave out either it or the other options.")
+    if project is None and not demo:
+        if not sys.stdin.isatty():
+            raise UsageError("There is no terminal to ask on. Give --project ID.")
+        project = _ask("Google Cloud project ID", None)
+        places = _ask("Places to hunt in, as in europe, us-east4 (Enter for anywhere)", places)
+        service_account = _ask("The machines' service account (Enter for none)", service_account)
+    named = [place for place in (places or "").split(",") if place.strip()]
+    _write(out, path, _DEMO_CONFIG if demo else starter(project or "", named, service_account))
+    out.flags = ["--config", str(config)] if config else []
+    if not (demo or service_account):
+        out.warn("With no service account, machines cannot read buckets. gce.service_account gives them one.")
+    out.result.line(f"Wrote {path}. Next: {out.hint('doctor')}")
+
+
+def _ask(question: str, given: str | None) -> str:
+    return str(typer.prompt(question, default="", show_default=False, err=True)) if given is None else given
+
+
+def _write(out: Output, path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists():
+            backup = path.with_name(f"{path.name}.bak")
+            backup.touch(path.stat().st_mode & 0o777)
+            backup.write_bytes(path.read_bytes())
+            out.notes.line(f"The old one is now {backup}. If it set `database`, carry that line over.")
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise HunterError(f"Cannot write {path}: {error.strerror}. Name another with --config.") from None
+
+
+def doctor(ctx: typer.Context, json: Json = False, config: ConfigFile = None, demo: Demo = False) -> None:
+    """Check the set-up. It creates nothing in any cloud."""
+    out: Output = ctx.obj
+    try:
+        checks = execute(out, config, demo, lambda cli: cli.hunter.doctor.check())
+    except JournalError as error:
+        checks = [
+            Check("journal", "failed", str(error)),
+            Check("the rest", "unknown", "Mend the journal first."),
+        ]
+    out.document["checks"] = [asdict(check) for check in checks]
+    rows: list[list[Cell]] = []
+    for check in checks:
+        rows.append([_RESULTS[check.result], check.name, out.with_flags(check.detail)])
+        if check.fix:
+            rows.append(["", "", (f"Fix: {out.with_flags(check.fix)}", "cyan")])
+    out.result.table(["RESULT", "CHECK", "DETAIL"], rows)
+    counts = Counter[str](check.result for check in checks)
+    tally = ", ".join(
+        f"{word.lower()}: {counts[key]}" for key, (word, _) in _RESULTS.items() if key in counts
+    )
+    out.result.line()
+    out.result.line(f"{'Simulated checks' if out.simulated else 'Checks'} {tally}.")
+    raise typer.Exit(ExitCode.FAILED if counts["failed"] else ExitCode.DONE)
+
+
+def import_config(
+    ctx: typer.Context,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A gpu-finder gpu-config.json.")],
+    config: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    demo: Annotated[bool, typer.Option("--demo", hidden=True)] = False,
+) -> None:
+    """Print a gpu-finder config as a config.toml."""
+    from hunter.config.gpu_finder import convert
+
+    out: Output = ctx.obj
+    text, warnings = convert(file)
+    for warning in warnings:
+        out.warn(warning)
+    out.stdout.file.write(text)

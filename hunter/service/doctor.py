@@ -1,0 +1,118 @@
+"""Whether this set-up would work. Creates nothing in any cloud."""
+
+import asyncio
+import os
+import re
+from pathlib import Path
+
+import aiohttp
+
+from hunter.config import Config, row_request
+from hunter.config.gce import GceConfig
+from hunter.engine import Context
+from hunter.errors import JournalError, UsageError
+from hunter.journal import Tx, memos
+from hunter.provider import Check
+from hunter.request import read_script
+from hunter.units import plural
+
+_TIMEOUT_S = 10
+_SLACK_TOKENS = (  # the variable, how its value starts, a harmless method that tests it, and where to get it
+    ("SLACK_BOT_TOKEN", "xoxb-", "auth.test", "OAuth & Permissions"),
+    ("SLACK_APP_TOKEN", "xapp-", "apps.connections.open", "Basic Information, with connections:write"),
+)
+_SLACK_IS_UNWELL = ("ratelimited", "fatal_error", "internal_error", "service_unavailable", "request_timeout")
+
+
+class Doctor:
+    def __init__(self, config: Config, context: Context) -> None:
+        self._config = config
+        self._context = context
+
+    async def check(self) -> list[Check]:
+        groups = await asyncio.gather(
+            self._journal(),
+            asyncio.to_thread(self._rows),
+            *(self._context.providers[name].check() for name in self._context.searched),
+            *(self._slack(*token) for token in _SLACK_TOKENS),
+        )
+        return [check for group in groups for check in group] + self._not_in_use()
+
+    async def _journal(self) -> list[Check]:
+        journal = self._context.journal
+        try:
+            damage = await journal.read(lambda tx: tx.value("PRAGMA quick_check(1)"))
+            await journal.write(_write_nothing)
+        except JournalError as error:
+            return [Check("journal", "failed", str(error))]
+        if damage != "ok":
+            fix = "move it aside. `hunter cleanup` then shows its machines as strays, for `adopt`."
+            return [Check("journal", "failed", f"{journal.where} is damaged: {damage}", fix)]
+        return [Check("journal", "ok", f"{journal.where} is sound, and can be written.")]
+
+    def _rows(self) -> list[Check]:
+        config, failures = self._config, []
+        for row in config.hunt:
+            try:
+                if script := row_request(config, row).startup_script:
+                    read_script(Path(script).expanduser())
+            except UsageError as error:
+                failures.append(Check("[[hunt]] rows", "failed", str(error), "mend or remove that row."))
+        if failures or not config.hunt:
+            return failures
+        detail = (
+            f"{plural(len(config.hunt), 'row')} read. `hunter run --dry-run` shows where each would look."
+        )
+        return [Check("[[hunt]] rows", "ok", detail)]
+
+    def _not_in_use(self) -> list[Check]:
+        searched, checks = self._context.searched, []
+        if "gce" not in searched:
+            fix = "`hunter init` writes a config that has one."
+            checks.append(Check("Google Cloud", "unknown", "Not checked: there is no gce.project.", fix))
+        elif "tpu" not in searched:
+            checks.append(
+                Check("Cloud TPU", "unknown", "Not checked: gce.endpoint is set, and tpu.endpoint is not.")
+            )
+        if "vast" not in searched and os.environ.get("VAST_API_KEY") and not self._config.demo:
+            detail = "Not checked: the key is set, but the config has no [vast] section."
+            checks.append(Check("Vast.ai key", "unknown", detail, "add one, even empty, if you hunt there."))
+        elif "vast" not in searched and "vast" in self._config.model_fields_set:
+            checks.append(Check("Vast.ai key", "unknown", "Not checked: VAST_API_KEY is not set."))
+        return checks
+
+    async def _slack(self, variable: str, prefix: str, method: str, page: str) -> list[Check]:
+        config, fix = self._config, f"copy it again from the Slack app's {page}."
+        if not (token := os.environ.get(variable, "").strip()):
+            return []
+        if config.demo:
+            return [Check(variable, "unknown", "Not checked: the demo calls no real service.")]
+        # A config that points Compute Engine at a stand-in does not mean the real Slack.
+        if config.gce.endpoint != GceConfig().endpoint and "api_url" not in config.slack.model_fields_set:
+            return [Check(variable, "unknown", "Not checked: gce.endpoint is set, and slack.api_url is not.")]
+        if not re.fullmatch(rf"(xoxe\.)?{prefix}[!-~]+", token):
+            return [Check(variable, "failed", f"It is not one word that starts with {prefix}.", fix)]
+        match await _ask_slack(f"{config.slack.api_url.rstrip('/')}/{method}", token):
+            case {"ok": True}:
+                return [Check(variable, "ok", "Slack accepts it.")]
+            case {"error": str(word)} if re.fullmatch("[a-z_]+", word) and word not in _SLACK_IS_UNWELL:
+                return [Check(variable, "failed", f"Slack refuses it: {word}.", fix)]
+        return [Check(variable, "unknown", f"Not checked: {config.slack.api_url} gave no answer.")]
+
+
+def _write_nothing(tx: Tx) -> None:
+    memos.put(tx, "doctor", "", None)
+    memos.drop(tx, "doctor", "")
+
+
+async def _ask_slack(url: str, token: str) -> object:
+    """Its JSON, or None."""
+    timeout, headers = aiohttp.ClientTimeout(_TIMEOUT_S), {"Authorization": f"Bearer {token}"}
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=timeout, trust_env=url.startswith("https:")) as client,
+            client.post(url, headers=headers, allow_redirects=False) as response,
+        ):
+            return await response.json()
+    except (aiohttp.ClientError, OSError, ValueError):
+        return None
