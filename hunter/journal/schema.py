@@ -145,6 +145,7 @@ CREATE TABLE runs (
     ended_at REAL
 );
 CREATE INDEX runs_by_resource ON runs (resource_id);
+CREATE INDEX runs_by_end ON runs (ended_at);
 
 CREATE TABLE idle_spells (
     resource_id INTEGER NOT NULL REFERENCES resources,

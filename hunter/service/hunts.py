@@ -22,6 +22,7 @@ class Hunts:
         self._context = engine.context
         self._journal = engine.context.journal
         self._followed: dict[int, Order] = {}  # to take over with, should their process die
+        self._interrupted = False
 
     def parse(self, text: str | Sequence[str], actor: Actor) -> Request:
         return parse(text, self._config.presets, slack=actor.origin is Origin.SLACK)
@@ -61,6 +62,8 @@ class Hunts:
         opening = Opening(self._config, self._context, actor, reply_to, confirmation)
 
         def open_all(tx: Tx) -> list[Opened]:
+            if self._interrupted:
+                raise HunterError("The hunter is shutting down, so nothing was started. Try again.")
             return [opening.open(tx, r, plan.result()) for r, plan in zip(requests, plans, strict=True)]
 
         async def run_all() -> list[Hunt]:
@@ -102,7 +105,7 @@ class Hunts:
         return hunt
 
     async def interrupt(self, actor: Actor) -> None:
-        """Stop this process's own hunts: pause the bot's, which it will resume, and cancel the others."""
+        """Start no more hunts, and stop this process's own: pause the bot's, and cancel the others."""
 
         def interrupt(tx: Tx) -> list[Hunt]:
             stopped = []
@@ -114,6 +117,7 @@ class Hunts:
                     stopped.append(hunts.end(tx, hunt.id, HuntState.CANCELLED))
             return stopped
 
+        self._interrupted = True
         self._followed.clear()
         if self._engine.enlisted:
             for hunt in await self._journal.write(interrupt):
@@ -167,10 +171,11 @@ class Hunts:
     async def _resume(self, hunt_id: int, order: Order) -> None:
         context = self._context
 
+        def claim(tx: Tx) -> tuple[Hunt, list[Resource]] | None:
+            return None if self._interrupted else processes.resume(tx, hunt_id, context.process, context.locks)
+
         async def resume() -> None:
-            if resumed := await self._journal.write(
-                processes.resume, hunt_id, context.process, context.locks
-            ):
+            if resumed := await self._journal.write(claim):
                 self._engine.enter(resumed[0], order, None, resumed[1])
 
         await self._engine.enlist()

@@ -61,6 +61,7 @@ class Process:
 
     async def _outlive(self):
         await asyncio.wait([self._program])
+        self._steps_to_live = None
         if self._service:
             await self._service.close(crash=self.killed)
         if not self._program.cancelled():

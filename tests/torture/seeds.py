@@ -51,7 +51,7 @@ def play(seed, log=False):
 def _tally(seed):
     try:
         story = play(seed)
-    except Exception as error:
+    except (Exception, asyncio.CancelledError) as error:
         print(f"seed {seed}: {type(error).__name__}: {error}", flush=True)
         return Counter(seeds=1, violations=1)
     return story.tally
