@@ -5,10 +5,10 @@ import os
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 
 import aiosqlite
 
@@ -144,7 +144,7 @@ def connect(path: Path | str) -> sqlite3.Connection:
             path.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError):
                 os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-        db = sqlite3.connect(path, timeout=_BUSY_S, isolation_level=None)
+        db = sqlite3.connect(path, timeout=_BUSY_S, isolation_level=None, check_same_thread=False)
         try:
             db.row_factory = sqlite3.Row
             version = schema.version_of(db, where)
@@ -174,15 +174,15 @@ def _use_wal(db: sqlite3.Connection) -> None:
             time.sleep(0.02)
 
 
+async def _open(path: Path) -> _ThreadedConnection:
+    # Connected first, as aiosqlite leaves its thread behind when a connection fails.
+    db = await asyncio.to_thread(connect, path)
+    return _ThreadedConnection(lambda: db, iter_chunk_size=64)
+
+
 @asynccontextmanager
 async def open_journal(path: Path, clock: Clock) -> AsyncIterator[Journal]:
-    async with AsyncExitStack() as stack:
-        writer, reader = (
-            _ThreadedConnection(lambda: connect(path), 64),
-            _ThreadedConnection(lambda: connect(path), 64),
-        )
-        await stack.enter_async_context(writer)
-        await stack.enter_async_context(reader)
-        journal = Journal(str(path), clock, writer, reader)
+    async with await _open(path) as writer, await _open(path) as reader:
+        journal = Journal(str(path), clock, cast(Connection, writer), cast(Connection, reader))
         await journal.load_uuid()
         yield journal

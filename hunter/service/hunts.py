@@ -172,7 +172,9 @@ class Hunts:
         context = self._context
 
         def claim(tx: Tx) -> tuple[Hunt, list[Resource]] | None:
-            return None if self._interrupted else processes.resume(tx, hunt_id, context.process, context.locks)
+            return (
+                None if self._interrupted else processes.resume(tx, hunt_id, context.process, context.locks)
+            )
 
         async def resume() -> None:
             if resumed := await self._journal.write(claim):

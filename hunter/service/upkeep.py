@@ -9,12 +9,13 @@ from hunter.config import Config
 from hunter.engine import Engine, Sweep, sweep
 from hunter.errors import HunterError, UnsettledError
 from hunter.journal import actions, attempts, machines, processes
-from hunter.model import Action
+from hunter.model import Action, ResourceState
 from hunter.service.hunts import Hunts
 
 log = structlog.get_logger()
 
 _BOT_LOCK = "bot"
+_DECIDE_S = 30.0
 
 
 class Upkeep:
@@ -36,6 +37,7 @@ class Upkeep:
     async def clean_up(self) -> Sweep:
         """Begin to delete all that should be gone, and return what is a person's to decide."""
         await self._engine.recover()
+        await self._until_decided()
         found = await sweep.sweep(self._context, self._engine.reaper)
         while await self._journal.write(attempts.prune, self._config.limits.keep_attempts):
             await asyncio.sleep(0.05)  # other processes get their turn at the write lock
@@ -81,6 +83,17 @@ class Upkeep:
     async def audit(self, limit: int = 100) -> list[Action]:
         """Who did what, oldest first."""
         return await self._journal.read(actions.recent, limit)
+
+    async def _until_decided(self) -> None:
+        """What a dead process left long ago takes a look at the cloud to prove surplus or doubtful."""
+        context = self._context
+        give_up_at = context.clock.monotonic() + min(_DECIDE_S, self._config.limits.settle_timeout)
+        while context.clock.monotonic() < give_up_at:
+            written = self._journal.next_write()
+            left = await self._journal.read(processes.outstanding, context.process, ())
+            if all(resource.state is ResourceState.SURPLUS for resource in left):
+                return
+            await context.until_changed(written)
 
     async def _take_over(self) -> None:
         await self._hunts.resume_from_slack()
