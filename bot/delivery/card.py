@@ -1,21 +1,21 @@
 """One hunt's messages: its card, edited in place, and a new message for each outcome."""
 
 import asyncio
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import structlog
 
 from bot.delivery import records
-from bot.delivery.api import RefusedError, SlackApi
+from bot.delivery.api import RefusedError
 from bot.delivery.records import Record
-from bot.delivery.writer import Writer
+from bot.delivery.writer import Shared
 from bot.views import card as view
 from bot.views import outcomes
 from bot.views.blocks import Block, Message, context
 from bot.views.text import who
-from hunter.model import Hunt, HuntState, Resource, Snapshot
-from hunter.service import Service
+from hunter.machines import Readiness
+from hunter.model import Hunt, HuntState, Resource, Snapshot, Status
 
 log = structlog.get_logger()
 
@@ -23,14 +23,8 @@ _AT_ONCE = 3  # announcements; later ones gather for twice as long each time
 _FIRST_GATHER_S, _LONGEST_GATHER_S = 30.0, 900.0
 _LONGEST_EDIT_GAP_S = 120.0
 _TICK_S = 60.0  # for the time so far, when nothing else changes
+_LONGEST_BOOT_S = 900.0
 _OUR_MISTAKES = ("invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long")
-
-
-@dataclass(frozen=True, slots=True)
-class Shared:
-    service: Service
-    api: SlackApi
-    writer: Writer
 
 
 class Card:
@@ -38,8 +32,8 @@ class Card:
         self.hunt = hunt
         self.record = record
         self.placed = asyncio.Event()  # Slack has had a first message
-        self.boots: dict[str, str] = {}
-        self.awaited: set[str] = set()  # machines whose boot the card has yet to show finished
+        self.booting: list[Resource] = []  # the card is kept up until these are ready, or long overdue
+        self._boots: dict[str, str] = {}
         self._service, self._api, self._writer = shared.service, shared.api, shared.writer
         self._clock = shared.service.clock
         self._forget = forget
@@ -47,7 +41,9 @@ class Card:
         self._shown: Message | None = None
         self._shown_state: tuple[HuntState, int] | None = None
         self._shown_at = 0.0
+        self._shown_last = False  # nothing will change after what the card shows
         self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._homeless = False  # Slack takes its card nowhere
         self._closed = False
 
     @property
@@ -65,13 +61,23 @@ class Card:
     def redraw(self) -> None:
         """Queue the card. A new state goes at once; mere progress goes less often as the hunt ages."""
         hunt = self.hunt
-        if self.record.ts is None and not hunt.state.ended:
-            self._writer.posts.submit(self._place, ("card", hunt.id), self._post_card)
-        elif hunt.state.ended or (hunt.state, min(hunt.won, 1)) != self._shown_state:
+        if self.record.ts is None:
+            if not hunt.state.ended and not self._homeless:
+                self._writer.posts.submit(self._place, ("card", hunt.id), self._post_card)
+        elif (hunt.state, min(hunt.won, 1)) != self._shown_state:
             self._after("edit", 0, lambda: self._edit_soon(urgent=True))
         else:
             gap_s = min((self._clock.now() - hunt.created_at) / 20, _LONGEST_EDIT_GAP_S)
             self._after("edit", self._shown_at + gap_s - self._clock.monotonic(), self._edit_soon)
+
+    def learn(self, readiness: Mapping[str, Readiness]) -> None:
+        now = self._clock.now()
+        news = {m.name: readiness[m.name] for m in self.booting if m.name in readiness}
+        overdue = [m.name for m in self.booting if not _may_be_booting(m, now)]
+        if overdue or news.items() - self._boots.items():
+            self._boots = {name: word for name, word in (self._boots | news).items() if name not in overdue}
+            self.booting = [machine for machine in self.booting if self._is_awaited(machine)]
+            self.redraw()
 
     def close(self) -> None:
         self._closed = True
@@ -125,15 +131,16 @@ class Card:
             record.announced_at = self._clock.now()
             record.end_told = hunt.state.ended
         await self._save()
-        self.redraw()
+        await self._retire_if_done()
 
     async def _post_card(self) -> None:
         snapshot = await self._snapshot()
         if self.record.ts is None and not snapshot.hunt.state.ended:  # else the outcome says it all
             message = await self._render(snapshot)
             self.record.ts = await self._post(message)
+            self._homeless = self.record.ts is None
             self._note_shown(snapshot, message)
-            if self.hunt.revision > snapshot.hunt.revision and self.record.ts:
+            if self.hunt.revision > snapshot.hunt.revision:
                 self.redraw()
         await self._save()
 
@@ -142,6 +149,7 @@ class Card:
             return
         snapshot, record = await self._snapshot(), self.record
         message = await self._render(snapshot)
+        boots = self._boots
         if record.ts and message != self._shown:
             try:
                 body = self._placed(message).body()
@@ -149,29 +157,38 @@ class Card:
             except RefusedError as error:
                 log.warning("card.not_edited", hunt=self.hunt.id, error=error.code)
                 if error.code not in _OUR_MISTAKES:
-                    record.ts = None  # deleted or out of reach: post another
-                    self.redraw()
-                    return
+                    record.ts = None  # deleted or out of reach, so another is posted
         self._note_shown(snapshot, message)
-        if record.end_told and snapshot.hunt.state.ended and not self._has_more_to_show(snapshot):
+        self._shown_last &= boots is self._boots  # else news came meanwhile, and another edit is queued
+        await self._retire_if_done()
+
+    async def _retire_if_done(self) -> None:
+        """Forget the hunt once its owner has been told and its card has nothing more to show."""
+        if self.record.end_told and (self.record.ts is None or self._shown_last):
             self.close()
             await self._service.journal.write(records.drop, self.hunt.id)
             self._forget()
+        elif self.record.ts is None:
+            self.redraw()
 
-    def _has_more_to_show(self, snapshot: Snapshot) -> bool:
-        return bool(self.record.ts) and any(not resource.doubtful for resource in snapshot.unsettled)
+    def _is_awaited(self, machine: Resource) -> bool:
+        settled = self._boots.get(machine.name, Readiness.BOOTING) != Readiness.BOOTING
+        return not settled and _may_be_booting(machine, self._clock.now())
 
     def _note_shown(self, snapshot: Snapshot, message: Message) -> None:
         hunt = snapshot.hunt
         self._shown, self._shown_at = message, self._clock.monotonic()
         self._shown_state = hunt.state, min(hunt.won, 1)
+        self.booting = [machine for machine in snapshot.machines if self._is_awaited(machine)]
+        tidying = any(not resource.doubtful for resource in snapshot.unsettled)
+        self._shown_last = hunt.state.ended and not tidying and not self.booting
         if hunt.state.active and self.record.ts:
             self._after("tick", max(_TICK_S, (self._clock.now() - hunt.created_at) / 20), self.redraw)
 
     async def _render(self, snapshot: Snapshot) -> Message:
         by = await self._cancelled_by(snapshot.hunt)
         notes: list[Block] = [context(f"Cancelled by {who(by)}.")] if by else []
-        return view.card(snapshot, self._clock.now(), self.boots, notes)
+        return view.card(snapshot, self._clock.now(), self._boots, notes)
 
     def _placed(self, message: Message) -> Message:
         if not self.record.moved or not self.hunt.reply_to:
@@ -199,3 +216,8 @@ class Card:
     async def _save(self) -> None:
         if not self._closed:
             await self._service.journal.write(records.save, self.hunt.id, replace(self.record))
+
+
+def _may_be_booting(machine: Resource, now: float) -> bool:
+    started_at = machine.started_at or machine.created_at
+    return machine.status is Status.RUNNING and now - started_at < _LONGEST_BOOT_S

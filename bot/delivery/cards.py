@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 
 import structlog
 
 from bot.delivery import records
-from bot.delivery.card import Card, Shared
+from bot.delivery.card import Card
+from bot.delivery.writer import Shared
 from hunter.errors import JournalError
 from hunter.model import Hunt, Origin
 from hunter.tasks import wait_for
@@ -37,6 +38,16 @@ class Cards:
         finally:
             for card in self._cards.values():
                 card.close()
+
+    async def watch_boots(self) -> None:
+        """One look, for all cards, at whether their new machines' drivers work yet."""
+        while True:
+            await asyncio.sleep(self._shared.writer.pace.boots_s)
+            if cards := [card for card in self._cards.values() if card.booting]:
+                with suppress(JournalError):
+                    readiness = await self._service.idle.readiness([m for c in cards for m in c.booting])
+                    for card in cards:
+                        card.learn(readiness)
 
     async def placed(self, hunt_id: int, timeout_s: float) -> records.Record | None:
         """Where a new hunt's first message went, or None if Slack has not had it in time."""

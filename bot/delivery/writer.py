@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 import structlog
 
-from bot.delivery.api import UnavailableError
+from bot.delivery.api import SlackApi, UnavailableError
 from hunter.errors import HunterError
 from hunter.rate import Bucket
+from hunter.service import Service
 from hunter.tasks import Tasks, backoff, wait_for
 
 Job = Callable[[], Awaitable[None]]
@@ -30,6 +31,8 @@ class Pace:
     edits_per_second: float = 40 / 60
     card_gap_s: float = 1.0
     retry_s: float = 1.0
+    notices_s: float = 30.0  # between askings of what is due
+    boots_s: float = 10.0  # between looks at the machines that cards show booting
 
 
 class Lane:
@@ -108,6 +111,7 @@ class Lane:
 
 class Writer:
     def __init__(self, pace: Pace, tasks: Tasks) -> None:
+        self.pace = pace
         posts, edits = Bucket(pace.posts_per_second, burst=50), Bucket(pace.edits_per_second, burst=8)
         self.posts = Lane("post", posts, pace.channel_gap_s, pace.retry_s, tasks)
         self.edits = Lane("edit", edits, pace.card_gap_s, pace.retry_s, tasks)
@@ -118,3 +122,12 @@ class Writer:
             await asyncio.sleep(0.1)
             if not self.posts.backlog and not self.edits.backlog:
                 return
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    """What every sender is given."""
+
+    service: Service
+    api: SlackApi
+    writer: Writer

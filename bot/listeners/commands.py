@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from bot.listeners import form, hunts, machines
+from bot.listeners import deleting, form, hunts, machines, reports
 from bot.listeners.visit import Visit
 from bot.views import help as help_view
 from bot.views.blocks import Press, say
@@ -84,6 +84,11 @@ _QUERIES: dict[str, Callable[[Visit, str], Awaitable[Listing]]] = {
     "status": hunts.status,
     "why": hunts.why,
     "list": machines.listing,
+    "idle": reports.idle,
+    "cost": reports.cost,
+    "quota": reports.quota,
+    "stats": reports.stats,
+    "gpus": reports.gpus,
 }
 _COMMANDS: dict[str, Handler] = {
     "": form.open_form,
@@ -93,7 +98,8 @@ _COMMANDS: dict[str, Handler] = {
     "stop": machines.ask_to_stop,
     "start": machines.start,
     "keep": machines.keep,
-    "delete": machines.ask_to_delete,
+    "delete": deleting.ask,
+    "cleanup": deleting.preview,
     "key": _key,
 }
 _BUTTONS: dict[str, Handler] = {
@@ -102,7 +108,9 @@ _BUTTONS: dict[str, Handler] = {
     Press.KEEP: machines.press_keep,
     Press.STOP: machines.press_stop,
     Press.START: machines.press_start,
-    Press.DELETE: machines.press_delete,
+    Press.DELETE: deleting.press_delete,
+    Press.DELETE_STRAY: deleting.press_delete_stray,
+    Press.CLEAN_UP: deleting.press_clean_up,
     Press.SSH: machines.press_ssh,
     Press.DISMISS: _dismiss,
     Press.PREVIOUS: _turn_page,

@@ -1,4 +1,4 @@
-"""A machine's life: list, stop, start, keep and delete. Stop and delete ask first."""
+"""A machine's life: list, stop, start and keep. Stop asks first."""
 
 from dataclasses import replace
 
@@ -11,16 +11,14 @@ from bot.views.paging import Listing
 from bot.views.text import code, lines, when, who
 from hunter.errors import UsageError
 from hunter.model import Resource, Status
-from hunter.service.deleting import Selection
 from hunter.units import parse_duration
-
-KEEP_S = 2 * 86400  # what the Keep button asks for
 
 
 async def listing(visit: Visit, text: str) -> Listing:
     name = visit.actor.name
     found = await visit.service.machines.list(None if words.is_all(text, f"{visit.command} list") else name)
-    return view.listing(found.machines, {}, found.problems, name, admin=visit.is_admin)
+    boots = await visit.service.idle.readiness(found.machines)
+    return view.listing(found.machines, boots, found.problems, name, admin=visit.is_admin)
 
 
 async def ask_to_stop(visit: Visit, text: str) -> None:
@@ -29,7 +27,7 @@ async def ask_to_stop(visit: Visit, text: str) -> None:
 
 async def press_stop(visit: Visit, value: str) -> None:
     machine = await visit.machine(value, "stop")
-    await _acknowledge(visit, replace(machine, status=Status.STOPPING), "stop", "Stopping")
+    await acknowledge(visit, replace(machine, status=Status.STOPPING), "stop", "Stopping")
     machine = await visit.service.machines.stop(machine.name, visit.actor)
     await visit.replace(say(f"{code(machine.name)} is stopped. Its disk stays.", view.buttons(machine)))
 
@@ -57,22 +55,8 @@ async def keep(visit: Visit, text: str) -> None:
 
 async def press_keep(visit: Visit, value: str) -> None:
     machine = await visit.machine(value, "keep")
-    await _keep(visit, machine, min(KEEP_S, visit.service.config.caps.max_keep))
+    await _keep(visit, machine, view.keep_s(visit.service.config))
     await _note(visit, machine, "keep")
-
-
-async def ask_to_delete(visit: Visit, text: str) -> None:
-    name = words.machine_name(text, f"{visit.command} delete")
-    selection = await visit.service.deleting.named([name], visit.actor)
-    await visit.reply(view.delete_question(selection.resources[0]))
-
-
-async def press_delete(visit: Visit, value: str) -> None:
-    machine, deleting = await visit.machine(value, "delete"), visit.service.deleting
-    doomed = await deleting.delete(Selection((machine,)), visit.actor)
-    await _acknowledge(visit, machine, "delete", "Deleting")
-    await deleting.confirm(doomed)
-    await visit.replace(say(f"{code(machine.name)} is deleted."))
 
 
 async def press_ssh(visit: Visit, value: str) -> None:
@@ -94,7 +78,7 @@ async def _keep(visit: Visit, machine: Resource, for_s: float) -> None:
     await visit.reply(say(lines(f"No reminders about {code(machine.name)} until {when(until)}.", warning)))
 
 
-async def _acknowledge(visit: Visit, machine: Resource, verb: str, doing: str) -> None:
+async def acknowledge(visit: Visit, machine: Resource, verb: str, doing: str) -> None:
     """Show that a slow thing has begun."""
     if not await _note(visit, machine, verb):
         await visit.replace(say(f"{doing} {code(machine.name)}…"))

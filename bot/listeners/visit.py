@@ -63,11 +63,11 @@ class Visit:
         await self._respond(Message(self.shared.get("text") or "Updated", blocks), replace_original=True)
 
     async def show_home(self, first: Sequence[Block] = ()) -> None:
-        """From the journal alone, so that opening the tab calls no cloud."""
         service, name = self.service, self.actor.name
         under_way = await service.hunts.recent(name, limit=0)
         owned = (await service.machines.list(name, check=False)).machines
-        blocks = home(name, under_way, owned, {}, service.clock.now(), self.command)
+        boots = await service.idle.readiness(owned)
+        blocks = home(name, under_way, owned, boots, service.clock.now(), self.command)
         await self.api.answer(
             "views.publish", user_id=name, view={"type": "home", "blocks": [*first, *blocks]}
         )
@@ -94,6 +94,10 @@ class Visit:
             going = machine.state is ResourceState.SURPLUS
             raise UsageError(f"{machine.name} {'is being' if going else 'has been'} deleted.")
         return machine
+
+    def may_act_on(self, machine: Resource) -> bool:
+        """Whether to show buttons. A press is checked afresh."""
+        return self.is_admin or machine.owner == self.actor.name
 
     def require_owner(self, machine: Resource, verb: str) -> None:
         rules.require_owner(self.service.config, self.actor, machine.owner, f"{verb} {machine.name}")

@@ -13,9 +13,9 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk.web.async_client import AsyncWebClient
 
 from bot.delivery.api import SlackApi, web_client
-from bot.delivery.card import Shared
 from bot.delivery.cards import Cards
-from bot.delivery.writer import Pace, Writer
+from bot.delivery.reminders import Reminders
+from bot.delivery.writer import Pace, Shared, Writer
 from bot.listeners.app import Listeners
 from bot.running import tokens
 from bot.running.socket import Socket
@@ -56,11 +56,13 @@ class Bot:
             shared = Shared(self._service, api, Writer(self._pace, outward))
             cards = Cards(shared)
             self._keep_up(outward, "cards", cards.run())
+            self._keep_up(outward, "boots", cards.watch_boots())
             async with AsyncExitStack() as listening:
                 listening.push_async_callback(inward.close)
                 app = _bolt(web_client(self._service.config.slack.api_url, None, session), self._secrets)
                 Listeners(self._service, api, cards, inward).register(app)
                 await self._listen(listening, inward, shared, app)
+                self._keep_up(inward, "reminders", Reminders(shared).run())
                 self.started.set()
                 failure = await self._until(inward.spawn("stop", stop.wait()))
             log.info("bot.stopping")

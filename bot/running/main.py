@@ -84,12 +84,14 @@ async def _serve(config: Config) -> None:
                     "Set SLACK_BOT_TOKEN and SLACK_APP_TOKEN, as docs/slack.md describes. "
                     "To try the bot without Slack, add --demo."
                 )
+            from bot.demo import YOU
             from bot.running.demo import stand_in
 
             config, secrets, page = await stack.enter_async_context(stand_in(config))
         _warm_up()
         hunter = await stack.enter_async_context(Hunter.open(config, wind_down=False))
         if page:
+            await hunter.plant_idle_machine(YOU)
             print(
                 f"Open {page} to try the bot. Slack and the cloud are simulated. Ctrl-C ends it.", flush=True
             )

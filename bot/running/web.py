@@ -9,7 +9,7 @@ from aiohttp import web
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_bolt.async_app import AsyncApp
 
-from bot.delivery.card import Shared
+from bot.delivery.writer import Shared
 from bot.running.socket import Socket
 from bot.views.machines import usd_per_hour
 from hunter.errors import HunterError, JournalError

@@ -22,6 +22,7 @@ class Press(StrEnum):
     STOP = "stop"
     START = "start"
     DELETE = "delete"
+    DELETE_STRAY = "delete_stray"
     SSH = "ssh"
     HUNT_AGAIN = "hunt_again"
     CLEAN_UP = "clean_up"

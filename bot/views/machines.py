@@ -19,12 +19,13 @@ from bot.views.blocks import (
 )
 from bot.views.paging import Listing
 from bot.views.text import code, code_block, dotted, escape, lines, when, who
-from hunter.model import Offering, Resource, Status, Tier
+from hunter.config import Config
+from hunter.machines import Readiness
+from hunter.machines.findings import DOWN
+from hunter.model import OWNER_LABEL, Offering, Resource, Sighting, Status, Tier
 from hunter.units import format_price, format_usd, plural
 
 Boots = Mapping[str, str]  # by machine name: booting, ready or driver failed
-
-_AT_REST = (Status.STOPPED, Status.PREEMPTED)
 
 
 def hardware(offering: Offering) -> str:
@@ -40,17 +41,17 @@ def facts(offering: Offering) -> str:
 
 def state(machine: Resource, boots: Boots) -> str:
     word = boots.get(machine.name, machine.status) if machine.status is Status.RUNNING else machine.status
-    return "⚠️ driver failed" if word == "driver failed" else str(word)
+    return f"⚠️ {word}" if word == Readiness.DRIVER_FAILED else str(word)
 
 
 def expiry(machine: Resource) -> str | None:
-    if machine.expires_at is None or machine.status in _AT_REST:
+    if machine.expires_at is None or machine.status in DOWN:
         return None
     return f"ends {when(machine.expires_at)}"
 
 
 def ssh_line(machine: Resource) -> str | None:
-    return code_block(shlex.join(machine.ssh)) if machine.ssh and machine.status not in _AT_REST else None
+    return code_block(shlex.join(machine.ssh)) if machine.ssh and machine.status not in DOWN else None
 
 
 def ssh_shows_address(machine: Resource) -> bool:
@@ -59,12 +60,12 @@ def ssh_shows_address(machine: Resource) -> bool:
 
 
 def usd_per_hour(machines: Sequence[Resource]) -> float:
-    return sum(m.offering.usd_per_hour or 0 for m in machines if m.status not in _AT_REST)
+    return sum(m.offering.usd_per_hour or 0 for m in machines if m.status not in DOWN)
 
 
 def burn(machines: Sequence[Resource]) -> str:
     hourly = usd_per_hour(machines)
-    unpriced = sum(m.offering.usd_per_hour is None for m in machines if m.status not in _AT_REST)
+    unpriced = sum(m.offering.usd_per_hour is None for m in machines if m.status not in DOWN)
     extra = f", and {unpriced} of unknown price" if unpriced else ""
     return f"{format_price(hourly)}, {format_usd(hourly * 24)} a day{extra}"
 
@@ -77,7 +78,7 @@ def stop_warning(machine: Resource) -> str:
     )
 
 
-def delete_warning(machine: Resource) -> str:
+def delete_warning(machine: Resource | Sighting) -> str:
     disk = f"its {machine.disk_gb} GB disk" if machine.disk_gb else "its disk"
     ssd = " and local SSD" if machine.offering.local_ssd else ""
     return f"{machine.name} in {machine.offering.zone} goes for good, with everything on {disk}{ssd}."
@@ -86,12 +87,21 @@ def delete_warning(machine: Resource) -> str:
 def buttons(machine: Resource, *first: Block) -> Block:
     """Those that make sense now. The block's ID lets a press find its place in the message."""
     value = handle(machine)
-    if machine.status in (*_AT_REST, Status.STOPPING):
+    if machine.status in (*DOWN, Status.STOPPING):
         power = button("Start", Press.START, value)
     else:
         power = asking_first(button("Stop", Press.STOP, value), "Stop", stop_warning(machine))
-    delete = asking_first(button("Delete", Press.DELETE, value, "danger"), "Delete", delete_warning(machine))
-    return actions(*first, power, delete) | {"block_id": value}
+    return actions(*first, power, delete_button(machine)) | {"block_id": value}
+
+
+def delete_button(machine: Resource) -> Block:
+    element = button("Delete", Press.DELETE, handle(machine), "danger")
+    return asking_first(element, "Delete", delete_warning(machine))
+
+
+def keep_s(config: Config) -> float:
+    """For how long the Keep button keeps."""
+    return min(2 * 86400, config.caps.max_keep)
 
 
 def noted(blocks: Sequence[Block], machine: Resource, note: str, *, gone: bool) -> list[Block]:
@@ -100,7 +110,8 @@ def noted(blocks: Sequence[Block], machine: Resource, note: str, *, gone: bool) 
     for block in blocks:
         if block.get("block_id") == value:
             result.append(context(note) | {"block_id": f"{value}-note"})
-            result += [] if gone else [buttons(machine)]
+            others = [each for each in block["elements"] if each["action_id"] in (Press.KEEP, Press.SSH)]
+            result += [] if gone else [buttons(machine, *others)]
         elif block.get("block_id") != f"{value}-note":
             result.append(block)
     return result
@@ -134,6 +145,15 @@ def stop_question(machine: Resource) -> Message:
 
 def delete_question(machine: Resource) -> Message:
     return _question("Delete", Press.DELETE, machine, delete_warning(machine))
+
+
+def stray_question(stray: Sighting, token: str) -> Message:
+    return say(
+        f"*Delete the stray {code(stray.name)}?* Another hunter made it, and someone may be using it.",
+        context(dotted(code(stray.labels.get(OWNER_LABEL, "no owner")), stray.status, facts(stray.offering))),
+        verbatim(delete_warning(stray)),
+        actions(button(f"Delete {stray.name}", Press.DELETE_STRAY, token, "danger"), dismiss()),
+    )
 
 
 def dismiss() -> Block:

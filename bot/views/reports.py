@@ -1,0 +1,126 @@
+"""`cost`, `quota`, `stats` and `gpus`."""
+
+from collections.abc import Sequence
+
+from bot.views import machines
+from bot.views.blocks import Block, context, footnote, section
+from bot.views.paging import Listing, in_sections
+from bot.views.text import clip, code, code_block, dotted, escape, who
+from hunter import catalog
+from hunter.machines import Cost, Odds, Quotas, Spend, Stats, wording
+from hunter.service.catalog import Entry, Lookup, Prices
+from hunter.units import format_duration, format_usd
+
+_ROWS_A_TABLE = 25
+_LONGEST_CELL = 28
+_BEST_ZONES = 8
+
+
+def cost(found: Cost) -> Listing:
+    period = format_duration(found.until - found.since)
+    if not found.rows:
+        return Listing(f"Nothing ran in the last {period}.", [], machines.unchecked(found.problems))
+    return Listing(
+        f"*Last {period}:* {_spend(found.total)}",
+        in_sections(["*By owner*", *(f"{who(row.owner)}  {_spend(row)}" for row in found.by_owner)])
+        + in_sections(["*By GPU*", *(f"{code(row.accelerator)}  {_spend(row)}" for row in found.by_gpu)]),
+        [context("Running time at list prices, without disks."), *machines.unchecked(found.problems)],
+    )
+
+
+def quota(found: Quotas, command: str) -> Listing:
+    """What is in use gets a line each; what is all free is folded into one line for each GPU and limit."""
+    used, free = [], dict[tuple[str, float], list[str]]()
+    for row in found.rows:
+        kind = code(f"{row.accelerator or 'all GPUs'}{' spot' * row.spot}")
+        if row.usage:
+            holders = [f"{who(owner)} {n:g}" for owner, n in list(row.owners.items())[:4]]
+            rest = row.usage - sum(list(row.owners.values())[:4])
+            held = ", ".join(holders + [f"others {rest:g}"] * (rest > 0))
+            used.append(f"{kind} {escape(row.place)}: *{row.free:g} of {row.limit:g} free* · held by {held}")
+        else:
+            free.setdefault((kind, row.limit), []).append(row.place)
+    unused = [f"{kind} *all {n:g} free* in {_places(places)}" for (kind, n), places in free.items()]
+    hint = context(f"Quota is permission, not capacity. `{command} quota l4` shows one GPU.")
+    title = "*GPU quota*" if found.rows else "No GPU quota can be read in this project."
+    return Listing(
+        title, in_sections(used, 8) + in_sections(unused, 8), [hint, *machines.unchecked(found.problems)]
+    )
+
+
+def stats(found: Stats, period_s: float) -> Listing:
+    period = format_duration(period_s)
+    if not found.by_gpu:
+        return Listing(f"No attempts in the last {period}, so there are no odds yet.", [])
+    rows = []
+    for gpu, odds in found.by_gpu.items():
+        zones = [(zone, each) for (name, zone), each in found.by_zone.items() if name == gpu][:_BEST_ZONES]
+        table = _table([("best zones", "hits", "wait"), *((zone, *_odds(each)) for zone, each in zones)])
+        rates = (each.hit_rate if (each := found.by_hour.get((gpu, hour))) else None for hour in range(24))
+        day = f"hour 0     6     12    18\n     {''.join(map(wording.shade, rates))}|"
+        hits, wait = _odds(odds)
+        summary = section(f"*{escape(gpu)}* · {escape(hits)} · median wait {wait}")
+        rows.append([summary, section(code_block(f"{table}\n\n{day}"))])
+    footer = context(f"Fuller shades are better odds. Hours are in {escape(found.timezone)}.")
+    return Listing(f"*Where and when attempts found capacity, last {period}*", rows, [footer])
+
+
+def gpus(found: Lookup, command: str) -> Listing:
+    footer = f"List prices an hour, without disks, as of {catalog.PRICES_DATE}."
+    if found.detailed:
+        rows = [row for entry in found.entries for row in _entry(entry)]
+        return Listing("*Sizes and regions*", rows, [context(footer)])
+    cells = [
+        (e.accelerator, f"{e.memory_gb} GB" if e.memory_gb else "", *_prices(e.prices), str(len(e.regions)))
+        for e in found.entries
+    ]
+    return Listing(
+        "*Accelerators*, each at its smallest machine and cheapest region",
+        _tables(("name", "memory", "from", "spot", "regions"), cells),
+        [context(f"{footer} `{command} gpus l4` shows sizes and regions.")],
+    )
+
+
+def _entry(entry: Entry) -> list[list[Block]]:
+    hosts = [(host.request, host.machine_type, *_prices(host.prices)) for host in entry.hosts]
+    regions = [(a.region, a.city, str(len(a.zones)), *_prices(a.prices)) for a in entry.regions]
+    return [
+        *_tables(("ask for", "machine", "from", "spot"), hosts),
+        *_tables((entry.machine_type, "", "zones", "price", "spot"), regions),
+        *([footnote(note)] for note in entry.notes),
+    ]
+
+
+def _spend(row: Spend) -> str:
+    return dotted(
+        f"*{wording.spent(row)}*",
+        f"{row.hours:,.1f} h",
+        escape(f"{wording.share(row.idle_share)} idle") if row.idle_usd else None,
+        escape(f"{wording.share(row.duplicates_share)} duplicates") if row.duplicates_usd else None,
+    )
+
+
+def _places(places: Sequence[str]) -> str:
+    return escape(", ".join(places) if len(places) <= 12 else f"each of {len(places)} regions")
+
+
+def _odds(odds: Odds) -> tuple[str, str]:
+    hits = f"{wording.shade(odds.hit_rate)} {wording.share(odds.hit_rate)} of {odds.tries}"
+    return hits, "-" if odds.wait_s is None else format_duration(odds.wait_s)
+
+
+def _prices(prices: Prices) -> tuple[str, ...]:
+    return tuple(
+        "-" if usd is None else format_usd(usd) for usd in (prices.usd_per_hour, prices.spot_usd_per_hour)
+    )
+
+
+def _tables(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> list[list[Block]]:
+    chunks = (rows[start : start + _ROWS_A_TABLE] for start in range(0, len(rows), _ROWS_A_TABLE))
+    return [[section(code_block(_table([heading, *chunk])))] for chunk in chunks]
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[clip(cell, _LONGEST_CELL) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

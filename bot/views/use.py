@@ -1,0 +1,84 @@
+"""How machines are used: the rows that reminders, `idle` and `cleanup` share, and the latter two."""
+
+from collections.abc import Callable, Sequence
+
+from bot.views import machines
+from bot.views.blocks import Block, Message, Press, actions, button, context, footnote, handle, say, section
+from bot.views.paging import Listing
+from bot.views.text import code, dotted, escape, lines, some, when, who
+from hunter.machines import Assessment, Cleaned, Others, Preview, Review, Use, wording
+from hunter.model import Resource, Sighting
+from hunter.units import format_duration, plural
+
+CLEANED_AT_ONCE = 25  # what is deleted must all have been shown, in one message
+_ORDER = (Use.IDLE, Use.UNKNOWN, Use.BUSY)
+
+
+def title(machine: Resource, reader: str) -> str:
+    whose = who(machine.owner) if machine.owner not in (reader, "") else None
+    return dotted(f"*{code(machine.name)}*", whose, machines.facts(machine.offering))
+
+
+def buttons(machine: Resource, keep_s: float) -> Block:
+    return machines.buttons(machine, button(f"Keep {format_duration(keep_s)}", Press.KEEP, handle(machine)))
+
+
+def row(each: Assessment, reader: str, *, as_idle: bool = False) -> list[Block]:
+    quiet = f"Kept until {when(each.machine.quiet_until or 0)}." if each.kept else None
+    if as_idle or each.use is Use.IDLE:
+        text = lines(title(each.machine, reader), escape(wording.idleness(each)), quiet)
+        return [section(text), footnote(each.verdict.evidence)]
+    return [section(lines(title(each.machine, reader), quiet)), footnote(wording.use(each))]
+
+
+def idle_first(assessments: Sequence[Assessment]) -> list[Assessment]:
+    return sorted(assessments, key=lambda each: (_ORDER.index(each.use), -(each.usd_per_day or 0)))
+
+
+def others(found: Others) -> list[tuple[str, list[Assessment]]]:
+    groups = ((wording.STRAYS, found.strays), (wording.UNMANAGED, found.unmanaged))
+    return [(heading, idle_first(group)) for heading, group in groups if group]
+
+
+def idle(review: Review, reader: str, may_act: Callable[[Resource], bool], keep_s: float) -> Listing:
+    rows = [
+        row(each, reader) + ([buttons(each.machine, keep_s)] if may_act(each.machine) else [])
+        for each in idle_first(review.assessments)
+    ]
+    for heading, group in others(review.others):
+        rows += [[section(f"*{heading}*"), *row(group[0], reader)], *(row(e, reader) for e in group[1:])]
+    wasted = [each for each in review.assessments if each.use is Use.IDLE]
+    headline = dotted(
+        f"*{len(wasted)} of {plural(len(review.assessments), 'running machine')} idle*",
+        wording.daily(wasted) if wasted else None,
+    )
+    return Listing(
+        headline if review.assessments else "No running machines.", rows, machines.unchecked(review.problems)
+    )
+
+
+def cleanup(preview: Preview, strays: Sequence[Sighting], reader: str, token: str, command: str) -> Message:
+    shown, last = preview.idle[:CLEANED_AT_ONCE], machines.unchecked(preview.problems)
+    if strays:
+        names = some([f"{code(stray.name)} ({escape(stray.offering.zone)})" for stray in strays], 20)
+        advice = f"They may be someone's. `{command} delete NAME` deletes one."
+        last.insert(0, section(lines(f"*{wording.STRAYS}:* {names}", advice)))
+    if not shown:
+        return say("No idle machines to clean up.", *last)
+    count, later = plural(len(shown), "idle machine"), len(preview.idle) - len(shown)
+    return say(
+        f"*Deleting {count} would save {wording.daily(shown)}.*",
+        *(section(lines(title(each.machine, reader), escape(wording.use(each)))) for each in shown),
+        context(
+            "Everything on their disks goes for good. One that has turned busy since is spared."
+            + (f" Run this again for {later} more." if later else "")
+        ),
+        actions(button(f"Delete {count}", Press.CLEAN_UP, token, "danger"), machines.dismiss()),
+        *last,
+    )
+
+
+def cleaned(result: Cleaned, verb: str) -> Message:
+    names = some([code(machine.name) for machine in result.doomed], CLEANED_AT_ONCE)
+    spared = (footnote(f"Spared {machine.name}. {reason}") for machine, reason in result.spared)
+    return say(f"{verb} {names}." if names else "Nothing was deleted.", *spared)
