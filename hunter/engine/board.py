@@ -8,12 +8,15 @@ from random import Random
 from hunter.engine.context import Context
 from hunter.engine.ledger import Ledger, reaches
 from hunter.engine.odds import Odds
+from hunter.engine.policy import Bet
 from hunter.errors import CloudError, Kind
 from hunter.model import Offering, Record
 
 _GROWTH, _LONGEST = 1.25, 2.5  # times retry_after: stock that lasts two minutes must still be noticed
 _DRY_FOR_S = 900.0
 _PROMISING = 0.8
+_TELLING_STOCKOUTS = 3  # how long a probe is waited for, in usual stockouts
+_REMEMBERED_S = 86400.0  # a marketplace's offers come and go without end
 
 
 def cooldown_s(retry_after_s: float, streak: int, random: Random) -> float:
@@ -39,6 +42,12 @@ class _Standing:
     streak: int = 0
     probes: list[Probe] = field(default_factory=list)
 
+    def is_stale(self, now: float) -> bool:
+        return not self.probes and now - max(self.cool_until, self.hit_at) > _REMEMBERED_S
+
+
+_UNTRIED = _Standing()  # only read
+
 
 class Board:
     """Times here are monotonic."""
@@ -47,26 +56,37 @@ class Board:
         self.odds = Odds()
         self.ledger = Ledger()
         self.in_flight = 0
+        self.queued = 0  # of those
         self._context = context
         self._standings: dict[str, _Standing] = {}
+        self._tidy_at = -math.inf
 
     def sent(self, probe: Probe) -> None:
         self.in_flight += 1
-        self._of(probe.offering).probes.append(probe)
+        self.queued += probe.offering.queues
+        self._kept_for(probe.offering).probes.append(probe)
+        if (now := self._context.clock.monotonic()) >= self._tidy_at:
+            self._tidy_at = now + _REMEMBERED_S
+            self._standings = {key: each for key, each in self._standings.items() if not each.is_stale(now)}
 
     def over(self, probe: Probe) -> None:
         self.in_flight -= 1
+        self.queued -= probe.offering.queues
         self._of(probe.offering).probes.remove(probe)
 
     def learn(self, probe: Probe, error: CloudError | None, around: Iterable[Offering]) -> Record | None:
         """Take in a create's result, which may say something of the offerings `around` it too."""
         clock, offering = self._context.clock, probe.offering
-        now, standing = clock.monotonic(), self._of(probe.offering)
+        now, standing = clock.monotonic(), self._kept_for(offering)
         took_s = now - probe.at if probe.timed and not offering.queues else None
         if error is None:
             if probe.at > standing.missed_at:  # or a later create has missed already
                 standing.streak, standing.hit_at = 0, now
             return self._record(offering, hit=True, took_s=took_s)
+        if error.kind is Kind.NOT_FOUND and took_s is not None:
+            # A duplicate that was withdrawn once it was too old for a stockout. Were only winners counted,
+            # the odds would look far worse than they are, and the next race would be wider.
+            return self._record(offering, hit=True, took_s=None)
         if error.kind is Kind.QUOTA:
             self.ledger.full(offering, error.scope, now, 2 * self._context.limits.retry_after)
         if error.kind not in (Kind.STOCKOUT, Kind.FAILED, Kind.BUSY):
@@ -81,9 +101,13 @@ class Board:
             self.odds.hint(offering.shape, zone, clock.now())
         return self._record(offering, hit=False, took_s=took_s)
 
-    def chance(self, offering: Offering, sent_at: float) -> float:
+    def bet(self, offering: Offering, sent_at: float) -> Bet:
         clock, boot_s = self._context.clock, self._context.providers[offering.provider].traits.boot_s
-        return self.odds.after(offering, clock.monotonic() - sent_at, boot_s, clock.now())
+        age_s, wall = clock.monotonic() - sent_at, clock.now()
+        chance = self.odds.after(offering, age_s, boot_s, wall)
+        if offering.queues or offering.listed:
+            return Bet(chance)
+        return Bet(chance, age_s / self.odds.usual(offering.shape, wall).stockout_s)
 
     def cool_until(self, offering: Offering) -> float:
         return self._of(offering).cool_until
@@ -92,8 +116,10 @@ class Board:
         return self._of(offering).missed_at >= since
 
     def is_dry(self, offering: Offering, now: float) -> bool:
-        standing = self._of(offering)
-        return standing.streak > 0 and now - standing.missed_at < _DRY_FOR_S
+        return self._of(offering).streak > 0 and self.is_scarce(offering, now)
+
+    def is_scarce(self, offering: Offering, now: float) -> bool:
+        return now - self._of(offering).missed_at < _DRY_FOR_S
 
     def is_being_probed(self, offering: Offering, hunt_id: int | None, now: float) -> bool:
         """Whether a create in flight is about to tell if there is stock, so that another would be wasted."""
@@ -103,11 +129,11 @@ class Board:
         first, dry = standing.probes[0], self.is_dry(offering, now)
         if not dry and (first.hunt_id == hunt_id or now - standing.hit_at < _DRY_FOR_S):
             return False
-        usual_s = self.odds.usual(offering.shape, self._context.clock.now()).stockout_s
-        return now - first.at < 3 * usual_s and self.chance(offering, first.at) < _PROMISING
+        bet = self.bet(offering, first.at)
+        return bet.head_start < _TELLING_STOCKOUTS and bet.chance < _PROMISING
 
     def _cool(self, offering: Offering, sent_at: float, now: float) -> None:
-        standing = self._of(offering)
+        standing = self._kept_for(offering)
         standing.streak += sent_at >= standing.missed_at or not standing.streak  # one round is one miss
         standing.missed_at = now
         limits, random = self._context.limits, self._context.random
@@ -119,6 +145,9 @@ class Board:
         return self.odds.learn(offering, hit=hit, took_s=took_s, now=self._context.clock.now())
 
     def _of(self, offering: Offering) -> _Standing:
+        return self._standings.get(offering.key, _UNTRIED)
+
+    def _kept_for(self, offering: Offering) -> _Standing:
         if offering.key not in self._standings:
             self._standings[offering.key] = _Standing()
         return self._standings[offering.key]

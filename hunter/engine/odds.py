@@ -9,12 +9,14 @@ from hunter.model import Offering, Record
 
 _HALF_LIFE_S = 12 * 3600.0
 _CARRY = 0.5  # each result halves the weight of those before it: the latest word on a zone counts most
-_PRIOR_WEIGHT = 0.5  # of the shape's hit rate, against an offering's own record
+_PRIOR_WEIGHT = 0.25  # of the shape's hit rate, against an offering's own record
 _HINT_ODDS, _HINT_S = 0.8, 300.0
 _LISTED_ODDS = 0.9
 _STOCKOUT_S = 10.0  # until one has been seen
-_STOCKOUT_SPREAD = 0.5  # of its logarithm
+_STOCKOUT_SPREAD = 0.7  # of its logarithm; wide, as the usual time is itself a guess
+_QUICKEST_FIRST = 0.5  # the first stockouts seen are the quickest of their volley: by this much, for one
 _OVERDUE = 3.0  # times the usual success
+_FRESH_S = 60.0  # records fade too slowly to be summed more often
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +26,8 @@ class Usual:
     hit_rate: float
     stockout_s: float
     success_s: float | None
+    by_zone: Mapping[str, float]  # the odds where there is a record
+    at: float
 
 
 class Odds:
@@ -56,19 +60,17 @@ class Odds:
         self._hinted_at[shape, zone] = now
 
     def usual(self, shape: str, now: float) -> Usual:
-        if shape not in self._usual:
-            self._usual[shape] = _usual(list(self._records.get(shape, {}).values()), now)
-        return self._usual[shape]
+        usual = self._usual.get(shape)
+        if usual is None or not 0 <= now - usual.at < _FRESH_S:
+            usual = self._usual[shape] = _usual(self._records.get(shape, {}), now)
+        return usual
 
     def before(self, offering: Offering, now: float) -> float:
         """The chance that a create sent now gets capacity."""
         if offering.listed:
             return _LISTED_ODDS
-        odds = self.usual(offering.shape, now).hit_rate
-        if record := self._records.get(offering.shape, {}).get(offering.zone):
-            fade = _fade(record, now)
-            weight = (record.hits + record.misses) * fade + _PRIOR_WEIGHT
-            odds = (record.hits * fade + odds * _PRIOR_WEIGHT) / weight
+        usual = self.usual(offering.shape, now)
+        odds = usual.by_zone.get(offering.zone, usual.hit_rate)
         if now - self._hinted_at.get((offering.shape, offering.zone), -math.inf) < _HINT_S:
             return max(odds, _HINT_ODDS)
         return odds
@@ -92,14 +94,23 @@ def _fade(record: Record, now: float) -> float:
     return math.exp2(-max(0.0, now - record.at) / _HALF_LIFE_S)
 
 
-def _usual(records: list[Record], now: float) -> Usual:
+def _usual(records: Mapping[str, Record], now: float) -> Usual:
+    faded = [
+        (zone, _fade(record, now), record.hits, record.hits + record.misses)
+        for zone, record in records.items()
+    ]
     # Each zone has one vote, however often it was tried; one made-up hit and miss give 0.5 with no data.
-    votes = [(_fade(record, now), record.hits / (record.hits + record.misses)) for record in records]
-    hit_rate = (1 + sum(fade * share for fade, share in votes)) / (2 + sum(fade for fade, _ in votes))
-    stockouts = [record.miss_s for record in records if record.miss_s]
-    successes = [record.hit_s for record in records if record.hit_s]
+    votes = sum(fade * hits / tries for _, fade, hits, tries in faded)
+    hit_rate = (1 + votes) / (2 + sum(fade for _, fade, _, _ in faded))
+    misses = [record.miss_s for record in records.values() if record.miss_s]
+    successes = [record.hit_s for record in records.values() if record.hit_s]
     return Usual(
         hit_rate,
-        statistics.median(stockouts) if stockouts else _STOCKOUT_S,
+        statistics.median(misses) * (1 + _QUICKEST_FIRST / len(misses)) if misses else _STOCKOUT_S,
         statistics.median(successes) if successes else None,
+        {
+            zone: (hits * fade + hit_rate * _PRIOR_WEIGHT) / (tries * fade + _PRIOR_WEIGHT)
+            for zone, fade, hits, tries in faded
+        },
+        now,
     )

@@ -1,131 +1,171 @@
 """Which hunt launches next, and where.
 
-Hunts take turns, so a huge one cannot starve small ones. When the turn's offering is scarce (it missed last
-time, or its quota is nearly used), the launch goes to whoever has waited longest for the same thing, and
-the turn still counts as taken.
+Hunts take turns, and none may hold nearly all the slots, so a huge one cannot starve small ones. When the
+turn's offering is scarce (it missed lately, or its quota is nearly used), the launch goes to whoever has
+waited longest for the same thing, and the turn still counts as taken.
+
+A pass runs after every result, so a hunt that cannot launch must cost it next to nothing.
 """
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator
+from functools import cache, cached_property
+from operator import attrgetter
 
-from hunter.engine import policy
 from hunter.engine.board import Board
 from hunter.engine.context import Context
 from hunter.engine.entrant import Entrant
 from hunter.engine.plan import Plan
+from hunter.engine.policy import Race
 from hunter.model import Offering
 
 _TIGHT = 3  # launches that the quota still has room for
-_RESERVED_SHARE = 8  # one slot in this many is out of reach of any single hunt
+_HELD_PER_FREE = 7  # the slots that one hunt may hold for each that it leaves free
 
 
 class Turns:
     """One pass over the hunts at one moment. It changes nothing but whose turn it is."""
 
-    def __init__(self, context: Context, board: Board, entrants: Iterable[Entrant]) -> None:
+    def __init__(self, context: Context, board: Board, entrants: Collection[Entrant]) -> None:
         self.again_in_s = math.inf  # when time alone could allow another launch
         self._context = context
         self._board = board
         self._now = context.clock.monotonic()
-        self._entrants = [entrant for entrant in entrants if entrant.plan and entrant.needed]
+        self._entrants = entrants
         self._ready: dict[Plan, list[Offering]] = {}
+        self._shut: set[Plan | None] = {None}  # plans with nothing for a hunt that defers to others' probes
 
     def launches(self) -> Iterator[tuple[Entrant, Offering]]:
         """The caller must reserve each launch's slots, quota and rate before taking the next."""
-        queue = deque(sorted(self._entrants, key=lambda entrant: entrant.turn))
+        if not self._free_slots():
+            return
+        queue = deque(sorted(self._entrants, key=attrgetter("turn")))
         turn = queue[-1].turn if queue else 0
-        while queue and self._board.in_flight < self._context.limits.max_in_flight:
+        while queue:
             entrant = queue.popleft()
-            if offering := self._choose(entrant):
-                turn = entrant.turn = turn + 1
-                queue.append(entrant)
-                yield self._senior_claim(entrant, offering) or (entrant, offering)
-                self._ready.clear()
+            if entrant.plan in self._shut and _defers(entrant):
+                continue
+            if not (offering := self._choose(entrant)):
+                continue
+            if entrant.size > self._free_slots():
+                return  # a set waits for slots, which single creates would otherwise take one by one
+            turn = entrant.turn = turn + 1
+            queue.append(entrant)
+            yield self._senior_claim(entrant, offering) or (entrant, offering)
+            if not self._free_slots():
+                return
 
     @cached_property
     def _by_seniority(self) -> list[Entrant]:
-        return sorted(self._entrants, key=lambda entrant: entrant.waiting_since)
+        return sorted(self._entrants, key=attrgetter("waiting_since"))
 
     def _senior_claim(self, entrant: Entrant, offering: Offering) -> tuple[Entrant, Offering] | None:
+        """A senior is owed one try at the same stock, and the same quota for its needs but not its spares."""
         ledger = self._board.ledger
         tight = ledger.tightest(offering) if ledger.room(offering, self._now) < _TIGHT else None
-        if not tight and not self._board.is_dry(offering, self._now):
+        if not tight and not self._board.is_scarce(offering, self._now):
             return None
 
+        def shares_quota(other: Offering) -> bool:
+            return tight is not None and tight.key in dict(other.needs)
+
         def competes(other: Offering) -> bool:
-            return other.key == offering.key or (tight is not None and tight.key in dict(other.needs))
+            if other.key == offering.key and all(e.offering.key != other.key for e in senior.launches):
+                return True
+            return len(senior.launches) < senior.needed and shares_quota(other)
+
+        @cache
+        def is_rival(plan: Plan | None) -> bool:
+            return plan is not None and any(o.key == offering.key or shares_quota(o) for o in plan.offerings)
 
         for senior in self._by_seniority:
             if senior is entrant:
                 break
-            if choice := self._choose(senior, competes):
+            fits = is_rival(senior.plan) and senior.size <= self._free_slots()
+            if fits and (choice := self._choose(senior, competes)):
                 return senior, choice
         return None
 
     def _choose(self, entrant: Entrant, among: Callable[[Offering], bool] | None = None) -> Offering | None:
-        assert entrant.plan is not None
-        board, now, request = self._board, self._now, entrant.hunt.request
-        ready = self._ready_in(entrant.plan)
-        if not ready or not self._has_slots(entrant):
+        plan, request, board = entrant.plan, entrant.hunt.request, self._board
+        if plan is None or not entrant.needed or not self._may_have_slots(entrant):
             return None
-        bets = [policy.Bet(each.offering, board.chance(each.offering, each.at)) for each in entrant.launches]
-        if not policy.has_room(request, entrant.needed, bets):
+        if not self._has_rate(plan):
+            self._shut.add(plan)
             return None
-        last_rank, retry = entrant.open_rank(board, now), None
+        race = Race(
+            request,
+            entrant.needed,
+            [launch.offering for launch in entrant.launches],
+            (board.bet(launch.offering, launch.at) for launch in entrant.launches),
+            self._context.limits.max_surplus_usd,
+        )
+        if not race.has_room():
+            return None
+        ready, last_rank, retry = self._ready_in(plan), entrant.open_rank(board, self._now), None
         for offering in filter(among, ready):
             if offering.rank > last_rank:
                 break
-            if not self._may_try(entrant, offering):
+            missed = board.missed_since(offering, entrant.entered_at)
+            if missed and (retry or request.once):
                 continue
-            if not policy.allows(
-                request, entrant.needed, bets, offering, self._context.limits.max_surplus_usd
-            ):
-                continue
-            if not board.missed_since(offering, entrant.entered_at):
-                return offering  # untried ones first
-            retry = retry or (None if request.once else offering)
+            if race.allows(offering) and self._may_try(entrant, offering):
+                if not missed:
+                    return offering  # untried ones first
+                retry = offering
+        if not retry and _defers(entrant) and not any(self._is_open(each, None, 1) for each in ready):
+            self._shut.add(plan)
         return retry
 
-    def _has_slots(self, entrant: Entrant) -> bool:
-        most = self._context.limits.max_in_flight
-        own = len(entrant.launches) * entrant.size
-        fair = not own or own + entrant.size <= most - most // _RESERVED_SHARE
-        return fair and self._board.in_flight + entrant.size <= most
+    def _free_slots(self) -> int:
+        return max(0, self._context.limits.max_in_flight - self._board.in_flight)
+
+    def _may_have_slots(self, entrant: Entrant) -> bool:
+        if not entrant.launches:  # slots are worth waiting for, unless queues hold them for hours
+            return entrant.size <= self._context.limits.max_in_flight - self._board.queued
+        left = self._free_slots() - entrant.size + 1
+        return len(entrant.launches) * entrant.size < _HELD_PER_FREE * left
 
     def _may_try(self, entrant: Entrant, offering: Offering) -> bool:
         if entrant.is_barred(offering):
             return False
-        if entrant.size > 1 and self._board.ledger.room(offering, self._now) < entrant.size:
-            return False
         if entrant.hunt.request.parallel == "all" and not offering.listed:
+            return self._fits(offering, entrant.size)
+        return self._is_open(offering, entrant.hunt.id, entrant.size)
+
+    def _is_open(self, offering: Offering, hunt_id: int | None, size: int) -> bool:
+        return not self._board.is_being_probed(offering, hunt_id, self._now) and self._fits(offering, size)
+
+    def _fits(self, offering: Offering, size: int) -> bool:
+        return self._has_token(offering.provider) and self._board.ledger.room(offering, self._now) >= size
+
+    def _has_rate(self, plan: Plan) -> bool:
+        return any(map(self._has_token, dict.fromkeys(offering.provider for offering in plan.offerings)))
+
+    def _has_token(self, provider: str) -> bool:
+        bucket = self._context.providers[provider].creates
+        if bucket.available():
             return True
-        return not self._board.is_being_probed(offering, entrant.hunt.id, self._now)
+        self.again_in_s = min(self.again_in_s, max(bucket.wait_s(), 0.001))
+        return False
 
     def _ready_in(self, plan: Plan) -> list[Offering]:
-        """The offerings that any hunt could try now, best first. Hunts with one request share a plan."""
+        """The offerings that are not cooling, best first. Hunts with one request share a plan."""
         if plan not in self._ready:
-            waits = {
-                name: self._rate_wait_s(name) for name in dict.fromkeys(o.provider for o in plan.offerings)
-            }
+            ready = []
+            for offering in plan.offerings:
+                if (cooling_s := self._board.cool_until(offering) - self._now) > 0:
+                    self.again_in_s = min(self.again_in_s, cooling_s)
+                else:
+                    ready.append(offering)
             odds, wall = self._board.odds, self._context.clock.now()
-            ready = [o for o in plan.offerings if not waits[o.provider] and self._is_ready(o)]
             # The sort is stable, and a plan lists the cheaper first. Odds are rounded so that price can tell.
-            ready.sort(key=lambda o: (o.rank, o.preference, -round(odds.before(o, wall), 1)))
+            ready.sort(key=lambda o: (o.rank, o.preference, -round(odds.before(o, wall) * 10)))
             self._ready[plan] = ready
         return self._ready[plan]
 
-    def _rate_wait_s(self, provider: str) -> float:
-        bucket = self._context.providers[provider].creates
-        if bucket.available():
-            return 0
-        wait_s = max(bucket.wait_s(), 0.001)
-        self.again_in_s = min(self.again_in_s, wait_s)
-        return wait_s
 
-    def _is_ready(self, offering: Offering) -> bool:
-        if (cooling_s := self._board.cool_until(offering) - self._now) > 0:
-            self.again_in_s = min(self.again_in_s, cooling_s)
-            return False
-        return self._board.ledger.room(offering, self._now) >= 1
+def _defers(entrant: Entrant) -> bool:
+    """Whether every create in flight is another hunt's, and is waited for."""
+    return not entrant.launches and entrant.hunt.request.parallel != "all"
