@@ -30,7 +30,7 @@ def make_due(tx: Tx, owner: str) -> None:
 
 
 def issue(tx: Tx, review: Review, addresser: Addresser, config: IdleConfig) -> list[Notice]:
-    if review.blind or not is_due(tx, config):
+    if not is_due(tx, config):
         return []
     memos.put(tx, *_ROUND, _latest_round(tx.now, config).isoformat())
     today = _today(tx.now, config)

@@ -49,26 +49,24 @@ def judge(usage: Usage, gpus: int, started_at: float | None, now: float, config:
         return Verdict(Use.UNKNOWN, lack, measured=measured)
     if doubt := _doubt(usage, since, at_least, now, config):
         return Verdict(Use.UNKNOWN, doubt, idle_since, at_least)
-    return Verdict(Use.IDLE, _quiet(usage, gpus, config), idle_since, at_least)
+    return Verdict(Use.IDLE, _quiet(usage, gpus, now, config), idle_since, at_least)
 
 
 def _latest_work(usage: Usage, config: IdleConfig) -> tuple[float, str]:
     """Even a stale or partial record proves work."""
-    signs = [(-math.inf, "")]
-    for part, points, threshold in (
-        ("The CPU", usage.cpu, config.cpu_percent),
-        ("A GPU", [point for series in usage.gpus for point in series], config.gpu_percent),
+    report, gpu_points = usage.report, [point for series in usage.gpus for point in series]
+    signs: list[tuple[float, str]] = []  # the most telling first
+    for part, points, threshold, reported_at in (
+        ("A GPU", gpu_points, config.gpu_percent, report and report.gpu_busy_at),
+        ("The CPU", usage.cpu, config.cpu_percent, report and report.cpu_busy_at),
     ):
         if busy := [point for point in points if point[1] >= threshold]:
             at, percent = max(busy)
             signs.append((at, f"{part} reached {percent:.0f}%"))
-    if report := usage.report:
-        told = ((report.cpu_busy_at, "The CPU was working"), (report.gpu_busy_at, "A GPU was working"))
-        signs += [(at, work) for at, work in told if at is not None]
-    latest = max(at for at, _ in signs)
-    # Of the signs from about the same time, a GPU's says most, and one with a figure more.
-    recent = [work for at, work in signs if at >= latest - usage.step_s]
-    return latest, min(recent)
+        if reported_at:
+            signs.append((reported_at, f"{part} was working"))
+    latest = max((at for at, _ in signs), default=-math.inf)
+    return latest, next((work for at, work in signs if at >= latest - usage.step_s), "")
 
 
 def _watched_since(usage: Usage, gpus: int, now: float) -> tuple[float, float]:
@@ -76,7 +74,7 @@ def _watched_since(usage: Usage, gpus: int, now: float) -> tuple[float, float]:
     each = [_unbroken_since(series, usage, now) for series in usage.gpus]
     gpus_since = max(each) if len(each) >= max(gpus, 1) else math.inf
     cpu_since = _unbroken_since(usage.cpu, usage, now)
-    if (report := usage.report) and _is_fresh(report, now):
+    if report := _fresh_report(usage, now):
         cpu_since = min(cpu_since, report.since)
         if report.driver == "ok":
             gpus_since = min(gpus_since, report.since)
@@ -95,21 +93,20 @@ def _unbroken_since(series: Series, usage: Usage, now: float) -> float:
     return since if usage.momentary else since - usage.step_s
 
 
-def _is_fresh(report: Report, now: float) -> bool:
-    return now - report.at <= _LATE_S
+def _fresh_report(usage: Usage, now: float) -> Report | None:
+    return usage.report if usage.report and now - usage.report.at <= _LATE_S else None
 
 
 def _lack(usage: Usage, gpus: int, now: float, *, of_gpus: bool) -> str:
-    report = usage.report
-    if report and _is_fresh(report, now):
+    if report := _fresh_report(usage, now):
         state = "has failed" if report.driver == "failed" else "is still loading"
         return f"Its GPU driver {state}, so its GPUs cannot be watched."
     if usage.problem:
         return usage.problem
     if of_gpus and 0 < len(usage.gpus) < gpus:
         return f"There are figures for only {len(usage.gpus)} of its {gpus} GPUs."
-    if report:
-        return f"Its reporter has been silent for {format_duration(now - report.at)}."
+    if usage.report:
+        return f"Its reporter has been silent for {format_duration(now - usage.report.at)}."
     return f"There are no recent figures for its {'GPUs' if of_gpus else 'CPU'}."
 
 
@@ -126,14 +123,14 @@ def _doubt(usage: Usage, since: float, at_least: bool, now: float, config: IdleC
     if since > now - config.after:
         span = f"the {quiet} that its figures cover" if at_least else f"the {quiet} since it started"
         return f"No work in {span}; it counts as idle after {after}."
-    if usage.report and usage.report.logged_in:
+    if (report := _fresh_report(usage, now)) and report.logged_in:
         return f"No work for over {after}, but someone is logged in."
     return None
 
 
-def _quiet(usage: Usage, gpus: int, config: IdleConfig) -> str:
+def _quiet(usage: Usage, gpus: int, now: float, config: IdleConfig) -> str:
     subject = "The GPU" if gpus == 1 else "Every GPU"
     limits = f"{subject} stayed under {config.gpu_percent:g}% and the CPU under {config.cpu_percent:g}%"
     if usage.momentary:
         return f"{limits} in every sample."
-    return f"{limits}, and nobody is logged in." if usage.report else f"{limits}."
+    return f"{limits}, and nobody is logged in." if _fresh_report(usage, now) else f"{limits}."

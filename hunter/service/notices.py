@@ -32,7 +32,7 @@ class Notices:
         self._idle = idle
         self._lifecycle = lifecycle
         self._turn = asyncio.Lock()
-        self._look_at = self._round_at = self._ask_at = -math.inf
+        self._look_at = self._retry_at = self._ask_at = -math.inf
 
     async def issue(
         self, post: Callable[[Tx, Notice], object], reachable: Callable[[str], bool]
@@ -52,9 +52,9 @@ class Notices:
                 notices = events.expiring(tx, kept, addresser) + events.preempted(tx, answers, addresser)
                 notices += auto_stop.stopped(tx, kept, addresser)
                 to_stop = []
-                if review and not review.blind:
-                    notices += daily.issue(tx, review, addresser, self._config) if round_due else []
+                if review:
                     running = _as_they_are_now(review.assessments, kept)
+                    notices += daily.issue(tx, review, addresser, self._config) if round_due else []
                     notices += events.alerts(tx, running, _reminded_of(notices), addresser, self._config)
                     notices += auto_stop.warn(tx, running, addresser, self._config)
                     to_stop = auto_stop.take_due(tx, running, self._config)
@@ -64,6 +64,8 @@ class Notices:
                 return notices, to_stop
 
             notices, to_stop = await self._journal.write(write)
+            if review:
+                self._retry_at = -math.inf
         for notice in notices:
             log.info("notice.issued", kind=type(notice).__name__, key=notice.key, owner=notice.owner)
         for each in to_stop:
@@ -76,14 +78,15 @@ class Notices:
         auto_stop.delivered(tx, key)
 
     async def _review(self, round_due: bool) -> Review | None:
-        """None unless it is time to read the cloud."""
+        """None unless it is time to read the cloud, and it can be read."""
         now = self._context.clock.monotonic()
-        if now < (self._round_at if round_due else self._look_at):
+        if now < self._retry_at or (now < self._look_at and not round_due):
             return None
-        self._look_at, self._round_at = now + _LOOK_S, now + _RETRY_S if round_due else now
+        self._look_at, self._retry_at = now + _LOOK_S, now + _RETRY_S
         review = await self._idle.review(unmanaged=round_due)
         if review.blind:
             log.warning("notices.delayed", problems=list(review.problems))
+            return None
         return review
 
     async def _ask_why_down(self) -> list[tuple[Resource, bool]]:
