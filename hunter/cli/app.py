@@ -8,7 +8,21 @@ from typing import Annotated, Any
 
 import typer
 
-from hunter.cli import Interrupted, cleanup, delete, hunts, machines, run, stop_signals, wait
+from hunter.cli import (
+    Interrupted,
+    cleanup,
+    delete,
+    hunts,
+    machines,
+    reports,
+    reports_idle,
+    run,
+    setup,
+    shop,
+    ssh,
+    stop_signals,
+    wait,
+)
 from hunter.cli.output import Output
 from hunter.errors import ExitCode, HunterError
 
@@ -19,14 +33,24 @@ COMMANDS: list[tuple[str, Callable[..., None], dict[str, Any]]] = [
     ("attempts", hunts.attempts, {}),
     ("cancel", hunts.cancel, {}),
     ("list", machines.list_machines, {}),
+    ("ssh", ssh.ssh, {}),
     ("stop", machines.stop, {}),
     ("start", machines.start, {}),
     ("keep", machines.keep, {}),
     ("delete", delete.delete, {}),
     ("adopt", machines.adopt, {}),
     ("cleanup", cleanup.cleanup, {}),
+    ("idle", reports_idle.idle, {}),
+    ("cost", reports.cost, {}),
+    ("quota", reports.quota, {}),
+    ("stats", reports.stats, {}),
     ("audit", hunts.audit, {}),
+    ("gpus", shop.gpus, {}),
+    ("offers", shop.offers, {}),
     ("wait", wait.wait, {"context_settings": wait.context_settings}),
+    ("init", setup.init, {}),
+    ("doctor", setup.doctor, {}),
+    ("import", setup.import_config, {}),
 ]
 _RUN_COMMANDS = ("ssh", "wait")  # a --json among their words is the other program's
 

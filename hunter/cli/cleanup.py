@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hunter.cli import documents, views
+from hunter.cli import documents, reports_idle, views
 from hunter.cli.delete import take_down
 from hunter.cli.options import Yes
 from hunter.cli.runner import Cli, command
@@ -17,10 +17,11 @@ if TYPE_CHECKING:
 @command
 async def cleanup(
     cli: Cli,
+    idle: Annotated[bool, typer.Option("--idle", help="Also delete the idle machines.")] = False,
     strays: Annotated[bool, typer.Option("--strays", help="Also delete your own strays.")] = False,
     yes: Yes = False,
 ) -> None:
-    """Finish what dead processes left, and show what is yours to decide."""
+    """Finish what dead processes left. Show what is yours to decide."""
     from hunter.service.deleting import Selection
 
     hunter, out = cli.hunter, cli.out
@@ -39,6 +40,7 @@ async def cleanup(
     _show_strays(cli, [stray for stray in found.strays if stray not in doomed], mine)
     if doomed:
         await take_down(cli, Selection(strays=tuple(doomed)), yes=yes, why="a stray")
+    await reports_idle.clean_up(cli, delete=idle, yes=yes)
     await hunter.upkeep.settle()
     where = ", where the cloud could be checked" if found.problems else ""
     out.result.line(f"All that should be gone is confirmed gone{where}.")

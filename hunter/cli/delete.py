@@ -9,6 +9,7 @@ from hunter.cli import completion, options, views
 from hunter.cli.options import Yes
 from hunter.cli.runner import Cli, command
 from hunter.errors import UsageError
+from hunter.model import Resource
 from hunter.units import plural
 
 if TYPE_CHECKING:
@@ -20,9 +21,7 @@ async def delete(
     cli: Cli,
     names: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="NAME...", help="Machines or strays.", autocompletion=completion.machine_names
-        ),
+        typer.Argument(metavar="NAME", help="Machines or strays.", autocompletion=completion.machine_names),
     ] = None,
     hunt: Annotated[
         list[int] | None,
@@ -69,7 +68,13 @@ async def take_down(cli: Cli, selection: "Selection", *, yes: bool, why: str = "
         out.preview.line(f"Hunt {hunt.id} will be cancelled: {hunt.text}")
     what = f"{plural(len(machines), 'machine')} ({views.burn(machines)}), disks included"
     await cli.confirm(f"Delete {what}?" if machines else "Go ahead?", yes=yes)
-    doomed = await hunter.deleting.delete(selection, hunter.me, why)
+    await see_gone(cli, await hunter.deleting.delete(selection, hunter.me, why))
+    if selection.hunts:
+        await hunter.upkeep.settle([hunt.id for hunt in selection.hunts])
+
+
+async def see_gone(cli: Cli, doomed: Sequence[Resource]) -> None:
+    hunter, out = cli.hunter, cli.out
     if doomed:
         out.notes.line(("Waiting for the cloud to confirm...", "dim"))
     await hunter.deleting.confirm(doomed)
@@ -78,5 +83,3 @@ async def take_down(cli: Cli, selection: "Selection", *, yes: bool, why: str = "
     deleted += [resource.name for resource in doomed]
     if doomed:
         out.result.line(f"Deleted {doomed[0].name if len(doomed) == 1 else plural(len(doomed), 'machine')}.")
-    if selection.hunts:
-        await hunter.upkeep.settle([hunt.id for hunt in selection.hunts])

@@ -28,10 +28,12 @@ async def list_machines(cli: Cli, unmanaged: Unmanaged = False) -> None:
     if unmanaged:
         found = await hunter.upkeep.look_around(unmanaged=True)
         others, problems = [*found.strays, *found.unmanaged], problems + found.problems
-    machines: list[views.Machine] = [*ours, *others]
-    out.document |= {"machines": list(map(documents.machine, machines)), "problems": problems}
+    readiness = await hunter.idle.readiness(ours)
+    rows = [documents.machine(machine) | {"readiness": readiness.get(machine.name)} for machine in ours]
+    rows += [documents.machine(machine) | {"readiness": None} for machine in others]
+    out.document |= {"machines": rows, "problems": problems}
     if ours:
-        views.machine_table(out.result, ours, now)
+        views.machine_table(out.result, ours, now, readiness)
     label = "simulated machine" if out.simulated else "machine"
     out.result.line(f"{plural(len(ours), label)}, {views.burn(ours)}." if ours else f"No {label}s.")
     if others:

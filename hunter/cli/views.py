@@ -1,7 +1,7 @@
 """Machines and hunts, as a person reads them."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from hunter.cli import documents
 from hunter.cli.output import Output, Stream
@@ -19,7 +19,14 @@ OUTCOME_STYLES = {
     Outcome.REJECTED: "red",
     Outcome.ERROR: "red",
 }
-_STATUS_STYLES = {Status.RUNNING: "green", Status.PREEMPTED: "red", Status.UNKNOWN: "yellow"}
+_STATUS_STYLES = {
+    Status.RUNNING: "green",
+    Status.PREEMPTED: "red",
+    Status.UNKNOWN: "yellow",
+    "ready": "green",
+    "booting": "cyan",
+    "driver failed": "bold red",
+}
 _STATE_STYLES = {
     HuntState.HUNTING: "cyan",
     HuntState.MAINTAINING: "green",
@@ -38,19 +45,26 @@ def accelerators(offering: Offering) -> str:
 def burn(machines: Sequence[Machine]) -> str:
     """What those that run cost together."""
     prices = [m.offering.usd_per_hour for m in machines if m.status not in (Status.STOPPED, Status.PREEMPTED)]
+    if prices and all(price is None for price in prices):
+        return "price unknown"
     unknown = f", and {prices.count(None)} at an unknown price" if None in prices else ""
     return f"about {format_price(sum(price or 0 for price in prices))}{unknown}"
 
 
-def machine_table(stream: Stream, machines: Sequence[Machine], now: float) -> None:
+def machine_table(
+    stream: Stream, machines: Sequence[Machine], now: float, readiness: Mapping[str, str] | None = None
+) -> None:
+    """A machine's `readiness`, where it is known, says more than `running`."""
+
     def row(machine: Machine) -> list[Cell]:
         offering, running = machine.offering, machine.status is Status.RUNNING
+        status = (readiness or {}).get(machine.name, machine.status)
         return [
             machine.name,
             offering.zone,
             accelerators(offering),
             offering.machine_type,
-            (machine.status, _STATUS_STYLES.get(machine.status, "")),
+            (status, _STATUS_STYLES.get(status, "")),
             format_duration(now - machine.started_at) if running and machine.started_at else "",
             format_duration(machine.expires_at - now) if machine.expires_at else "",
             documents.owner(machine),

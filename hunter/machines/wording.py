@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 
+from hunter.config.idle import IdleConfig
 from hunter.machines.cost import Spend
-from hunter.machines.findings import Assessment, usd_per_day
+from hunter.machines.findings import Assessment, Review, needs_attention, usd_per_day
 from hunter.machines.judge import Use
 from hunter.machines.quota import Headroom
 from hunter.model import Resource, Status
 from hunter.units import format_duration, format_usd
 
+_MOST_LINES = 15  # under one heading of a report
 _SHADES = "░▒▓█"
 DOUBTFUL = "It came up after its hunt was lost, and may be in use. Adopt it or delete it."
+STRAYS = "Strays, made by another hunter or a lost journal"
+UNMANAGED = "GPU machines made without the hunter"
 
 
 def idleness(assessment: Assessment) -> str:
@@ -46,17 +50,47 @@ def daily(assessments: Sequence[Assessment]) -> str:
     return f"{'' if len(priced) == len(assessments) else 'over '}{format_usd(usd_per_day(priced))} a day"
 
 
+def report(review: Review, now: float, config: IdleConfig) -> str:
+    """Everyone's reminders and the digest as one text. Empty if there is nothing to fix."""
+    sections = [
+        (
+            f"For {found.owner}",
+            [(each.machine, use(each)) for each in (*found.idle, *found.unknown)]
+            + [(machine, stopped(machine, now)) for machine in found.stopped]
+            + [(resource, DOUBTFUL) for resource in found.doubtful],
+        )
+        for found in review.findings
+    ]
+    if not (sections or needs_attention(review.others, config)):
+        return ""
+    for heading, others in ((STRAYS, review.others.strays), (UNMANAGED, review.others.unmanaged)):
+        idle_first = sorted(others, key=lambda each: each.use is not Use.IDLE)
+        sections += [(heading, [(each.machine, use(each)) for each in idle_first])] if others else []
+    lines = []
+    for heading, entries in sections:
+        lines += [f"{heading}:", *(f"• {_title(machine)}: {text}" for machine, text in entries[:_MOST_LINES])]
+        lines += [f"• and {len(entries) - _MOST_LINES} more"] if len(entries) > _MOST_LINES else []
+    if idle := [each for found in review.findings for each in found.idle]:
+        lines.append(f"`hunter cleanup --idle` would save {daily(idle)}. `hunter keep NAME 2d` silences one.")
+    return "\n".join([*lines, *review.problems[:_MOST_LINES]])
+
+
+def _title(machine: Resource) -> str:
+    offering = machine.offering
+    return f"{machine.name} ({offering.accelerator}:{offering.accelerator_count} in {offering.zone})"
+
+
 def spent(spend: Spend) -> str:
     if not spend.unpriced_hours:
         return format_usd(spend.usd)
     return f"{format_usd(spend.usd)} + unknown" if spend.usd else "unknown"
 
 
-def holders(row: Headroom, most: int = 4) -> str:
+def holders(row: Headroom, most: int | None = 4) -> str:
     """`ann 4, old-box (unmanaged) 1, others 2`"""
     held = [*row.owners.items(), *((f"{name} (unmanaged)", n) for name, n in row.unmanaged.items())]
     held.sort(key=lambda holder: -holder[1])
-    rest = row.other + sum(amount for _, amount in held[most:])
+    rest = row.other + sum(amount for _, amount in held[most or len(held) :])
     return ", ".join(f"{name} {amount:g}" for name, amount in [*held[:most], ("others", rest)] if amount)
 
 
