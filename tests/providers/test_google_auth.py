@@ -1,13 +1,11 @@
 import asyncio
-import json
 
 import pytest
 from aiohttp import web
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from hunter.errors import CloudError, Kind
 from hunter.providers.google_auth import GoogleAuth
+from tests.credentials import write_key
 
 
 @pytest.fixture
@@ -24,12 +22,7 @@ async def grants(tmp_path, monkeypatch):
     runner = web.AppRunner(app, shutdown_timeout=0.05)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
-    pem = rsa.generate_private_key(65537, 2048).private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    key = {"type": "service_account", "project_id": "p", "client_email": "a@example.com"}
-    key |= {"private_key": pem.decode(), "token_uri": f"http://127.0.0.1:{runner.addresses[0][1]}/token"}
-    (tmp_path / "key.json").write_text(json.dumps(key))
+    write_key(tmp_path / "key.json", f"http://127.0.0.1:{runner.addresses[0][1]}")
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "key.json"))
     yield answers
     await runner.cleanup()

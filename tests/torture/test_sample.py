@@ -1,0 +1,32 @@
+"""A sample of `make torture`."""
+
+import time
+
+import pytest
+
+from tests.torture.crashes import crash
+from tests.torture.seeds import play
+
+_SHARES, _SECONDS_EACH, _LEAST_SEEDS = 3, 10, 10
+
+
+@pytest.mark.parametrize("share", range(_SHARES))
+def test_as_many_seeds_as_fit_in_half_a_minute(share):
+    stop_at, played = time.monotonic() + _SECONDS_EACH, 0
+    while played < _LEAST_SEEDS or time.monotonic() < stop_at:
+        seed = played * _SHARES + share
+        print(f"replay with: python -m tests.torture.seeds {seed} --log")
+        assert play(seed).trace
+        played += 1
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_seed_replays_exactly(seed):
+    assert play(seed).trace == play(seed).trace
+
+
+@pytest.mark.parametrize(
+    ("at", "nth", "how"), [("commit", 5, "cleanup"), ("call", 14, "key"), ("commit", 9, "bot")]
+)
+async def test_a_real_sigkill(tmp_path, at, nth, how):
+    assert await crash(tmp_path, at, nth, how)
