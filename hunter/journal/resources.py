@@ -110,14 +110,24 @@ def hold(tx: Tx, resource_id: int, sighting: Sighting) -> Held:
     members = live(tx, f"hunt_id = ? AND state = 'held' AND launch = {launch}", hunt.id, resource_id)
     if len(members) < size:
         return Held(hunt, waits=True)
-    taken = tx.all(
-        """SELECT "index" FROM resources WHERE gone_at IS NULL AND hunt_id = ? AND state = 'kept'""", hunt.id
-    )
-    free = itertools.filterfalse({row[0] for row in taken}.__contains__, itertools.count())
     for member in members:
-        tx.update("resources", member.id, state=ResourceState.KEPT, kept_at=tx.now, index=next(free))
-        attempts.conclude(tx, member.id, Outcome.WON)
+        keep(tx, member)
     return Held(hunts.set_won(tx, hunt, hunt.won + size), tuple(get(tx, member.id) for member in members))
+
+
+def keep(tx: Tx, resource: Resource, detail: str = "") -> None:
+    # A deleted machine holds on to its index, or work that is shared out by index would be done twice.
+    sql = 'SELECT "index" FROM resources WHERE hunt_id = ? AND kept_at IS NOT NULL'
+    taken = {row["index"] for row in tx.all(sql, resource.hunt_id)}
+    index = next(index for index in itertools.count() if index not in taken)
+    tx.update("resources", resource.id, state=ResourceState.KEPT, kept_at=tx.now, index=index, doubtful=False)
+    attempts.conclude(tx, resource.id, Outcome.WON, detail)
+
+
+def free_indexes(tx: Tx, hunt_id: int, resource_id: int | None = None) -> None:
+    """Pass the index of one of a hunt's lost machines, or of them all, on to their replacements."""
+    lost = "hunt_id = ?1 AND kept_at IS NOT NULL AND state != 'kept' AND (?2 IS NULL OR id = ?2)"
+    tx.run(f'UPDATE resources SET "index" = -1 WHERE {lost}', hunt_id, resource_id)
 
 
 def give_up(tx: Tx, resource_id: int) -> Resource:

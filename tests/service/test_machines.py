@@ -107,3 +107,14 @@ async def test_later_calls_go_to_the_stored_project(world, service):
     async with world.process() as later:
         await later.delete(machine.name)
     assert {seen.call.path.split("/")[4] for seen in calls} == {"acme-ml"}
+
+
+async def test_an_index_is_given_out_again_only_to_a_replacement(world, service):
+    world.stock([ZONE], 1)
+    text = f"l4 {ZONE} --count 2 --key shards"
+    hunt = await begin(service, text)
+    await asyncio.sleep(50)
+    await service.delete((await service.machines.list()).machines[0].name)
+    assert [machine.index for machine in (await ended(service, hunt)).machines] == [1]
+    world.stock([ZONE], 1)
+    assert [machine.index for machine in (await service.hunt(text)).machines] == [1, 0]
