@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import logging
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -15,6 +16,7 @@ from hunter.wiring import Hunter
 @pytest.fixture
 def hunter(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    handlers, logs = logging.root.handlers[:], structlog.get_config()
 
     def run(line, code=0):
         assert invoke([*line.split(), "--demo"]) == code
@@ -22,7 +24,8 @@ def hunter(capsys, tmp_path, monkeypatch):
         return err if code else json.loads(out) if "--json" in line else out
 
     yield run
-    structlog.reset_defaults()
+    logging.root.handlers[:] = handlers
+    structlog.configure(**logs)
 
 
 @pytest.fixture
