@@ -64,20 +64,21 @@ class Turns:
         """A senior is owed one try at the same stock, and the same quota for its needs but not its spares."""
         ledger = self._board.ledger
         tight = ledger.tightest(offering) if ledger.room(offering, self._now) < _TIGHT else None
-        if not tight and not self._board.is_scarce(offering, self._now):
+        scarce = offering.key if self._board.is_scarce(offering, self._now) else None
+        if not tight and not scarce:
             return None
 
         def shares_quota(other: Offering) -> bool:
             return tight is not None and tight.key in dict(other.needs)
 
         def competes(other: Offering) -> bool:
-            if other.key == offering.key and all(e.offering.key != other.key for e in senior.launches):
+            if other.key == scarce and all(launch.offering.key != scarce for launch in senior.launches):
                 return True
             return len(senior.launches) < senior.needed and shares_quota(other)
 
         @cache
         def is_rival(plan: Plan | None) -> bool:
-            return plan is not None and any(o.key == offering.key or shares_quota(o) for o in plan.offerings)
+            return plan is not None and any(o.key == scarce or shares_quota(o) for o in plan.offerings)
 
         for senior in self._by_seniority:
             if senior is entrant:
@@ -130,6 +131,8 @@ class Turns:
     def _may_try(self, entrant: Entrant, offering: Offering) -> bool:
         if entrant.is_barred(offering):
             return False
+        if offering.queues and entrant.launches and not self._may_queue(_HELD_PER_FREE):
+            return False
         if entrant.hunt.request.parallel == "all" and not offering.listed:
             return self._fits(offering, entrant.size)
         return self._is_open(offering, entrant.hunt.id, entrant.size)
@@ -137,7 +140,14 @@ class Turns:
     def _is_open(self, offering: Offering, hunt_id: int | None, size: int) -> bool:
         return not self._board.is_being_probed(offering, hunt_id, self._now) and self._fits(offering, size)
 
+    def _may_queue(self, held_per_free: int) -> bool:
+        """Queues do not give slots back for hours, so all of them together count as one hunt."""
+        queued = self._board.queued
+        return queued < held_per_free * (self._context.limits.max_in_flight - queued)
+
     def _fits(self, offering: Offering, size: int) -> bool:
+        if offering.queues and not self._may_queue(2 * _HELD_PER_FREE):  # even a hunt's first
+            return False
         return self._has_token(offering.provider) and self._board.ledger.room(offering, self._now) >= size
 
     def _has_rate(self, plan: Plan) -> bool:
