@@ -207,7 +207,7 @@ class Resource:
     sent_at: float = 0.0  # the latest send of its create
     create_over: bool = False
     doubtful: bool = False  # never handed over, but ran so long that someone may be using it
-    index: int = 0  # among its hunt's machines, from 0
+    index: int = 0  # among its hunt's machines, from 0; -1 once a replacement has it
     kept_at: float | None = None
     parked: bool = False  # a person stopped it, so keep-alive leaves it be
     quiet_until: float | None = None  # no reminders before this

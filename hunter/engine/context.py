@@ -1,6 +1,7 @@
 """What every part of the engine is given, and the careful ways of using it."""
 
 import asyncio
+import math
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -108,6 +109,6 @@ class Context:
         return None
 
 
-def slow_down_if_told(bucket: Bucket, error: CloudError) -> None:
+def slow_down_if_told(bucket: Bucket, error: CloudError, longest_s: float = math.inf) -> None:
     if error.kind is Kind.THROTTLED:
-        bucket.pause(error.retry_after_s or _THROTTLE_PAUSE_S)
+        bucket.pause(min(error.retry_after_s or _THROTTLE_PAUSE_S, longest_s))

@@ -1,6 +1,7 @@
 """Seeing one create out: from its send until it is known to be over, whatever goes unanswered."""
 
 import asyncio
+import math
 from contextlib import suppress
 
 import structlog
@@ -14,6 +15,7 @@ from hunter.tasks import backoff
 log = structlog.get_logger()
 
 _MAY_HAVE_HAPPENED = (Kind.UNKNOWN, Kind.EXISTS)
+_LONGEST_DELETE_DELAY_S = 10.0  # that a throttled create may cause
 _STILL_CHANGING = (Status.STARTING, Status.STOPPING, Status.UNKNOWN)
 
 
@@ -46,6 +48,7 @@ class Creation:
             if self._operation is not None and not self._succeeded:
                 ended = await self._context.follow(self._resource, self._operation)
                 if ended and ended.error:
+                    self._slow_down_if_told(ended.error)
                     return ended.error
                 self._succeeded = ended is not None
             try:
@@ -80,13 +83,17 @@ class Creation:
         try:
             operation = await self._provider.create(self._resource, self._order)
         except CloudError as error:
-            slow_down_if_told(self._provider.creates, error)
+            self._slow_down_if_told(error)
             if error.kind in _MAY_HAVE_HAPPENED:
                 self._last_sent = self._context.clock.monotonic()
             return error
         self._last_sent = self._context.clock.monotonic()
         await self._answered(operation)
         return None
+
+    def _slow_down_if_told(self, error: CloudError) -> None:
+        shared = self._provider.creates is self._provider.deletes
+        slow_down_if_told(self._provider.creates, error, _LONGEST_DELETE_DELAY_S if shared else math.inf)
 
     async def _find(self) -> None:
         with suppress(CloudError):

@@ -21,9 +21,8 @@ def of_hunt(tx: Tx, hunt_id: int) -> list[Resource]:
 
 def to_keep_alive(tx: Tx, hunt_id: int) -> list[Resource]:
     """A hunt's machines, and those that vanished lately: a cloud may delete what it preempts."""
-    sql = (
-        "SELECT * FROM resources WHERE hunt_id = ? AND state = 'gone' AND surplus_at IS NULL AND gone_at > ?"
-    )
+    sql = """SELECT * FROM resources
+             WHERE hunt_id = ? AND kept_at IS NOT NULL AND surplus_at IS NULL AND gone_at > ?"""
     return of_hunt(tx, hunt_id) + [rows.resource(row) for row in tx.all(sql, hunt_id, tx.now - _VANISHED_S)]
 
 
@@ -70,7 +69,9 @@ def replace_preempted(tx: Tx, resource_id: int, process: str) -> tuple[Resource,
     hunt = hunts.set_won(tx, hunt, max(0, hunt.won - 1))
     why = f"preempted; hunt {hunt.id} asked for --keep-alive"
     tx.update("resources", resource_id, state=ResourceState.KEPT, gone_at=None)  # the reaper confirms it
-    return condemn(tx, resource_id, Actor(hunt.owner, hunt.origin), process, why), hunt
+    machine = condemn(tx, resource_id, Actor(hunt.owner, hunt.origin), process, why)
+    resources.free_indexes(tx, hunt.id, resource_id)
+    return machine, hunt
 
 
 def take_in(tx: Tx, resource: Resource, sighting: Sighting) -> Resource:
@@ -81,16 +82,8 @@ def take_in(tx: Tx, resource: Resource, sighting: Sighting) -> Resource:
 
 def hand_over(tx: Tx, resource_id: int, owner: str) -> Resource:
     """Make a doubtful or taken-in resource somebody's machine."""
-    tx.update(
-        "resources",
-        resource_id,
-        state=ResourceState.KEPT,
-        kept_at=tx.now,
-        owner=owner,
-        doubtful=False,
-        create_over=True,
-    )
-    attempts.conclude(tx, resource_id, Outcome.WON, "Adopted.")
+    tx.update("resources", resource_id, owner=owner, create_over=True)
+    resources.keep(tx, resources.get(tx, resource_id), "Adopted.")
     resource = resources.get(tx, resource_id)
     if resource.hunt_id is not None:
         hunt = hunts.get(tx, resource.hunt_id)

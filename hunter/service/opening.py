@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from hunter.config import Config
 from hunter.engine import Context, Plan
 from hunter.errors import RepeatedRequestError, UsageError
-from hunter.journal import Tx, actions, hunts, machines, memos, processes
+from hunter.journal import Tx, actions, hunts, machines, memos, processes, resources
 from hunter.model import Actor, Hunt, HuntState, Origin, Request, Resource
 from hunter.request import describe
 from hunter.service import rules
@@ -84,6 +84,7 @@ class Opening:
                 f"be topped up. Take it down with `delete --hunt {old.id}`, or use another key."
             )
         actions.add(tx, self.actor, "resume", f"hunt {old.id}")
+        resources.free_indexes(tx, old.id)
         hunt = hunts.reopen(tx, old, request, process, min(have, old.wanted), self._deadline(tx, request))
         return Opened(hunt, ours=True)
 

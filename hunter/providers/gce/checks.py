@@ -61,10 +61,12 @@ class Doctor:
         try:
             zones = (await self._inventory.zones.get()).regions
         except CloudError as error:
+            if error.kind is not Kind.REJECTED:
+                return [Check(name, "unknown", error.message, error.fix)]
             failed = Check(
                 accepted.name if error.fix == LOGIN_FIX else name, "failed", error.message, error.fix
             )
-            return [accepted, failed] if error.kind is Kind.REJECTED and failed.name == name else [failed]
+            return [accepted, failed] if failed.name == name else [failed]
         checks = [accepted, Check(name, "ok", f"Enabled in {self._project}.")]
         for place in self._gce.places:
             if not any(catalog.place_matches(place, *pair) for pair in zones.items()):

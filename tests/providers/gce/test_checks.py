@@ -49,4 +49,4 @@ async def test_each_fault_is_found_with_its_fix(gce, settings, name, result, wor
 async def test_nothing_passes_when_google_cannot_be_reached():
     bench = Bench()
     bench.network.faults.append(Fault("read", "drop", 100))
-    assert {check.result for check in await bench.provider.check()} == {"failed", "unknown"}
+    assert {check.result for check in await bench.provider.check()} == {"unknown"}
