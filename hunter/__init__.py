@@ -6,11 +6,12 @@ The public Python API is what this module exports, as far as docs/python.md desc
 from typing import TYPE_CHECKING
 
 from hunter.errors import HunterError, UnsettledError, UsageError
+from hunter.model import Resource, Snapshot
 
 if TYPE_CHECKING:
     from hunter.wiring import Hunter
 
-__all__ = ["Hunter", "HunterError", "UnsettledError", "UsageError"]
+__all__ = ["Hunter", "HunterError", "Resource", "Snapshot", "UnsettledError", "UsageError"]
 
 
 def __getattr__(name: str) -> object:

@@ -4,7 +4,7 @@ from contextlib import aclosing, suppress
 
 from hunter.config import Config
 from hunter.engine import Context, Engine
-from hunter.errors import JournalError
+from hunter.errors import JournalError, UsageError
 from hunter.model import HuntState, Snapshot
 from hunter.service import rules
 from hunter.service.catalog import Catalog
@@ -44,7 +44,10 @@ class Service:
 
         Duplicates are deleted in the background. If the caller is cancelled, so is the hunt.
         """
-        [hunt] = await self.hunts.begin([self.hunts.parse(request, self.me)], self.me)
+        parsed = self.hunts.parse(request, self.me)
+        if parsed.on_ready:
+            raise UsageError("--on-ready is for the command line. Run your own code when `hunt` returns.")
+        [hunt] = await self.hunts.begin([parsed], self.me)
         try:
             await self.upkeep.recover()
             async with aclosing(self.hunts.follow([hunt.id])) as updates:

@@ -61,6 +61,8 @@ async def test_one_follower_alone_takes_over_when_the_runner_dies(world):
 
 
 async def test_hooks_and_metadata_never_reach_the_journal(world):
-    [machine] = (await world.hunt(f"{TEXT} --metadata token=s3cret --on-ready 'login s3cret'")).machines
+    async with world.process() as service:
+        hunt = await begin(service, f"{TEXT} --metadata token=s3cret --on-ready 'login s3cret'")
+        [machine] = (await ended(service, hunt)).machines
     assert "s3cret" in str(world.gce.machine(machine.name, world.now).body)
     assert "s3cret" not in "\n".join(world.disk.db.iterdump())

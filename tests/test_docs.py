@@ -1,0 +1,48 @@
+"""The manual says what the code does."""
+
+import re
+import subprocess
+import sys
+import typing
+from pathlib import Path
+
+import pytest
+
+from hunter.config import Config
+from hunter.config.base import Section
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_configuration_page_lists_exactly_the_keys_of_each_section():
+    page = (ROOT / "docs/configuration.md").read_text()
+    for name, field in Config.model_fields.items():
+        kinds = [field.annotation, *typing.get_args(field.annotation)]
+        if section := next((kind for kind in kinds if Section in getattr(kind, "__mro__", ())), None):
+            table = re.search(rf"## `\[+{name}\]+`\n(.*?)\n## ", page, re.S)[1]
+            assert set(re.findall(r"^\| `(\w+)`", table, re.M)) == set(section.model_fields), name
+        else:
+            assert f"`{name}`" in page
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]
+
+
+def test_the_readme_leads_to_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_python_example_runs(tmp_path):
+    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)[1]
+    done = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "is up in asia-southeast1-" in done.stdout
