@@ -22,7 +22,7 @@ from hunter.providers.vast.instance import Instance
 from hunter.providers.vast.label import Label
 from hunter.providers.vast.market import Market
 from hunter.providers.vast.offer import Offer
-from hunter.providers.vast.query import parse_order, parse_query
+from hunter.providers.vast.query import mentions, parse_order, parse_query
 from hunter.providers.vast.rows import NAME, number
 from hunter.providers.vast.search import Search, names_other_clouds, obstacle
 from hunter.units import format_duration, format_usd
@@ -31,6 +31,7 @@ _BEFORE_RENT_S = 40.0  # well inside `late_s`, which is counted from before the 
 _START_S = 30.0  # a start that is still queued after this has lost its GPUs to another renter
 _STOP_S = 300.0
 _NOTE = "Vast.ai's hosts are strangers: they can read the disk, the startup script and the metadata."
+_ANYWHERE = "Vast.ai's hosts may be in any country. To choose, add --query 'geolocation in [DE,SE]'."
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -70,7 +71,8 @@ class VastProvider:
             if not names_other_clouds(request):
                 raise UsageError(reason)
             return Survey(skipped=(Skipped(VAST, reason),))
-        return Survey(tuple(await self._market.offerings(request)), notes=(_NOTE,))
+        notes = (_NOTE,) if mentions(request.query or "", "geolocation") else (_NOTE, _ANYWHERE)
+        return Survey(tuple(await self._market.offerings(request)), notes=notes)
 
     async def offers(
         self, query: str | None, order: str | None, disk_gb: int | None = None, limit: int = 64

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from hunter.catalog import ANY, VAST, country_codes, find_gpu, find_tpu
+from hunter.catalog import ANY, VAST, find_gpu, find_tpu
 from hunter.config.vast import SMALLEST_DISK_GB
 from hunter.errors import UsageError
 from hunter.model import Choice, Request, Tier
@@ -72,10 +72,6 @@ def _filters(request: Request, choice: Choice, tier: Tier, disk_gb: int) -> Filt
         _bound(filters, "gpu_ram", "lte", min, gpu.vast_max_ram_mb)
     if gpu or choice.count > 1 or not mentions(request.query or "", "num_gpus"):
         _among(filters, "num_gpus", [str(choice.count)])
-    if places := [place for place in request.places if place != VAST]:
-        if not (codes := sorted({code for place in places for code in country_codes(place)})):
-            raise UsageError(f"Vast.ai is searched by country, and that of {places[0]} is unknown. Name one.")
-        _among(filters, "geolocation", codes)
     _bound(filters, "min_bid" if tier is Tier.SPOT else "dph_total", "lte", min, request.max_price)
     _bound(filters, "disk_space", "gte", max, disk_gb)
     return filters
