@@ -21,6 +21,7 @@ _PASSING = BAD_TOKEN | {
     *("ratelimited", "rate_limited", "message_limit_exceeded", "internal_error", "fatal_error"),
     *("service_unavailable", "request_timeout", "team_added_to_org", "org_login_required"),
 }
+_SPENT_URL = (400, 403, 404, 410)
 _ANSWER_TRIES = 3
 _LONGEST_ANSWER_WAIT_S = 30.0
 
@@ -117,14 +118,16 @@ class SlackApi:
         assert self._client.session is not None
         async with self._client.session.post(url, json=body, proxy=proxy_for(url)) as response:
             if response.status != 200:
-                raise _error(f"http_{response.status}", response.status, response.headers)
+                error = _error(None, response.status, response.headers)
+                raise RefusedError(error.code) if response.status in _SPENT_URL else error
         return {}
 
 
-def _error(code: str | None, status: int, headers: Any) -> SlackError:
+def _error(code: object, status: int, headers: Any) -> SlackError:
+    """Slack itself refuses with HTTP 200 and one word. Anything else may be a gateway's doing."""
     if status == 429:
         told = next((value for name, value in headers.items() if name.lower() == "retry-after"), "")
         return UnavailableError("ratelimited", float(told) if str(told).isdecimal() else None)
-    if code is None or status >= 500 or code in _PASSING:
-        return UnavailableError(code or f"http_{status}")
-    return RefusedError(code)
+    if status != 200 or not isinstance(code, str) or not code.isidentifier():
+        return UnavailableError(f"http_{status}")
+    return UnavailableError(code) if code in _PASSING else RefusedError(code)

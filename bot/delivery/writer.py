@@ -14,12 +14,13 @@ from bot.delivery.api import SlackApi, UnavailableError
 from hunter.errors import HunterError
 from hunter.rate import Bucket
 from hunter.service import Service
-from hunter.tasks import Tasks, backoff, wait_for
+from hunter.tasks import Tasks, backoff
 
 Job = Callable[[], Awaitable[None]]
 log = structlog.get_logger()
 
 _MOST_IN_FLIGHT = 16
+_AFTER_CRASH_S = 60.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +68,7 @@ class Lane:
         while True:
             while self._next() is None:
                 self._wake.clear()
-                await wait_for(self._wake, None)
+                await self._wake.wait()
             await self._bucket.take()
             if chosen := self._next():  # afresh, as something more urgent may have come
                 urgent, place, key = chosen
@@ -102,11 +103,17 @@ class Lane:
             self.submit(place, key, job, urgent=urgent)
         except Exception:
             log.exception("slack.job_crashed", lane=self._name, key=str(key))
+            self._tasks.spawn(f"retry {key}", self._retry_later(urgent, place, key, job))
         self._running.remove(place)
         self._wake.set()
         await asyncio.sleep(self._gap_s)
         self._busy.remove(place)
         self._wake.set()
+
+    async def _retry_later(self, urgent: bool, place: Hashable, key: Hashable, job: Job) -> None:
+        """Not even a fault of ours may lose an outcome, or hold up the others."""
+        await asyncio.sleep(_AFTER_CRASH_S)
+        self.submit(place, key, job, urgent=urgent)
 
 
 class Writer:

@@ -34,7 +34,11 @@ class Slack:
 
     def use_http(self, request_url: str, signature: Signature = "good") -> None:
         """From now on deliver to the bot's request URL instead of its socket."""
-        self._delivery = SignedHttp(request_url, self.signing_secret, signature)
+        self.use(SignedHttp(request_url, self.signing_secret, signature))
+
+    def use(self, delivery: Delivery) -> None:
+        """From now on deliver this way, such as straight to a Bolt app on virtual time."""
+        self._delivery = delivery
 
     def webhook_url(self, channel: str = GPUS) -> str:
         return f"{self.url}/webhook/{self.api.methods.new_webhook_key(channel)}"

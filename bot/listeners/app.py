@@ -1,5 +1,6 @@
 """Bolt's listeners. Each only acks and hands over to a task, so no ack waits for the journal or a cloud."""
 
+import logging
 import re
 import secrets
 from collections.abc import Awaitable, Callable
@@ -8,6 +9,8 @@ from typing import Any
 
 import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
+from slack_bolt.authorization import AuthorizeResult
+from slack_sdk.web.async_client import AsyncWebClient
 
 from bot.delivery.api import SlackApi, SlackError
 from bot.delivery.cards import Cards
@@ -32,13 +35,29 @@ class Listeners:
         self._cards = cards
         self._tasks = tasks
 
-    def register(self, app: AsyncApp) -> None:
+    def app(self, client: AsyncWebClient, signing_secret: str | None) -> AsyncApp:
+        """Bolt only routes, and over HTTP checks signatures. Socket Mode has none.
+
+        `client` has no token: given one, Bolt would stop to test it during the first acks.
+        """
+        logger = logging.getLogger("bolt")
+        logger.setLevel(logging.ERROR)  # its warnings quote whole requests
+        app = AsyncApp(
+            name="gpu-hunter",
+            logger=logger,
+            client=client,
+            authorize=_any_workspace,
+            signing_secret=signing_secret or "",
+            request_verification_enabled=signing_secret is not None,
+            process_before_response=True,  # the listeners return at once, so Bolt need not poll for acks
+        )
         # Whatever no listener matches gets no ack, and its sender an error from Slack.
         anything = re.compile(".*")
         app.command(anything)(self._command)
         app.action(anything)(self._click)
         app.view(FORM)(self._submission)
         app.event("app_home_opened")(self._home_opened)
+        return app
 
     async def _command(self, ack: AsyncAck, body: Json) -> None:
         await ack()
@@ -79,6 +98,11 @@ class Listeners:
 
     def _attend(self, visit: Visit, work: Callable[[], Awaitable[None]]) -> None:
         self._tasks.spawn(f"visit {visit.actor.name}", _guarded(visit, work))
+
+
+async def _any_workspace(enterprise_id: str | None, team_id: str | None) -> AuthorizeResult:
+    """The app is installed in one. People are authorised by their own IDs, outsiders included."""
+    return AuthorizeResult(enterprise_id=enterprise_id, team_id=team_id)
 
 
 async def _guarded(visit: Visit, work: Callable[[], Awaitable[None]]) -> None:

@@ -6,9 +6,11 @@ from bot.listeners.visit import Visit
 from bot.views.form import form
 from hunter.errors import UsageError
 from hunter.request import normalize_slack
+from hunter.service import rules
 
 
 async def open_form(visit: Visit, _: str = "") -> None:
+    rules.admit(visit.service.config, visit.actor, visit.reply_to)  # rather than once it is filled in
     await visit.api.call("views.open", trigger_id=visit.trigger_id, view=form(visit.channel or ""))
 
 

@@ -1,5 +1,6 @@
 """A machine's life: list, stop, start and keep. Stop asks first."""
 
+import asyncio
 from dataclasses import replace
 
 from bot.listeners import words
@@ -27,9 +28,14 @@ async def ask_to_stop(visit: Visit, text: str) -> None:
 
 async def press_stop(visit: Visit, value: str) -> None:
     machine = await visit.machine(value, "stop")
-    await acknowledge(visit, replace(machine, status=Status.STOPPING), "stop", "Stopping")
-    machine = await visit.service.machines.stop(machine.name, visit.actor)
-    await visit.replace(say(f"{code(machine.name)} is stopped. Its disk stays.", view.buttons(machine)))
+    stopped, _ = await asyncio.gather(  # side by side, so that a slow Slack delays no stop
+        visit.service.machines.stop(machine.name, visit.actor),
+        acknowledge(visit, replace(machine, status=Status.STOPPING), "stop", "Stopping"),
+        return_exceptions=True,
+    )
+    if isinstance(stopped, BaseException):
+        raise stopped
+    await visit.replace(say(f"{code(stopped.name)} is stopped. Its disk stays.", view.buttons(stopped)))
 
 
 async def start(visit: Visit, text: str) -> None:

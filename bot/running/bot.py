@@ -1,7 +1,6 @@
 """Puts the bot together over a service, runs it, and takes it down in the right order."""
 
 import asyncio
-import logging
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
@@ -9,8 +8,6 @@ from typing import Any
 import aiohttp
 import structlog
 from slack_bolt.async_app import AsyncApp
-from slack_bolt.authorization import AuthorizeResult
-from slack_sdk.web.async_client import AsyncWebClient
 
 from bot.delivery.api import SlackApi, web_client
 from bot.delivery.cards import Cards
@@ -59,8 +56,9 @@ class Bot:
             self._keep_up(outward, "boots", cards.watch_boots())
             async with AsyncExitStack() as listening:
                 listening.push_async_callback(inward.close)
-                app = _bolt(web_client(self._service.config.slack.api_url, None, session), self._secrets)
-                Listeners(self._service, api, cards, inward).register(app)
+                client = web_client(self._service.config.slack.api_url, None, session)
+                secret = None if self._secrets.app else self._secrets.signing_secret
+                app = Listeners(self._service, api, cards, inward).app(client, secret)
                 await self._listen(listening, inward, shared, app)
                 self._keep_up(inward, "reminders", Reminders(shared).run())
                 self.started.set()
@@ -118,22 +116,3 @@ async def _quietly(work: Coroutine[Any, Any, None]) -> Exception | None:
     except Exception as error:
         return error
     return None
-
-
-def _bolt(client: AsyncWebClient, secrets: Tokens) -> AsyncApp:
-    """Bolt only routes and checks signatures. Given the token, it would test it during the first acks."""
-
-    async def authorize(enterprise_id: str | None, team_id: str | None) -> AuthorizeResult:
-        return AuthorizeResult(enterprise_id=enterprise_id, team_id=team_id)
-
-    logger = logging.getLogger("bolt")
-    logger.setLevel(logging.ERROR)  # its warnings quote whole requests
-    return AsyncApp(
-        name="gpu-hunter",
-        logger=logger,
-        client=client,
-        authorize=authorize,
-        signing_secret=secrets.signing_secret,
-        request_verification_enabled=not secrets.app,
-        process_before_response=True,  # the listeners return at once; this spares Bolt polling for each ack
-    )

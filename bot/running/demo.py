@@ -10,7 +10,7 @@ from hunter.config.idle import IdleConfig
 from hunter.config.slack import SlackConfig
 from hunter.errors import HunterError
 
-_EXAMPLES = ("l4:2 asia-southeast1", "h100:8 us for=4h", "list", "idle", "cost", "help")
+_EXAMPLES = ("l4:2 asia-southeast1", "a100 for=4h", "list", "idle", "cost", "help")
 
 
 @asynccontextmanager

@@ -22,7 +22,7 @@ OUTCOMES: dict[Outcome | None, str] = {
     Outcome.WON: "Won",
     Outcome.PENDING: "Trying",
     Outcome.UNKNOWN: "No answer yet",
-    Outcome.DUPLICATE: "Not needed",
+    Outcome.DUPLICATE: "Came up late",
     Outcome.STOCKOUT: "No capacity",
     Outcome.QUOTA: "No quota",
     Outcome.REJECTED: "Refused",

@@ -8,7 +8,7 @@ from hunter.request import OPTIONS
 
 _EXAMPLES = (
     ("l4:2 asia-southeast1", "one machine with two L4s, in any zone of that region"),
-    ("h100:8,a100:8 us for=12h", "H100s, or else A100s; the cloud stops it after 12 hours"),
+    ("a100,l4:4 us for=12h", "an A100, or else four L4s; the cloud stops it after 12 hours"),
     ("t4 europe spot count=4", "four Spot machines"),
     ("plan l4 singapore", "the price and the zones, creating nothing"),
 )

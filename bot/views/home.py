@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from bot.views import hunts, machines
-from bot.views.blocks import Block, Press, actions, button, context, divider, header, section
+from bot.views.blocks import Block, Press, actions, button, context, header, section
 from bot.views.text import when
 from hunter.model import Resource, Snapshot
 
-_MOST_HUNTS, _MOST_MACHINES = 10, 20  # two blocks each, of the 100 that a tab may have
+_MOST_HUNTS, _MOST_MACHINES = 10, 18  # a tab may have 100 blocks, and an answer may stand above these
 
 
 def home(
@@ -26,7 +26,7 @@ def home(
     for machine in owned[:_MOST_MACHINES]:
         blocks += machines.row(machine, boots, viewer)
     blocks += _more(len(owned) - _MOST_MACHINES, f"{command} list")
-    blocks += [divider(), header("Your hunts"), *([] if under_way else [section("None under way.")])]
+    blocks += [header("Your hunts"), *([] if under_way else [section("None under way.")])]
     for snapshot in under_way[:_MOST_HUNTS]:
         blocks += hunts.row(snapshot, now, viewer)
     blocks += _more(len(under_way) - _MOST_HUNTS, f"{command} status")

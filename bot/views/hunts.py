@@ -8,7 +8,7 @@ from bot.views.blocks import Block, Message, Press, actions, button, context, fo
 from bot.views.paging import Listing, in_sections
 from bot.views.text import code, dotted, escape, lines, some, when, who
 from hunter.engine import Plan
-from hunter.model import Attempt, Request, Snapshot
+from hunter.model import Attempt, Outcome, Request, Snapshot
 from hunter.request import describe
 from hunter.units import format_duration, format_price, format_usd, plural
 
@@ -74,5 +74,5 @@ def _attempt(attempt: Attempt) -> str:
         escape(attempt.zone),
         f"*{card.OUTCOMES[attempt.outcome]}*",
         format_duration(attempt.ended_at - attempt.started_at) if attempt.ended_at else None,
-        code(attempt.detail, 160) if attempt.detail else None,
+        code(attempt.detail, 160) if attempt.detail and attempt.outcome is not Outcome.STOCKOUT else None,
     )

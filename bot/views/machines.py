@@ -11,6 +11,7 @@ from bot.views.blocks import (
     asking_first,
     button,
     context,
+    divider,
     footnote,
     handle,
     say,
@@ -122,7 +123,7 @@ def row(machine: Resource, boots: Boots, viewer: str, *, may_act: bool = True) -
     mine = machine.owner == viewer
     title = dotted(f"*{code(machine.name)}*", state(machine, boots), None if mine else who(machine.owner))
     text = lines(title, dotted(facts(machine.offering), expiry(machine)), ssh_line(machine) if mine else None)
-    return [section(text), *([buttons(machine)] if may_act else [])]
+    return [divider(), section(text), *([buttons(machine)] if may_act else [])]
 
 
 def listing(

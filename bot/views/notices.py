@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.views import machines, use
-from bot.views.blocks import Block, Message, actions, context, footnote, handle, say, section
+from bot.views.blocks import Block, Message, actions, context, divider, footnote, handle, say, section
 from bot.views.text import code, lines, when, who
 from hunter.machines import (
     Alert,
@@ -23,7 +23,7 @@ from hunter.units import format_duration, plural
 
 Rows = list[list[Block]]
 
-_MOST_ROWS = 10  # of three blocks each, and a fourth once one of its buttons has been pressed
+_MOST_ROWS = 8  # of four blocks each, and a fifth once one of its buttons has been pressed
 _MOST_OTHERS = 8
 _FATES = {"stop": "stops", "delete": "*deletes*", None: "ends"}
 
@@ -84,11 +84,12 @@ class Notices:
     def _findings(self, findings: Findings, reader: str, now: float) -> Rows:
         running = [[*use.row(a, reader), self._buttons(a.machine)] for a in findings.idle + findings.unknown]
         stopped = [
-            [section(use.title(m, reader)), footnote(wording.stopped(m, now)), self._buttons(m)]
+            [divider(), section(use.title(m, reader)), footnote(wording.stopped(m, now)), self._buttons(m)]
             for m in findings.stopped
         ]
         doubtful = [
             [
+                divider(),
                 section(use.title(r, reader)),
                 footnote(f"{wording.DOUBTFUL} An admin adopts it with: hunter adopt {r.name}"),
                 actions(machines.delete_button(r)) | {"block_id": handle(r)},
@@ -126,7 +127,7 @@ def _down(machine: Resource, reader: str) -> list[Block]:
     if machine.gone_at:
         return [section(lines(use.title(machine, reader), "Its cloud deleted it too."))]
     text = lines(use.title(machine, reader), "Its disk is whole. Start hunts for its GPU again.")
-    return [section(text), machines.buttons(machine)]
+    return [divider(), section(text), machines.buttons(machine)]
 
 
 def _names(found: Sequence[Resource]) -> str:

@@ -78,7 +78,7 @@ def _advice(hunt: Hunt, command: str) -> str | None:
     if hunt.cause is Cause.CAPACITY and hunt.starts is not None:
         return f"It is still stopped, with its disk whole. Try `{command} {escape(hunt.text)}` later."
     if hunt.cause is Cause.CAPACITY:
-        longer = format_duration(max(6 * 3600, 2 * (hunt.request.timeout_s or 0)))
+        longer = format_duration(max(6 * 3600, 2 * ((hunt.ended_at or 0) - hunt.created_at) // 3600 * 3600))
         return (
             f"*Next:* add places or another GPU, try `spot`, or wait longer, as with `timeout={longer}`. "
             f"`{command} stats` shows where and when hunts succeed."

@@ -9,7 +9,7 @@ from bot.views.text import clip, code, code_block, dotted, escape, who
 from hunter import catalog
 from hunter.machines import Cost, Odds, Quotas, Spend, Stats, wording
 from hunter.service.catalog import Entry, Lookup, Prices
-from hunter.units import format_duration, format_usd
+from hunter.units import format_duration, format_usd, plural
 
 _ROWS_A_TABLE = 25
 _LONGEST_CELL = 28
@@ -57,16 +57,19 @@ def stats(found: Stats, period_s: float) -> Listing:
         zones = [(zone, each) for (name, zone), each in found.by_zone.items() if name == gpu][:_BEST_ZONES]
         table = _table([("best zones", "hits", "wait"), *((zone, *_odds(each)) for zone, each in zones)])
         rates = (each.hit_rate if (each := found.by_hour.get((gpu, hour))) else None for hour in range(24))
-        day = f"hour 0     6     12    18\n     {''.join(map(wording.shade, rates))}|"
-        hits, wait = _odds(odds)
-        summary = section(f"*{escape(gpu)}* · {escape(hits)} · median wait {wait}")
+        day = f"hour  0     6     12    18\nodds [{''.join(map(wording.shade, rates))}]"
+        hits = escape(f"{wording.share(odds.hit_rate)} of {plural(odds.tries, 'attempt')}")
+        wait = None if odds.wait_s is None else f"median wait {format_duration(odds.wait_s)}"
+        summary = section(dotted(f"*{escape(gpu)}*", hits, wait))
         rows.append([summary, section(code_block(f"{table}\n\n{day}"))])
     footer = context(f"Fuller shades are better odds. Hours are in {escape(found.timezone)}.")
     return Listing(f"*Where and when attempts found capacity, last {period}*", rows, [footer])
 
 
 def gpus(found: Lookup, command: str) -> Listing:
-    footer = f"List prices an hour, without disks, as of {catalog.PRICES_DATE}."
+    footer = (
+        f"List prices an hour, without disks, as of {catalog.PRICES_DATE}; a dash is unknown or not sold."
+    )
     if found.detailed:
         rows = [row for entry in found.entries for row in _entry(entry)]
         return Listing("*Sizes and regions*", rows, [context(footer)])

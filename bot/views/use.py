@@ -3,7 +3,19 @@
 from collections.abc import Callable, Sequence
 
 from bot.views import machines
-from bot.views.blocks import Block, Message, Press, actions, button, context, footnote, handle, say, section
+from bot.views.blocks import (
+    Block,
+    Message,
+    Press,
+    actions,
+    button,
+    context,
+    divider,
+    footnote,
+    handle,
+    say,
+    section,
+)
 from bot.views.paging import Listing
 from bot.views.text import code, dotted, escape, lines, some, when, who
 from hunter.machines import Assessment, Cleaned, Others, Preview, Review, Use, wording
@@ -27,8 +39,8 @@ def row(each: Assessment, reader: str, *, as_idle: bool = False) -> list[Block]:
     quiet = f"Kept until {when(each.machine.quiet_until or 0)}." if each.kept else None
     if as_idle or each.use is Use.IDLE:
         text = lines(title(each.machine, reader), escape(wording.idleness(each)), quiet)
-        return [section(text), footnote(each.verdict.evidence)]
-    return [section(lines(title(each.machine, reader), quiet)), footnote(wording.use(each))]
+        return [divider(), section(text), footnote(each.verdict.evidence)]
+    return [divider(), section(lines(title(each.machine, reader), quiet)), footnote(wording.use(each))]
 
 
 def idle_first(assessments: Sequence[Assessment]) -> list[Assessment]:
@@ -70,7 +82,7 @@ def cleanup(preview: Preview, strays: Sequence[Sighting], reader: str, token: st
         f"*Deleting {count} would save {wording.daily(shown)}.*",
         *(section(lines(title(each.machine, reader), escape(wording.use(each)))) for each in shown),
         context(
-            "Everything on their disks goes for good. One that has turned busy since is spared."
+            "Disks go too, for good. A machine that has turned busy since is spared."
             + (f" Run this again for {later} more." if later else "")
         ),
         actions(button(f"Delete {count}", Press.CLEAN_UP, token, "danger"), machines.dismiss()),

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, StringConstraints
 
 from hunter.config.base import Duration, Section, endpoint_of
+from hunter.config.gce import ServiceAccount
 
 SlackId = Annotated[str, StringConstraints(to_upper=True, pattern=r"^[A-Za-z][A-Za-z0-9]+$")]
 
@@ -14,7 +15,7 @@ class SlackConfig(Section):
     users: tuple[SlackId, ...] = ()  # empty: everyone
     channels: tuple[SlackId, ...] = ()  # empty: everywhere
     command: str = Field("/gpu", pattern=r"^/[a-z0-9_-]{1,31}$")
-    service_account: str | None = None
+    service_account: ServiceAccount | None = None
     allow_vast: bool = False
     host: str = "127.0.0.1"
     port: int | None = Field(None, ge=0, le=65535)
