@@ -32,7 +32,13 @@ def main() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, signals)
     from hunter.cli.app import invoke
 
-    sys.exit(invoke(sys.argv[1:], _program()))
+    try:
+        sys.exit(invoke(sys.argv[1:], _program()))
+    except Interrupted as interruption:
+        sys.exit(interruption.exit_code)
+    finally:
+        for number in signals:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _interrupt(number: int, _: FrameType | None) -> None:

@@ -41,7 +41,7 @@ async def cleanup(
     if doomed:
         await take_down(cli, Selection(strays=tuple(doomed)), yes=yes, why="a stray")
     await reports_idle.clean_up(cli, delete=idle, yes=yes)
-    await hunter.upkeep.settle()
+    await cli.settle()
     where = ", where the cloud could be checked" if found.problems else ""
     out.result.line(f"All that should be gone is confirmed gone{where}.")
 

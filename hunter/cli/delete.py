@@ -70,7 +70,7 @@ async def take_down(cli: Cli, selection: "Selection", *, yes: bool, why: str = "
     await cli.confirm(f"Delete {what}?" if machines else "Go ahead?", yes=yes)
     await see_gone(cli, await hunter.deleting.delete(selection, hunter.me, why))
     if selection.hunts:
-        await hunter.upkeep.settle([hunt.id for hunt in selection.hunts])
+        await cli.settle([hunt.id for hunt in selection.hunts])
 
 
 async def see_gone(cli: Cli, doomed: Sequence[Resource]) -> None:

@@ -85,7 +85,7 @@ async def cancel(cli: Cli, hunt_id: Annotated[int, _ID]) -> None:
     try:
         if before.orphaned or not before.hunt.state.active:  # no living process will clear up after it
             await hunter.upkeep.recover()
-            await hunter.upkeep.settle([hunt_id])
+            await cli.settle([hunt_id])
     finally:
         [after] = await hunter.hunts.get([hunt_id])
         out.document["hunts"] = [documents.hunt(after)]

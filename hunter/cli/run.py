@@ -13,7 +13,7 @@ from hunter.catalog.wording import quote
 from hunter.cli import completion, documents, plans
 from hunter.cli.options import Yes
 from hunter.cli.race import Race, exit_code
-from hunter.cli.runner import SIMULATED, Cli, command
+from hunter.cli.runner import Cli, command
 from hunter.errors import UsageError
 from hunter.model import Request
 from hunter.request import OPTIONS, describe
@@ -113,12 +113,15 @@ async def _dry_run(cli: Cli, requests: Sequence[Request]) -> int:
     for request, plan, usd in zip(requests, found, worst, strict=True):
         plans.show(out.result, request, plan, usd)
         out.result.line()
-    out.result.line((f"Nothing was created. {SIMULATED if out.simulated else plans.ESTIMATES}", "dim"))
+    out.result.line(
+        (f"Nothing was created. {'The cloud is simulated.' if out.simulated else plans.ESTIMATES}", "dim")
+    )
     return exit_code([plan.cause for plan in found])
 
 
 async def _ask(cli: Cli, requests: Sequence[Request]) -> None:
     for request, plan in zip(requests, await _plans(cli, requests), strict=True):
-        cli.out.notes.line((describe(request.public()), "bold"), f"\n  {plan.error or plans.cost(plan)}")
+        cli.out.notes.line((describe(request.public()), "bold"))
+        cli.out.notes.line(f"  {plan.error or plans.cost(plan)}")
     machines = plural(sum(request.count for request in requests), "machine")
     await cli.confirm(f"Hunt for {machines}, for real money?", yes=False)

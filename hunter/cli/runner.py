@@ -14,8 +14,8 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, TypeVar
@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-SIMULATED = "Simulated: no real cloud is called, and nothing costs money."
+_SIMULATED = "Simulated: no real cloud is called, and nothing costs money."
+_LEFT_RUNNING = "Machines in flight may be left running. `hunter cleanup` deletes them."
 
 
 @dataclass(slots=True)
@@ -62,16 +63,31 @@ class Cli:
         if os.read(sys.stdin.fileno(), 1024).strip().lower() not in (b"y", b"yes"):
             raise typer.Abort
 
+    async def settle(self, hunt_ids: Collection[int] = ()) -> None:
+        """`Upkeep.settle`, saying so if it takes a while."""
+        text = ("Waiting for the cloud to confirm that what was in flight is gone...", "dim")
+        notice = asyncio.get_running_loop().call_later(1, self.out.notes.line, text)
+        try:
+            await self.hunter.upkeep.settle(hunt_ids)
+        finally:
+            notice.cancel()
+
     async def wind_down(self, cause: BaseException) -> None:
         """After an error or a signal: end this process's hunts, and settle what they had in flight."""
         if self._wound_down:
             return
-        self._wound_down = True
-        with suppress(JournalError):  # the first error is the one to report
-            # An `UnsettledError` has had its wait already.
+        try:
             await self.hunter.hunts.interrupt(self.hunter.me)
-            if not isinstance(cause, UnsettledError):
+            if not isinstance(cause, UnsettledError):  # which has had its wait already
                 await self.hunter.upkeep.settle()
+        except JournalError as error:
+            if not isinstance(cause, JournalError | UnsettledError):  # which say what is running
+                raise UnsettledError(f"{error} {_LEFT_RUNNING}") from error
+        except UnsettledError as error:
+            if isinstance(cause, Exception) and not isinstance(cause, typer.Abort):
+                raise UnsettledError(f"{error} Before that: {str(cause) or repr(cause)}") from error
+            raise
+        self._wound_down = True
 
 
 def command(work: Callable[Concatenate[Cli, ...], Awaitable[int | None]]) -> Callable[..., None]:
@@ -101,14 +117,14 @@ def execute(out: Output, path: Path | None, demo: bool, work: Callable[[Cli], Aw
     label = {"simulated": True} if config.demo else {}
     logs.configure(logging.WARNING if out.notes.file.isatty() else logging.INFO, **label)
     if config.demo:
-        out.notes.line((SIMULATED, "magenta"))
+        out.notes.line((_SIMULATED, "magenta"))
     return asyncio.run(_serve(out, config, work))
 
 
 async def _serve(out: Output, config: "Config", work: Callable[[Cli], Awaitable[T]]) -> T:
-    from hunter.wiring import Hunter
-
     with _Signals(out).handled() as signals:
+        from hunter.wiring import Hunter
+
         async with Hunter.open(config, wind_down=False) as hunter:
             cli = Cli(hunter, out)
             try:
@@ -160,5 +176,4 @@ class _Signals:
                 self._work.cancel()
         elif number != signal.SIGHUP:  # a closing terminal and its shell each send one
             self._out.notes.console.show_cursor()
-            text = "Quit early, so machines in flight may be left running. `hunter cleanup` deletes them."
-            os._exit(self._out.finish(128 + number, text))
+            os._exit(self._out.finish(128 + number, f"Quit early. {_LEFT_RUNNING}"))

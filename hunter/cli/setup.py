@@ -95,17 +95,16 @@ def doctor(ctx: typer.Context, json: Json = False, config: ConfigFile = None, de
             Check("the rest", "unknown", "Mend the journal first."),
         ]
     out.document["checks"] = [asdict(check) for check in checks]
-    rows: list[list[Cell]] = []
-    for check in checks:
-        rows.append([_RESULTS[check.result], check.name, out.with_flags(check.detail)])
-        if check.fix:
-            rows.append(["", "", (f"Fix: {out.with_flags(check.fix)}", "cyan")])
+    rows: list[list[Cell]] = [[_RESULTS[c.result], c.name, out.with_flags(c.detail)] for c in checks]
     out.result.table(["RESULT", "CHECK", "DETAIL"], rows)
+    out.result.line()
+    for check in checks:  # apart from the table, so that their commands stay in one piece
+        if check.fix:
+            out.result.line((f"Fix for {check.name}: ", "cyan"), out.with_flags(check.fix))
     counts = Counter[str](check.result for check in checks)
     tally = ", ".join(
         f"{word.lower()}: {counts[key]}" for key, (word, _) in _RESULTS.items() if key in counts
     )
-    out.result.line()
     out.result.line(f"{'Simulated checks' if out.simulated else 'Checks'} {tally}.")
     raise typer.Exit(ExitCode.FAILED if counts["failed"] else ExitCode.DONE)
 

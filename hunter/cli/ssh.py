@@ -40,7 +40,7 @@ async def _command_line(cli: Cli, name: str, words: list[str], timeout_s: float)
         login.require_up(await hunter.machines.get(name, check=True))
         notes.line(f"A real {name} would now {f'run: {shlex.join(words)}' if words else 'give you a shell.'}")
         return None
-    prompts = os.isatty(0)
+    prompts = os.isatty(0) or notes.file.isatty()
     machine = await login.wait_until_open(
         lambda: hunter.machines.get(name, check=True),
         hunter.clock,

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 Cell = str | tuple[str, str]
 
 _GAP = 2
-_NARROWEST_PROSE = 24
+_NARROWEST_PROSE = 32
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 

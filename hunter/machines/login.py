@@ -39,7 +39,8 @@ def command_line(machine: Resource, words: Sequence[str] = (), *, prompts: bool 
         return [program, *options, *rest, *(["--", remote] if words else [])]
     if words and "tpu-vm" in rest:
         # gcloud itself sends a TPU's command again, up to ten times, if it ends with 255.
-        remote = f"mkdir /tmp/hunter-{secrets.token_hex(8)} 2>/dev/null || exit {_SSH_FAILED}; {remote}"
+        marker = f'"${{TMPDIR:-/tmp}}/hunter-{secrets.token_hex(8)}"'
+        remote = f"mkdir {marker} || exit {_SSH_FAILED}; {remote}"
     return [program, *rest, *([] if prompts else ["--quiet"]), *(["--", "-T", remote] if words else [])]
 
 

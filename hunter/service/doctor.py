@@ -69,16 +69,14 @@ class Doctor:
         searched, checks = self._context.searched, []
         if "gce" not in searched:
             fix = "`hunter init` writes a config that has one."
-            checks.append(Check("Google Cloud", "unknown", "Not checked: there is no gce.project.", fix))
+            checks.append(Check("Google Cloud", "unknown", "There is no gce.project.", fix))
         elif "tpu" not in searched:
-            checks.append(
-                Check("Cloud TPU", "unknown", "Not checked: gce.endpoint is set, and tpu.endpoint is not.")
-            )
+            checks.append(Check("Cloud TPU", "unknown", "gce.endpoint is set, and tpu.endpoint is not."))
         if "vast" not in searched and os.environ.get("VAST_API_KEY") and not self._config.demo:
-            detail = "Not checked: the key is set, but the config has no [vast] section."
+            detail = "The key is set, but the config has no [vast] section."
             checks.append(Check("Vast.ai key", "unknown", detail, "add one, even empty, if you hunt there."))
         elif "vast" not in searched and "vast" in self._config.model_fields_set:
-            checks.append(Check("Vast.ai key", "unknown", "Not checked: VAST_API_KEY is not set."))
+            checks.append(Check("Vast.ai key", "unknown", "VAST_API_KEY is not set."))
         return checks
 
     async def _slack(self, variable: str, prefix: str, method: str, page: str) -> list[Check]:
@@ -86,10 +84,10 @@ class Doctor:
         if not (token := os.environ.get(variable, "").strip()):
             return []
         if config.demo:
-            return [Check(variable, "unknown", "Not checked: the demo calls no real service.")]
+            return [Check(variable, "unknown", "The demo calls no real service.")]
         # A config that points Compute Engine at a stand-in does not mean the real Slack.
         if config.gce.endpoint != GceConfig().endpoint and "api_url" not in config.slack.model_fields_set:
-            return [Check(variable, "unknown", "Not checked: gce.endpoint is set, and slack.api_url is not.")]
+            return [Check(variable, "unknown", "gce.endpoint is set, and slack.api_url is not.")]
         if not re.fullmatch(rf"(xoxe\.)?{prefix}[!-~]+", token):
             return [Check(variable, "failed", f"It is not one word that starts with {prefix}.", fix)]
         match await _ask_slack(f"{config.slack.api_url.rstrip('/')}/{method}", token):
@@ -97,7 +95,7 @@ class Doctor:
                 return [Check(variable, "ok", "Slack accepts it.")]
             case {"error": str(word)} if re.fullmatch("[a-z_]+", word) and word not in _SLACK_IS_UNWELL:
                 return [Check(variable, "failed", f"Slack refuses it: {word}.", fix)]
-        return [Check(variable, "unknown", f"Not checked: {config.slack.api_url} gave no answer.")]
+        return [Check(variable, "unknown", f"{config.slack.api_url} gave no answer.")]
 
 
 def _write_nothing(tx: Tx) -> None:
