@@ -16,6 +16,7 @@ _GROWTH, _LONGEST = 1.25, 2.5  # times retry_after: stock that lasts two minutes
 _DRY_FOR_S = 900.0
 _PROMISING = 0.8
 _TELLING_STOCKOUTS = 3  # how long a probe is waited for, in usual stockouts
+_LINGERING_S = 300.0
 _REMEMBERED_S = 86400.0  # a marketplace's offers come and go without end
 
 
@@ -108,6 +109,11 @@ class Board:
         if offering.queues or offering.listed:
             return Bet(chance)
         return Bet(chance, age_s / self.odds.usual(offering.shape, wall).stockout_s)
+
+    def lingering(self, now: float) -> int:
+        """How many slots are not about to come free."""
+        probes = (probe for standing in self._standings.values() for probe in standing.probes)
+        return sum(probe.offering.queues or now - probe.at > _LINGERING_S for probe in probes)
 
     def cool_until(self, offering: Offering) -> float:
         return self._of(offering).cool_until

@@ -49,6 +49,8 @@ class Turns:
             if not (offering := self._choose(entrant)):
                 continue
             if entrant.size > self._free_slots():
+                if entrant.size > self._context.limits.max_in_flight - self._board.lingering(self._now):
+                    continue
                 return  # a set waits for slots, which single creates would otherwise take one by one
             turn = entrant.turn = turn + 1
             queue.append(entrant)
@@ -123,10 +125,8 @@ class Turns:
         return max(0, self._context.limits.max_in_flight - self._board.in_flight)
 
     def _may_have_slots(self, entrant: Entrant) -> bool:
-        if not entrant.launches:  # slots are worth waiting for, unless queues hold them for hours
-            return entrant.size <= self._context.limits.max_in_flight - self._board.queued
-        left = self._free_slots() - entrant.size + 1
-        return len(entrant.launches) * entrant.size < _HELD_PER_FREE * left
+        held = len(entrant.launches) * entrant.size
+        return not held or held < _HELD_PER_FREE * (self._free_slots() - entrant.size + 1)
 
     def _may_try(self, entrant: Entrant, offering: Offering) -> bool:
         if entrant.is_barred(offering):

@@ -22,7 +22,6 @@ ROWS = [  # the type, zone, count and tier of each
 ]
 _MAX_IN_FLIGHT = 400  # a create a second, each taking up to four minutes, with room to spare
 _NOTICED_S = 60  # keep-alive acts on a preemption within this
-_SPARES = 4  # the most duplicates that a row may make in racing for its last machine
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Phase:
     machines: int
     creates: int
     first_create_s: float
-    per_minute: float  # from the first create until there was one for each machine
+    per_minute: float  # creates, from the first to the last
     full_s: float
 
 
@@ -42,7 +41,7 @@ async def keep_full(world, rows):
     wanted = Counter()
     for _, zone, count, _ in rows:
         wanted[zone] += count
-        world.tpu.set_stock(zone, 2 * wanted[zone] + _SPARES * len(rows), world.now)
+        world.tpu.set_stock(zone, 2 * wanted[zone], world.now)
     texts = [f"{kind} {zone} --count {count} --tier {tier} --keep-alive" for kind, zone, count, tier in rows]
     async with world.process() as service:
         ids = [
@@ -64,7 +63,7 @@ async def keep_full(world, rows):
     for phase in (fill, refill):
         assert phase.per_minute >= 0.95 * service.config.tpu.creates_per_minute, phase
         assert phase.first_create_s <= _NOTICED_S, phase
-        assert phase.creates <= phase.machines + _SPARES * len(rows), phase
+        assert phase.creates == phase.machines, phase
     return fill, refill
 
 
@@ -79,7 +78,7 @@ async def _until_full(world, service, ids, name, machines):
     assert all(b - a >= 59.9 for a, b in zip(times, times[round(rate) :], strict=False)), (
         "over the rate limit"
     )
-    per_minute = 60 * (machines - 1) / (times[machines - 1] - times[0])
+    per_minute = 60 * (len(times) - 1) / (times[-1] - times[0])
     full_at = max(machine.kept_at for machine in await _machines(service, ids))
     return Phase(name, machines, len(times), times[0] - began, per_minute, full_at - began)
 

@@ -13,7 +13,7 @@ from tests.world import World, begin
 
 STRATEGIES = ("auto", "1", "6", "all")
 WINDOW_S = 120
-_WINDOW_OPENS_S = (240, 330)  # by then the pause between tries has grown to its longest
+_WINDOW_OPENS_S = (240, 330)  # by then the pause between tries is near its longest
 _HOUR_S = 3600
 _DAY = 24  # hunts, one an hour
 _STAYS = 0.9  # the odds that a zone's stock is still there an hour later

@@ -133,6 +133,17 @@ async def test_small_hunts_cannot_starve_a_same_zone_set_of_slots(world):
         assert await won(service, [whole]) == [4]
 
 
+@pytest.mark.parametrize("slow", [f"l4 {A}", f"h100 {IOWA[1]} --flex --for 8h"])
+async def test_a_set_does_not_hold_others_up_for_a_slot_that_stays_taken(world, slow):
+    world.set("limits", max_in_flight=4)
+    world.gce.settings.scripted = {f"{A}/l4": (True, 9000)}
+    world.stock([C])
+    async with world.process(crash=True) as service:
+        begun = await queue_up(service, [slow, f"l4 {IOWA[0]} --count 4 --same-zone"], gap_s=150)
+        begun += await queue_up(service, [f"l4 {C} --count 2 --parallel 1"], gap_s=90)
+        assert await won(service, begun) == [0, 0, 2]
+
+
 async def test_a_hint_is_tried_next(world):
     world.gce.settings.hints = True
     world.stock([C])
