@@ -21,7 +21,6 @@ Places, canonical as in `Request.places` and `gce.places`
     place_matches(place, zone, region)  works for zones that are not in the table
     in_places(places, zone, region)     any of them; true for no places, false for `vast` alone
     unknown_place(place, zones)         the error, with a suggestion, given the live {zone: region}
-    country_codes(place)                ISO codes, for Vast.ai
     regions(), region_of(zone)          {name: `Region`}; a zone's region by its name
     zones_offering(accelerator)         {zone: region} from the static table
     VAST                                the place that names Vast.ai
@@ -45,7 +44,6 @@ from hunter.catalog.places import (
     VAST,
     Region,
     canonical_place,
-    country_codes,
     find_place,
     in_places,
     place_matches,
@@ -66,7 +64,6 @@ __all__ = [
     "Tpu",
     "accelerator_name",
     "canonical_place",
-    "country_codes",
     "find_gpu",
     "find_place",
     "find_shape",

@@ -24,7 +24,6 @@ class Region:
     name: str
     city: str
     country: str
-    country_code: str  # ISO 3166-1 alpha-2
     zones: tuple[str, ...]
 
 
@@ -32,9 +31,7 @@ class Region:
 def regions() -> dict[str, Region]:
     """By name. The live API may have more."""
     return {
-        r["region"]: Region(
-            r["region"], r["city"], r["country"], r["country_code"], tuple(r["zones"].split())
-        )
+        r["region"]: Region(r["region"], r["city"], r["country"], tuple(r["zones"].split()))
         for r in rows("regions.csv")
     }
 
@@ -97,17 +94,6 @@ def in_places(places: Iterable[str], zone: str, region: str) -> bool:
     """Whether any place covers a zone. No place at all means every zone; `vast` alone means none."""
     places = tuple(places)
     return not places or any(place_matches(place, zone, region) for place in places)
-
-
-def country_codes(place: str) -> frozenset[str]:
-    """The countries that a place lies in, for marketplaces that know no zones. Empty if unknown."""
-    if codes := table("places.toml")["areas"].get(place):
-        return frozenset(codes.split())
-    return frozenset(
-        region.country_code
-        for region in regions().values()
-        if region.name == region_of(place) or any(place_matches(place, z, region.name) for z in region.zones)
-    )
 
 
 @cache

@@ -128,9 +128,3 @@ def test_no_place_means_every_zone():
 
 def test_the_suggestion_comes_from_the_live_zones():
     assert "Did you mean us-north9?" in str(catalog.unknown_place("us-nort9", {"us-north9-a": "us-north9"}))
-
-
-def test_country_codes():
-    assert catalog.country_codes("asia-southeast1-a") == catalog.country_codes("singapore") == {"SG"}
-    assert {"NO", "DE"} < catalog.country_codes("europe")
-    assert not catalog.country_codes("mars-north1")

@@ -55,7 +55,7 @@ def answer(bench, kind, status, body, how="refuse"):
         ({"choices": (Choice("any", 8),)}, [6]),
         ({"choices": (Choice("a100-80gb"), Choice("l4"))}, [5, 2, 3]),
         ({"choices": (Choice("a100"),)}, [4]),
-        ({"choices": (Choice("l4"),), "places": ("europe", "vast")}, [2]),
+        ({"choices": (Choice("l4"),), "places": ("europe", "vast")}, [2, 3]),
         ({"places": ("europe", "us", "vast"), "query": "geolocation in [SE,JP]"}, [2]),
         ({"max_price": 0.35, "query": "dph<=5"}, [1, 2]),
         ({"max_price": 5, "query": "dph<=0.25"}, [1]),
@@ -85,7 +85,7 @@ async def test_what_the_server_should_have_filtered_out_is_dropped(bench):
     bad = [{"dph_total": 9}, {"dph_total": None}, {"geolocation": "Anhui, CN"}, {"geolocation": None}]
     rows = [good | {"machine_id": 9} | change for change in bad]
     answer(bench, "read", 200, {"offers": [*rows, None, good, good | {"id": 2}]})
-    assert await hosts(bench, places=("us", "vast"), max_price=1) == [1]
+    assert await hosts(bench, query="geolocation=US", max_price=1) == [1]
 
 
 @pytest.mark.parametrize(
@@ -104,13 +104,14 @@ async def test_an_option_that_it_cannot_honour_rules_it_out(bench, changes, says
     assert not survey.offerings and says in survey.skipped[0].reason
 
 
-@pytest.mark.parametrize(
-    "changes",
-    [{"places": ("mars-north1", "vast")}, {"choices": (Choice("l4"),), "query": "gpu_name=RTX_4090"}],
-)
-async def test_a_request_that_cannot_be_narrowed_is_refused_rather_than_widened(bench, changes):
-    with pytest.raises(UsageError):
-        await bench.survey(**changes)
+async def test_a_request_that_cannot_be_narrowed_is_refused_rather_than_widened(bench):
+    with pytest.raises(UsageError, match="gpu_name"):
+        await bench.survey(choices=(Choice("l4"),), query="gpu_name=RTX_4090")
+
+
+async def test_a_plan_says_so_when_hosts_may_be_in_any_country(bench):
+    assert "any country" in str((await bench.survey(places=("europe", "vast"))).notes)
+    assert "any country" not in str((await bench.survey(query="geolocation=SE")).notes)
 
 
 @pytest.mark.parametrize("key", [None, "two\nlines"])
