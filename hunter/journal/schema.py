@@ -113,6 +113,7 @@ CREATE INDEX resources_by_name ON resources (name);
 CREATE INDEX resources_live ON resources (hunt_id) WHERE gone_at IS NULL;
 CREATE INDEX resources_live_by_owner ON resources (owner) WHERE gone_at IS NULL;
 CREATE INDEX resources_kept ON resources (hunt_id) WHERE kept_at IS NOT NULL;
+CREATE INDEX resources_vanished ON resources (gone_at) WHERE state = 'gone' AND surplus_at IS NULL;
 CREATE TRIGGER kept_and_surplus_are_never_undone BEFORE UPDATE OF kept_at, surplus_at ON resources
     WHEN (OLD.surplus_at IS NOT NULL AND NEW.surplus_at IS NULL)
         OR (OLD.kept_at IS NOT NULL AND NEW.kept_at IS NULL)

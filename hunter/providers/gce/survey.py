@@ -15,7 +15,7 @@ from hunter.providers.gce.quota import Demand, Quotas, Readings, counts_as_preem
 from hunter.providers.gce.sighting import PROVIDER
 
 NO_ACCOUNT = "Machines get no service account, so they cannot read buckets."
-ACCOUNT_FIX = "set gce.service_account."
+ACCOUNT_FIX = "set gce.service_account or, for hunts from Slack, slack.service_account."
 
 _PARTIAL_TTL_S = 30.0  # for a list that some zone was missing from
 
