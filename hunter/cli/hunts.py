@@ -45,8 +45,7 @@ def _details(cli: Cli, snapshot: Snapshot, now: float) -> None:
         out.result.line(out.with_flags(reason))
     out.result.line(f"The race: {views.race_cost([snapshot])}.")
     if snapshot.unsettled:
-        names = ", ".join(f"{each.name} ({each.offering.zone})" for each in snapshot.unsettled)
-        out.result.line(f"In flight, or not confirmed gone: {names}")
+        out.result.line(views.in_flight(snapshot))
     if snapshot.machines:
         out.result.line()
         views.machine_table(out.result, snapshot.machines, now)

@@ -122,10 +122,12 @@ class Race:
         hunt = snapshot.hunt
         if hunt.state is HuntState.WON:
             return
-        how = hunt.state.replace("_", " ") if hunt.state.ended else f"is still {hunt.state},"
+        how = hunt.state.replace("_", " ") if hunt.state.ended else "has not ended,"
         text = f"Hunt {hunt.id} {how} with {hunt.won} of {plural(hunt.wanted, 'machine')}."
         self._out.notes.line(
             (text, "red" if hunt.cause else "yellow"), self._out.with_flags(f" {hunt.error or ''}".rstrip())
         )
+        if not hunt.state.ended and snapshot.unsettled:
+            self._out.notes.line(views.in_flight(snapshot))
         if hunt.cause and snapshot.tries:
             self._out.notes.line(f"Each zone's answer: {self._out.hint('attempts', hunt.id)}")

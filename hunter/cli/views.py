@@ -113,6 +113,11 @@ def race_cost(snapshots: Sequence[Snapshot]) -> str:
     return f"{plural(tries, 'attempt')}, {plural(duplicates, 'duplicate')}{gone}, costing {cost}"
 
 
+def in_flight(snapshot: Snapshot) -> str:
+    names = ", ".join(f"{each.name} ({each.offering.zone})" for each in snapshot.unsettled)
+    return f"In flight, or not confirmed gone: {names}"
+
+
 def trouble(snapshot: Snapshot) -> str | None:
     """What a person should do about a hunt that nobody is running as they should."""
     hunt = snapshot.hunt
