@@ -31,7 +31,7 @@ class Card:
     def __init__(self, shared: Shared, hunt: Hunt, record: Record, forget: Callable[[], object]) -> None:
         self.hunt = hunt
         self.record = record
-        self.placed = asyncio.Event()  # Slack has had a first message
+        self.placed = asyncio.Event()  # Slack has had a first message, or is owed none
         self.booting: list[Resource] = []  # the card is kept up until these are ready, or long overdue
         self._boots: dict[str, str] = {}
         self._service, self._api, self._writer = shared.service, shared.api, shared.writer
@@ -166,6 +166,7 @@ class Card:
         """Forget the hunt once its owner has been told and its card has nothing more to show."""
         if self.record.end_told and (self.record.ts is None or self._shown_last):
             self.close()
+            self.placed.set()
             await self._service.journal.write(records.drop, self.hunt.id)
             self._forget()
         elif self.record.ts is None:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
 from functools import partial
+from typing import Literal
 
 import structlog
 
@@ -12,7 +13,6 @@ from bot.delivery.card import Card
 from bot.delivery.writer import Shared
 from hunter.errors import JournalError
 from hunter.model import Hunt, Origin
-from hunter.tasks import wait_for
 
 log = structlog.get_logger()
 
@@ -49,16 +49,17 @@ class Cards:
                     for card in cards:
                         card.learn(readiness)
 
-    async def placed(self, hunt_id: int, timeout_s: float) -> records.Record | None:
-        """Where a new hunt's first message went, or None if Slack has not had it in time."""
+    async def placed(self, hunt_id: int, timeout_s: float) -> Literal["as asked", "in a DM", "late"]:
+        """Wait for a new hunt's first message, and say how it went."""
         try:
             async with asyncio.timeout(timeout_s):
                 while hunt_id > self._mark:
                     await self._enrolled.wait()
+                if card := self._cards.get(hunt_id):
+                    await card.placed.wait()
         except TimeoutError:
-            return None
-        card = self._cards.get(hunt_id)
-        return card.record if card and await wait_for(card.placed, timeout_s) else None
+            return "late"
+        return "in a DM" if card and card.record.moved else "as asked"
 
     async def _follow(self) -> None:
         journal = self._service.journal

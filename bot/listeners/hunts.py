@@ -35,11 +35,11 @@ async def begin_again(visit: Visit, token: str) -> None:
 
 async def point_to_card(visit: Visit, hunt: Hunt) -> None:
     """The card is the answer. Say more only if it is late, or not where they are looking."""
-    record = await visit.cards.placed(hunt.id, _CARD_WAIT_S)
+    placed = await visit.cards.placed(hunt.id, _CARD_WAIT_S)
     started = f"Hunt {hunt.id} has started: {code(hunt.text)}."
-    if record is None:
+    if placed == "late":
         await visit.reply(say(f"{started} `{visit.command} status` shows it until Slack takes its card."))
-    elif record.moved:
+    elif placed == "in a DM":
         await visit.reply(say(f"{started} I cannot post here, so it is in a DM. In a channel, `/invite` me."))
     elif visit.channel is None:
         await visit.reply(say(f"{started} Its card is in the Messages tab."))

@@ -46,30 +46,35 @@ class Bot:
         async with AsyncExitStack() as stack:
             session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(_CALL_S))
             await stack.enter_async_context(session)
-            outward, inward = Tasks(), Tasks()
-            stack.push_async_callback(outward.close)
-            api = await self._check_tokens(session, outward)
+            stack.push_async_callback((tasks := Tasks()).close)
+            api = await self._check_tokens(session, tasks)
             await self._service.upkeep.serve_bot()
-            shared = Shared(self._service, api, Writer(self._pace, outward))
+            shared = Shared(self._service, api, Writer(self._pace, tasks))
             cards = Cards(shared)
-            self._keep_up(outward, "cards", cards.run())
-            self._keep_up(outward, "boots", cards.watch_boots())
-            async with AsyncExitStack() as listening:
-                listening.push_async_callback(inward.close)
-                client = web_client(self._service.config.slack.api_url, None, session)
-                secret = None if self._secrets.app else self._secrets.signing_secret
-                app = Listeners(self._service, api, cards, inward).app(client, secret)
-                await self._listen(listening, inward, shared, app)
-                self._keep_up(inward, "reminders", Reminders(shared).run())
-                self.started.set()
-                failure = await self._until(inward.spawn("stop", stop.wait()))
-            log.info("bot.stopping")
+            self._keep_up(tasks, "cards", cards.run())
+            self._keep_up(tasks, "boots", cards.watch_boots())
+            failure = await _quietly(self._attend(session, shared, cards, stop))
+            log.info("bot.stopping", reason=str(failure or "asked"))
             try:
                 await self._service.wind_down(self._service.config.slack.stop_timeout)
             finally:
                 await shared.writer.drain(_LAST_WORDS_S)
             if failure:
                 raise failure
+
+    async def _attend(
+        self, session: aiohttp.ClientSession, shared: Shared, cards: Cards, stop: asyncio.Event
+    ) -> None:
+        """All that starts new work. It ends before the hunts do, while the cards go on."""
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback((tasks := Tasks()).close)
+            client = web_client(self._service.config.slack.api_url, None, session)
+            secret = None if self._secrets.app else self._secrets.signing_secret
+            app = Listeners(self._service, shared.api, cards, tasks).app(client, secret)
+            await self._listen(stack, tasks, shared, app)
+            self._keep_up(tasks, "reminders", Reminders(shared).run())
+            self.started.set()
+            await self._until(tasks.spawn("stop", stop.wait()))
 
     async def _check_tokens(self, session: aiohttp.ClientSession, tasks: Tasks) -> SlackApi:
         url = self._service.config.slack.api_url
@@ -98,15 +103,14 @@ class Bot:
     def _keep_up(self, tasks: Tasks, name: str, work: Coroutine[Any, Any, None]) -> None:
         self._vital.append(tasks.spawn(name, _quietly(work)))
 
-    async def _until(self, stopped: asyncio.Task[Any]) -> Exception | None:
-        """Wait for the order to stop, or for a vital task to fail."""
+    async def _until(self, stopped: asyncio.Task[Any]) -> None:
+        """Wait for the order to stop. Raises what a vital task fails with meanwhile."""
         waiting = {stopped, *self._vital}
         while stopped in waiting:
             done, waiting = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
             for task in done - {stopped}:
                 if isinstance(failure := task.result(), Exception):
-                    return failure
-        return None
+                    raise failure
 
 
 async def _quietly(work: Coroutine[Any, Any, None]) -> Exception | None:

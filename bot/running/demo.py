@@ -22,6 +22,7 @@ async def stand_in(config: Config) -> AsyncIterator[tuple[Config, Tokens, str]]:
             slack = await stack.enter_async_context(serve(port=port, page=[f"/gpu {e}" for e in _EXAMPLES]))
         except OSError as error:
             raise HunterError(f"Cannot listen on port {port}: {error.strerror}. Change --port.") from None
-        # A real workspace's users and channels do not exist here.
-        update = {"slack": SlackConfig(api_url=slack.api_url, allow_vast=True), "idle": IdleConfig()}
+        # A real workspace's users and channels do not exist here. TPUs need a service account.
+        settings = SlackConfig(api_url=slack.api_url, allow_vast=True, service_account="default")
+        update = {"slack": settings, "idle": IdleConfig()}
         yield config.model_copy(update=update), Tokens(slack.bot_token, slack.app_token), slack.url

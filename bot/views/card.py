@@ -112,5 +112,6 @@ def _zones(snapshot: Snapshot) -> str:
 def _places(zones: Sequence[ZoneState], by_name: bool) -> str:
     if by_name:
         return escape(", ".join(zone.zone for zone in zones))
-    regions = [f"{region} ({n})" for region, n in Counter(zone.region for zone in zones).most_common()]
+    counts = Counter(zone.region for zone in zones).most_common()
+    regions = [f"{region} ({n})" if n > 1 else region for region, n in counts]
     return escape(f"{plural(len(zones), 'zone')} in {some(regions, 6)}")

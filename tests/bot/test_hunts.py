@@ -36,6 +36,15 @@ async def test_a_failed_driver_shows_on_the_card_and_in_the_list(office, world):
         assert "driver failed" in (await office.ann.ask("/gpu list")).text
 
 
+async def test_a_keep_alive_hunt_stays_a_card_until_its_time_is_up(office, world):
+    world.stock([ZONE])
+    async with office.bot():
+        await office.ann.win(f"l4 {ZONE} spot keep-alive for=5m")
+        card = await office.ann.sees("Keeping alive", button="Cancel")
+        await office.ann.sees("is over, so preempted machines are not replaced", pings="U0ANN")
+        await office.until(lambda: not card.buttons)
+
+
 async def test_a_wide_hunt_is_shown_by_region_with_its_next_try(office):
     async with office.bot():
         await office.ann.type("/gpu l4 europe")

@@ -25,8 +25,8 @@ def march(day, hour):
 def slow_days(world, office):
     world.clock.epoch = march(24, 12)
     world.intervals = Intervals(watch_s=300, heartbeat_s=HOUR, keep_alive_s=HOUR, recover_s=DAY, sweep_s=DAY)
-    office.pace = Pace(notices_s=1200, boots_s=HOUR)
-    world.set("idle", timezone="Europe/Berlin", alert_usd=10_000, after="2h", channel="C0TEAM")
+    office.pace = Pace(notices_s=3300, boots_s=HOUR)  # so the hour of a message is exact
+    world.set("idle", timezone="Europe/Berlin", alert_usd=10_000, after="30m", channel="C0TEAM")
     office.workspace.add_channel("C0TEAM", "team")
     world.gce.set_stock(ZONE, 20, world.clock.epoch)
 
@@ -105,6 +105,7 @@ async def test_a_reminder_of_many_machines_fits_even_once_every_button_is_presse
 
 
 async def test_dear_idleness_expiry_and_preemption_are_told_once_and_at_once(office, world):
+    office.pace = Pace(notices_s=600)
     world.set("idle", alert_usd=0.5)
     idle, timed = await machine(world, "U0ANN"), await machine(world, "U0BOB", "--for 4h --then delete")
     spot = await machine(world, "U0ADMIN", "--spot")

@@ -114,6 +114,13 @@ async def test_http_mode_takes_only_a_good_and_fresh_signature(world, slack):
         assert (await fetch(f"{url}/healthz"))[0] == 200
 
 
+async def test_a_port_that_is_taken_is_named(world, slack):
+    world.set("slack", port=int(slack.url.rpartition(":")[2]))
+    with pytest.raises(HunterError, match="Cannot listen on"):
+        async with running(world, socket_tokens(slack)):
+            await asyncio.sleep(0)
+
+
 @pytest.mark.parametrize(
     ("method", "variable"), [("auth.test", "SLACK_BOT_TOKEN"), ("apps.connections.open", "SLACK_APP_TOKEN")]
 )
