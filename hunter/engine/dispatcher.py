@@ -20,6 +20,7 @@ from hunter.model import (
     JOURNAL_LABEL,
     MANAGED_BY,
     OWNER_LABEL,
+    HuntState,
     Offering,
     Order,
     Record,
@@ -181,7 +182,11 @@ class _Racer:
 
     def verdict_in_s(self) -> float:
         offering = self.launch.offering
-        if offering.queues or offering.listed:
+        interrupted = self.entrant.hunt.state in (
+            HuntState.CANCELLED,
+            HuntState.PAUSED,
+        )  # somebody is waiting
+        if interrupted or offering.queues or offering.listed:
             return 0
         usual_s = self._board.odds.usual(offering.shape, self._clock.now()).stockout_s
         return max(0, self.launch.at + _STOCKOUT_WINDOW * usual_s - self._clock.monotonic())

@@ -10,17 +10,15 @@ import threading
 import time
 from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cache
 
 import tomli_w
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from hunter.clock import Clock
 from hunter.sim import server
 from hunter.sim.compute import ComputeCloud, Delay, Settings
 from hunter.sim.network import Network
 from hunter.sim.vast import VastCloud
+from tests.credentials import write_key
 
 PATIENCE_S = 120
 
@@ -36,12 +34,6 @@ def until(condition):
 def script(path, text):
     path.write_text(f"#!/bin/sh\n{text}\n")
     path.chmod(0o755)
-
-
-@cache
-def _private_key():
-    key, pem = rsa.generate_private_key(65537, 2048), serialization.Encoding.PEM
-    return key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()).decode()
 
 
 @dataclass
@@ -96,12 +88,7 @@ class Project:
             "limits": {"writes_per_second": 500, "reads_per_second": 2000, "retry_after": "1s"},
         }
         self.set("limits")
-        key = {
-            "type": "service_account",
-            "client_email": "hunter@example.com",
-            "token_uri": f"{google}/token",
-        }
-        (self.folder / "key.json").write_text(json.dumps(key | {"private_key": _private_key()}))
+        write_key(self.folder / "key.json", google)
         # No test may reach a real login command.
         (self.folder / "bin").mkdir()
         for name in ("ssh", "gcloud"):

@@ -121,6 +121,7 @@ async def test_a_living_hunt_is_left_alone_and_can_be_cancelled_from_outside(wor
         await other.hunts.cancel(hunt.id, other.me)
         await asyncio.sleep(2)
         assert {resource.state for resource in (await snapshot(other, hunt)).unsettled} == {"surplus"}
+        assert all(created.delete_asked_at for created in world.history())
     await world.holds_only([])
 
 
