@@ -104,6 +104,14 @@ async def test_two_quick_commands_cannot_both_slip_under_a_cap(office, world):
         assert len(await service.hunts.recent()) == 1
 
 
+async def test_an_unknown_price_passes_no_cap(office, world):
+    world.set("slack", service_account="default")
+    async with office.bot():
+        assert "price is unknown" in (await office.ann.ask("/gpu tpu-v3-8 spot")).text
+        await office.ann.type("/gpu tpu-v3-8 us")
+        await office.ann.sees("Hunting tpu-v3-8", button="Cancel")
+
+
 async def test_the_lists_of_users_and_channels_hold(office, world):
     world.set("slack", users=["U0ANN"], channels=["C0ML"])
     async with office.bot() as service:
