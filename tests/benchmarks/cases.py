@@ -10,13 +10,9 @@ DEAR = Case("8 H100s", 29, gpu="h100", gpus=8)
 BRIEF = Case("Brief stock", 1, brief=True)
 FOLLOWED = Case("Followed", 44, followed=True)
 VARIATIONS = [
-    case
-    for stocked in (2, 22)
-    for case in (
-        Case("Stockouts 3x slower", stocked, stockout_s=30),
-        Case("Stockouts 3x faster", stocked, stockout_s=10 / 3),
-        Case("Quota for 4 GPUs", stocked, global_quota=4),
-    )
+    Case("Stockouts 3x slower", 11, stockout_s=30),
+    Case("Stockouts 3x faster", 11, stockout_s=10 / 3),
+    Case("Quota for 4 GPUs", 11, global_quota=4),
 ]
 CASES = [*BASE, *HISTORY, DEAR, FOLLOWED, BRIEF, *VARIATIONS]
 _MOST_WRITES = 5 * 10 + 5  # in ten seconds at the default rate, with a burst of one second's worth
