@@ -48,9 +48,7 @@ class SharedRead(Generic[T]):
 
     async def _lead(self) -> _Reading[T]:
         if self._pace:
-            await (
-                self._pace.take()
-            )  # before counting the read as begun, so that all who come meanwhile share it
+            await self._pace.take()  # before the read counts as begun: all who come meanwhile share it
         self._begun += 1
         began_at = asyncio.get_running_loop().time()
         try:

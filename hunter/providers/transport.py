@@ -1,14 +1,21 @@
 """One JSON call over HTTP, sent at most once."""
 
+import asyncio
 import json
+import os
+import ssl
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any, Protocol
 
 import aiohttp
+import certifi
 
 from hunter.errors import CloudError, Kind
 
+CERTIFICATE_FIX = "behind a proxy that inspects TLS, set REQUESTS_CA_BUNDLE to a file with its certificate."
 _TEXT_LIMIT = 300
 
 
@@ -40,14 +47,34 @@ class Tokens(Protocol):
         """A bearer token; `fresh` after one was refused. Failing to get one is never UNKNOWN."""
 
 
-_Handler = Callable[[aiohttp.ClientRequest], Awaitable[aiohttp.ClientResponse]]
+async def with_token(tokens: Tokens, send: Callable[[str], Awaitable[Reply]]) -> Reply:
+    """Send, and again with a new token after a 401, which had no effect."""
+    token = await tokens.token()
+    reply = await send(token)
+    if reply.status == 401 and (fresh := await tokens.token(fresh=True)) != token:
+        return await send(fresh)
+    return reply
 
 
-async def _never_resend(request: aiohttp.ClientRequest, handler: _Handler) -> aiohttp.ClientResponse:
-    """aiohttp repeats a PUT or DELETE whose connection dropped, unless it sees another kind of error."""
+@cache
+def _trusted() -> ssl.SSLContext:
+    """The system's authorities, of which some Pythons find none, and those that Google's libraries trust."""
+    context = ssl.create_default_context()
+    for bundle in filter(None, (certifi.where(), os.environ.get("REQUESTS_CA_BUNDLE"))):
+        with suppress(OSError):  # if it was needed, the failed handshake names it
+            context.load_verify_locations(bundle)
+    return context
+
+
+async def _once(
+    token: str, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    # Set here, as aiohttp refuses this header from its caller if ~/.netrc has an entry that fits the host.
+    request.headers["Authorization"] = f"Bearer {token}"
     try:
         return await handler(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        # aiohttp repeats a PUT or DELETE whose connection dropped, unless it sees another kind of error.
         if request.method == "GET" or isinstance(error, aiohttp.ClientConnectorError):
             raise
         raise aiohttp.ClientError(f"the connection dropped ({type(error).__name__})") from error
@@ -61,41 +88,45 @@ class HttpTransport:
         self._session: aiohttp.ClientSession | None = None
 
     async def send(self, call: Call) -> Reply:
-        token = await self._tokens.token()
-        reply = await self._send(call, token)
-        if reply.status == 401 and (fresh := await self._tokens.token(fresh=True)) != token:
-            reply = await self._send(call, fresh)  # a 401 had no effect, so this is no second send
-        return reply
+        return await with_token(self._tokens, partial(self._send, call))
 
     async def close(self) -> None:
         if self._session:
             await self._session.close()
 
     async def _send(self, call: Call, token: str) -> Reply:
-        if self._session is None:
-            # No pool limit: long polls hold a connection each, and a delete must not queue behind them.
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0),
-                middlewares=(_never_resend,),
-                trust_env=self._endpoint.startswith("https:"),
-            )
+        session = self._session or await self._open()
         try:
-            async with self._session.request(
+            async with session.request(
                 call.method,
                 self._endpoint + call.path,
                 params=call.query,
                 json=call.body,
-                headers=self._headers | {"Authorization": f"Bearer {token}"},
+                headers=self._headers,
+                middlewares=(partial(_once, token),),
                 timeout=aiohttp.ClientTimeout(total=call.timeout_s),
                 allow_redirects=False,
             ) as response:
                 headers = {name.lower(): value for name, value in response.headers.items()}
                 return Reply(response.status, decode(await response.read()), headers)
         except aiohttp.ClientConnectorError as error:
-            raise CloudError(Kind.BUSY, f"Cannot reach {self._endpoint}: {error}") from error
+            fix = CERTIFICATE_FIX if isinstance(error, aiohttp.ClientConnectorCertificateError) else ""
+            raise CloudError(Kind.BUSY, f"Cannot reach {self._endpoint}: {error}", fix=fix) from error
+        except aiohttp.ClientHttpProxyError as error:
+            message = f"Cannot reach {self._endpoint}: the proxy answered HTTP {error.status}."
+            raise CloudError(Kind.BUSY, message, fix="check HTTPS_PROXY.") from error
         except (aiohttp.ClientError, TimeoutError) as error:
             cause = str(error) or "timed out"
             raise CloudError(Kind.UNKNOWN, f"No answer from {self._endpoint}: {cause}") from error
+
+    async def _open(self) -> aiohttp.ClientSession:
+        secure = self._endpoint.startswith("https:")
+        trusted = await asyncio.to_thread(_trusted) if secure else None
+        if self._session is None:
+            # No pool limit: long polls hold a connection each, and a delete must not queue behind them.
+            connector = aiohttp.TCPConnector(limit=0, ssl=trusted or True)
+            self._session = aiohttp.ClientSession(connector=connector, trust_env=secure)
+        return self._session
 
 
 def decode(raw: bytes) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A provider joined to its simulated cloud, and the steps that the engine would take with it."""
 
 import asyncio
+import itertools
 import uuid
 from dataclasses import dataclass, replace
 
@@ -12,6 +13,11 @@ from hunter.provider import Provider
 from hunter.sim.network import Network
 
 LABELS = dict([MANAGED_BY, (JOURNAL_LABEL, str(uuid.UUID(int=1))), (HUNT_LABEL, "7"), (OWNER_LABEL, "ann")])
+_numbers = itertools.count(1)
+
+
+def new_id():
+    return str(uuid.UUID(int=next(_numbers), version=4))
 
 
 async def refusal(call):
@@ -38,18 +44,14 @@ class Bench:
     def alive(self):
         return {machine.name: machine.status for machine in self.cloud.alive(self.now)}
 
-    def request_id(self):
-        self.serial += 1
-        return str(uuid.UUID(int=self.serial, version=4))
-
     async def survey(self, **changes):
         return await self.provider.survey(replace(self.request, **changes))
 
-    async def resource(self, offering=None):
-        offering = offering or (await self.survey()).offerings[0]
-        request_id = self.request_id()
-        name = f"hunt-{self.serial}"
-        return Resource(name, self.provider.project, offering, request_id, LABELS, self.now, sent_at=self.now)
+    async def resource(self, request=None, *, name=None, offering=None):
+        offering = offering or (await self.provider.survey(request or self.request)).offerings[0]
+        self.serial += 1
+        name = name or f"hunt-{self.serial}"
+        return Resource(name, self.provider.project, offering, new_id(), LABELS, self.now, sent_at=self.now)
 
     async def create(self, resource, **order):
         await self.provider.creates.take()
@@ -74,11 +76,15 @@ class Bench:
     async def machine(self):
         resource = await self.resource()
         assert await self.attempt(resource) is None
+        return await self.seen(resource)
+
+    async def seen(self, resource):
         seen = await self.provider.look(resource)
-        return replace(resource, cloud_id=seen.cloud_id, started_at=seen.started_at, status=seen.status)
+        fields = ("cloud_id", "started_at", "status", "ssh")
+        return replace(resource, **{field: getattr(seen, field) for field in fields})
 
     async def change(self, verb, resource):
-        return await self.follow(resource, await getattr(self.provider, verb)(resource, self.request_id()))
+        return await self.follow(resource, await getattr(self.provider, verb)(resource, new_id()))
 
     async def remove(self, resource):
         async with asyncio.timeout(3600):

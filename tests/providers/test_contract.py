@@ -22,7 +22,7 @@ from hunter.sim.network import Fault, Network
 from hunter.sim.server import TOKEN, serve
 from hunter.sim.tpu import TpuCloud
 from hunter.sim.vast import VastCloud
-from tests.providers.bench import LABELS, Bench, refusal
+from tests.providers.bench import LABELS, Bench, new_id, refusal
 
 pytestmark = pytest.mark.looptime
 QUICK = {"boot_s": (3, 6), "change_s": (1, 2)}
@@ -107,7 +107,7 @@ async def test_a_machine_is_made_found_and_deleted(bench):
 
     await bench.remove(resource)
     assert bench.alive() == {}
-    assert (await refusal(provider.delete(resource, bench.request_id()))).kind is Kind.NOT_FOUND
+    assert (await refusal(provider.delete(resource, new_id()))).kind is Kind.NOT_FOUND
 
 
 async def test_no_capacity_is_a_stockout_that_leaves_nothing(bench):
@@ -144,7 +144,7 @@ async def test_a_create_that_is_withdrawn_midway_comes_to_an_end(bench):
 async def test_an_unanswered_delete_is_sent_once(bench):
     machine, calls = await bench.machine(), bench.network.watch()
     bench.network.faults.append(Fault("delete", "drop"))
-    assert (await refusal(bench.provider.delete(machine, bench.request_id()))).kind is Kind.UNKNOWN
+    assert (await refusal(bench.provider.delete(machine, new_id()))).kind is Kind.UNKNOWN
     assert [call.kind for call in calls].count("delete") == 1
 
 

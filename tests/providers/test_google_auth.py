@@ -4,6 +4,7 @@ import pytest
 from aiohttp import web
 
 from hunter.errors import CloudError, Kind
+from hunter.providers import google_auth
 from hunter.providers.google_auth import GoogleAuth
 from tests.credentials import write_key
 
@@ -42,8 +43,30 @@ async def test_callers_share_a_refusal_that_names_the_fix(grants):
     assert all(error.kind is Kind.REJECTED and "application-default" in error.fix for error in errors)
 
 
-async def test_a_broken_key_file_is_explained(tmp_path, monkeypatch):
+async def test_a_new_login_is_picked_up_after_a_refusal(grants, tmp_path, monkeypatch):
+    monkeypatch.setattr(google_auth, "_FAILURE_S", 0)
+    grants += [(200, {"access_token": "first", "expires_in": 3600}), (400, {"error": "invalid_grant"})]
+    auth = GoogleAuth()
+    await auth.token()
+    with pytest.raises(CloudError, match="were refused"):
+        await auth.token(fresh=True)
     (tmp_path / "key.json").write_text("{")
-    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "key.json"))
+    with pytest.raises(CloudError, match="cannot be loaded"):  # so the file was read again
+        await auth.token()
+
+
+@pytest.mark.parametrize("text", ["{", '["secret"]', '{"type": "service_account"}', None])
+async def test_a_broken_key_file_is_explained(tmp_path, monkeypatch, text):
+    path = tmp_path / "key.json"
+    path.write_text(text) if text else path.mkdir()
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(path))
     with pytest.raises(CloudError, match="cannot be loaded"):
         await GoogleAuth().token()
+
+
+@pytest.mark.parametrize("key", ['{"private_key": "secret"}', "secret" * 400], ids=["json", "base64"])
+async def test_a_key_in_place_of_its_path_is_not_quoted(monkeypatch, key):
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", key)
+    with pytest.raises(CloudError, match="other than a file's path") as caught:
+        await GoogleAuth().token()
+    assert "secret" not in str(caught.value)

@@ -1,12 +1,20 @@
+import asyncio
 import socket
+import ssl
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 
 import aiohttp
 import pytest
 from aiohttp import web
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from hunter.errors import Kind
-from hunter.providers.transport import Call, HttpTransport
+from hunter.providers.gce.sdk import SdkTransport
+from hunter.providers.transport import Call, HttpTransport, _trusted
 from tests.providers.bench import refusal
 
 
@@ -16,7 +24,7 @@ class Tokens:
 
 
 @asynccontextmanager
-async def server():
+async def server(tls=None):
     """Yields its endpoint and the (method, path, client's port) of each call. `/drop` never answers."""
     calls = []
 
@@ -38,8 +46,8 @@ async def server():
     app.router.add_route("*", "/{path:.*}", handle)
     runner = web.AppRunner(app, access_log=None)
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    yield f"http://127.0.0.1:{runner.addresses[0][1]}", calls
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+    yield f"http{'s' if tls else ''}://127.0.0.1:{runner.addresses[0][1]}", calls
     await runner.cleanup()
 
 
@@ -92,3 +100,57 @@ async def test_a_call_that_never_left_is_not_unknown():
         transport = HttpTransport(f"http://127.0.0.1:{deaf.getsockname()[1]}", Tokens())
         assert (await refusal(transport.send(Call("PUT", "/", body={})))).kind is Kind.BUSY
         await transport.close()
+
+
+@pytest.fixture
+def tls(tmp_path, monkeypatch):
+    """A server's context with a certificate of its own, in `own.pem`, and no proxy on the way to it."""
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    name, day = x509.Name.from_rfc4514_string("CN=loopback"), timedelta(1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    builder = builder.add_extension(
+        x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False
+    )
+    pem, form = serialization.Encoding.PEM, (serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    path = tmp_path / "own.pem"
+    path.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem) + key.private_bytes(pem, *form))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(path)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    _trusted.cache_clear()
+    yield context
+    _trusted.cache_clear()
+
+
+async def send_once(kind, endpoint):
+    transport = kind(endpoint, Tokens())
+    try:
+        return await transport.send(Call("GET", "/compute/v1/projects/p/zones"))
+    finally:
+        await transport.close()
+
+
+@pytest.mark.parametrize("kind", [HttpTransport, SdkTransport])
+async def test_an_untrusted_certificate_sent_nothing_and_its_fix_works(kind, tls, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login user1 password other\n")  # which must not get in the way
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    async with server(tls) as (endpoint, calls):
+        error = await refusal(send_once(kind, endpoint))
+        assert error.kind is Kind.BUSY and "REQUESTS_CA_BUNDLE" in error.fix and not calls
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "own.pem"))
+        _trusted.cache_clear()
+        assert (await send_once(kind, endpoint)).status == 200
+
+
+async def test_a_proxy_that_refuses_sent_nothing_and_its_password_is_not_shown(monkeypatch):
+    async def refuse(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 407 Who are you\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        address = f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+        monkeypatch.setenv("https_proxy", f"http://user1:secret@{address}")
+        monkeypatch.setenv("no_proxy", "")
+        error = await refusal(send_once(HttpTransport, f"https://{address}"))
+    assert error.kind is Kind.BUSY and "407" in str(error) and "secret" not in str(error)

@@ -1,6 +1,7 @@
 """Which SDK method makes which call. The only module that imports the SDK; use it from a thread."""
 
 import re
+import ssl
 import threading
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from requests.adapters import HTTPAdapter
 from urllib3.exceptions import ConnectTimeoutError
 
 from hunter.errors import CloudError, Kind, Scope
-from hunter.providers.transport import Call, Reply, decode
+from hunter.providers.transport import CERTIFICATE_FIX, Call, Reply, decode
 
 _INSTANCE = "/zones/{zone}/instances/{instance}"
 # The call; the client and its method; the request's type and the field that takes the body.
@@ -45,6 +46,7 @@ _METHODS = (
         "AggregatedListAcceleratorTypes",
     ),
     ("GET /aggregated/subnetworks/listUsable", "Subnetworks.list_usable", "ListUsableSubnetworks"),
+    ("GET /aggregated/reservations", "Reservations.aggregated_list", "AggregatedListReservations"),
     ("GET /aggregated/routers", "Routers.aggregated_list", "AggregatedListRouters"),
     ("GET /global/images/family/{family}", "Images.get_from_family", "GetFromFamilyImage"),
     ("GET /global/images/{image}", "Images.get", "GetImage"),
@@ -116,6 +118,8 @@ class Clients:
         reason = getattr(error.args[0], "reason", None) if error.args else None
         if isinstance(reason, ConnectTimeoutError):  # refused and unresolved connections are kinds of this
             return CloudError(Kind.BUSY, f"Cannot reach {self._endpoint}: {reason.__cause__ or reason}")
+        if isinstance(cause := next(iter(getattr(reason, "args", ())), None), ssl.SSLCertVerificationError):
+            return CloudError(Kind.BUSY, f"Cannot reach {self._endpoint}: {cause}", fix=CERTIFICATE_FIX)
         return CloudError(Kind.UNKNOWN, f"No answer from {self._endpoint} ({type(error).__name__}).")
 
 

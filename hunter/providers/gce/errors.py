@@ -3,14 +3,15 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from hunter.errors import CloudError, Kind, Scope
 from hunter.model import Offering
 from hunter.providers.google_auth import LOGIN_FIX
+from hunter.providers.google_errors import ACCESS_FIXES, CLOSED_PLACE, QUOTA_PAGE
 from hunter.providers.transport import Reply
 
-QUOTA_PAGE = "https://console.cloud.google.com/iam-admin/quotas"
 ROLE_FIX = "grant roles/compute.instanceAdmin.v1, or the smaller role in docs/compute-engine.md."
 IMAGE_FIX = "set gce.image or --image to a current image, as projects/PROJECT/global/images/family/FAMILY."
 NETWORK_FIX = (
@@ -56,6 +57,7 @@ _RULES = (
     _Rule(r"\[quota_?exceeded\]", Kind.QUOTA),
     _Rule(r"\[(resource_)?already_?exists\]", Kind.EXISTS),
     _Rule(r"\[resource_?not_?ready\]|^<400>.* is not ready|^<412>.* fingerprint ", Kind.BUSY),
+    _Rule(r"^<409>", Kind.EXISTS),
     _Rule(r"^<operation 409>|\[UNSUPPORTED_OPERATION\]|\[INTERNAL_ERROR\]", Kind.FAILED),
     _fatal(r"^<401>", LOGIN_FIX, Scope.PROVIDER),
     _fatal(
@@ -63,7 +65,7 @@ _RULES = (
         "run `gcloud services enable compute.googleapis.com` in that project.",
         Scope.PROVIDER,
     ),
-    _fatal(r"billing[ _]disabled|requires billing", "link the project to a billing account.", Scope.PROVIDER),
+    *(_fatal(pattern, fix, Scope.PROVIDER) for pattern, fix in ACCESS_FIXES),
     _fatal(r"gcp\.resourceLocations", "set gce.places to the places that the policy allows.", Scope.ZONE),
     _fatal(r"compute\.vmExternalIpAccess", "set gce.external_ip = false."),
     _fatal(r"compute\.requireShieldedVm", "set gce.secure_boot = true, with an image that supports it."),
@@ -74,7 +76,7 @@ _RULES = (
     _fatal(r"compute\.disableGuestAttributesAccess", "set gce.reporter = false."),
     _fatal(r"compute\.restrictSharedVpcSubnetworks", _SUBNET_FIX, Scope.REGION),
     _fatal(r"constraints/", "ask an administrator of the organisation policy for an exception."),
-    _fatal(r"Location \S+ is not found or access is unauthorized|Unknown zone", scope=Scope.ZONE),
+    _fatal(f"{CLOSED_PLACE}|Unknown zone", scope=Scope.ZONE),
     _fatal(
         r"permission for '[^']*/subnetworks/",
         f"grant roles/compute.networkUser on that subnet, or {_SUBNET_FIX}",
@@ -92,11 +94,18 @@ _RULES = (
         r"does not exist in zone|/(accelerator|machine|disk)Types/\S+ was not found", scope=Scope.OFFERING
     ),
     _Rule(r"reservations? .* (available|sufficient) resources|No available resources in", Kind.STOCKOUT),
+    _Rule(r"requires reservation to be in READY state", Kind.STOCKOUT),
+    _fatal(r"as specificReservationRequired is not set", "use --reservation any.", Scope.OFFERING),
     _fatal(r"reservations? .* (do(es)? not exist|not found)", "check --reservation.", Scope.ZONE),
     _fatal(r"/images/\S+ was not found|image resource cannot be found", IMAGE_FIX),
     _fatal(r"/networks/\S+ was not found|network resource cannot be found", NETWORK_FIX),
     _fatal(r"'projects/[^/']+' was not found", "check gce.project.", Scope.PROVIDER),
     _fatal(r"smaller than the image size", "raise --disk or gce.disk_gb."),
+    # About one shape or tier, perhaps in one zone: the hunt's other choices may still work.
+    _fatal(
+        r"field 'resource\.(scheduling|params|reservationAffinity)|features are not compatible",
+        scope=Scope.OFFERING,
+    ),
     _Rule(r"\[(resource_)?not_?found\]", Kind.NOT_FOUND),
     _fatal(r"^<(operation )?4(00|12)> \[(invalid\w*|bad_?request|required|condition_?not_?met)\]"),
     _fatal(r"^<403> \[(forbidden|insufficientPermissions)\]", ROLE_FIX, Scope.PROVIDER),
@@ -181,9 +190,17 @@ def _read(status: str, message: str, code: str | None, details: list[Any]) -> _E
     return error
 
 
+@cache
+def _compiled() -> list[tuple[re.Pattern[str], _Rule]]:
+    return [(re.compile(rule.pattern, re.IGNORECASE), rule) for rule in _RULES]
+
+
 def _classify(error: _Error, subject: Subject) -> CloudError:
+    # The commonest answer by far, as every stockout ends with it.
+    if error.status == "404" and error.codes == ["notFound"] and _names(error.message, subject.name):
+        return CloudError(Kind.NOT_FOUND, error.message)
     text = f"<{error.status}> {''.join(f'[{code}] ' for code in error.codes)}{error.message}"
-    rule = next((rule for rule in _RULES if re.search(rule.pattern, text, re.IGNORECASE)), _UNLISTED)
+    rule = next((rule for pattern, rule in _compiled() if pattern.search(text)), _UNLISTED)
     if rule.kind is Kind.QUOTA:
         return _out_of_quota(error, subject.offering)
     if rule.kind is Kind.NOT_FOUND and not _names(error.message, subject.name):
@@ -201,7 +218,10 @@ def _classify(error: _Error, subject: Subject) -> CloudError:
 
 
 def _names(message: str, name: str | None) -> bool:
-    return name is not None and re.search(rf"['/]{re.escape(name)}'", message) is not None
+    """Whether it is about that resource, rather than a project or a zone of the same name."""
+    if name is None or f"projects/{name}'" in message or f"/zones/{name}'" in message:
+        return False
+    return f"/{name}'" in message or f"'{name}'" in message
 
 
 def _out_of_quota(error: _Error, offering: Offering | None) -> CloudError:

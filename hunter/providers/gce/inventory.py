@@ -10,10 +10,11 @@ from hunter import catalog
 from hunter.clock import Clock
 from hunter.config.gce import GceConfig
 from hunter.errors import CloudError, Kind, Scope, UsageError
+from hunter.providers.cache import Cached
 from hunter.providers.gce.api import Api, leaf, relative
-from hunter.providers.gce.cache import Cached
 from hunter.providers.gce.errors import IMAGE_FIX, NETWORK_FIX
 
+RECHECK_S = 30.0  # for a list that is incomplete, or may change at any time
 _TTL_S = 1800.0
 _WITHDRAWN = ("OBSOLETE", "DELETED")
 _FOR_MACHINES = ("PRIVATE", "PRIVATE_RFC_1918")  # other subnets are for proxies and NAT
@@ -61,6 +62,7 @@ class Inventory:
         self._config = config
         self._clock = clock
         self._offered: dict[str, Cached[Offered]] = {}
+        self._reserved: dict[str, Cached[Offered]] = {}
         self._images: dict[str, Cached[Image]] = {}
         self.network = network_path(project, config.network)
         self.zones = Cached(self._read_zones, _TTL_S, clock)
@@ -69,8 +71,26 @@ class Inventory:
     def offered(self, kind: str, name: str) -> Cached[Offered]:
         """Where one of the `machineTypes` or `acceleratorTypes` can be had."""
         if name not in self._offered:
-            self._offered[name] = Cached(partial(self._read_offered, kind, name), _TTL_S, self._clock)
+            load = partial(self._read_offered, self._project, kind, name)
+            self._offered[name] = Cached(load, _TTL_S, self._clock)
         return self._offered[name]
+
+    def doubt_types(self) -> None:
+        """A zone refused what it was listed as offering, so the lists may be out of date."""
+        for source in self._offered.values():
+            source.expire(RECHECK_S)
+
+    async def reserved(self, reservation: str) -> frozenset[str] | None:
+        """The zones that may hold `NAME` or `projects/OWNER/reservations/NAME`. None if that is unknown."""
+        if reservation not in self._reserved:
+            owner = reservation.split("/")[1] if reservation.startswith("projects/") else self._project
+            load = partial(self._read_offered, owner, "reservations", leaf(reservation))
+            self._reserved[reservation] = Cached(load, RECHECK_S, self._clock)
+        try:
+            found = await self._reserved[reservation].get()
+        except CloudError:
+            return None
+        return found.zones | found.unreachable
 
     def image(self, name: str) -> Cached[Image]:
         if name not in self._images:
@@ -83,8 +103,8 @@ class Inventory:
         regions = dict(sorted((row["name"], leaf(row["region"])) for row in rows))
         return Zones(regions, frozenset(row["name"] for row in rows if row.get("status") == "DOWN"))
 
-    async def _read_offered(self, kind: str, name: str) -> Offered:
-        found = await self._api.aggregate(self._project, kind, f'name = "{name}"')
+    async def _read_offered(self, project: str, kind: str, name: str) -> Offered:
+        found = await self._api.aggregate(project, kind, f'name = "{name}"')
         zones = (
             zone
             for zone, row in found.rows

@@ -7,7 +7,7 @@ from typing import Self
 from hunter import catalog
 from hunter.clock import Clock
 from hunter.config import Config
-from hunter.errors import CloudError, Kind, UsageError
+from hunter.errors import CloudError, Kind, Scope, UsageError
 from hunter.model import MANAGED_BY, Order, Quota, Request, Resource, Sighting, Survey
 from hunter.provider import Check, Ended, Listing, Report, Traits, Usage
 from hunter.providers.gce import body
@@ -53,7 +53,7 @@ class GceProvider:
         self._transports = [transport for transport in (calls, polls, monitoring) if transport]
         self._api = Api(calls, polls or calls, config.limits.reads_per_second, clock)
         metrics = Monitoring(monitoring or calls, Bucket(config.limits.reads_per_second))
-        inventory = Inventory(self._api, self.project, config.gce, clock)
+        inventory = self._inventory = Inventory(self._api, self.project, config.gce, clock)
         self._meter = Meter(self._api, metrics, clock)
         self._quotas = Quotas(self._api, self.project, clock)
         self._surveyor = Surveyor(inventory, self._quotas, config)
@@ -81,7 +81,12 @@ class GceProvider:
     async def create(self, resource: Resource, order: Order) -> str:
         path, query = f"{zone_path(resource)}/instances", {"requestId": resource.request_id}
         instance = body.instance(resource, order, self._config)
-        return await self._api.write("POST", path, Subject(offering=resource.offering), query, instance)
+        try:
+            return await self._api.write("POST", path, Subject(offering=resource.offering), query, instance)
+        except CloudError as error:
+            if error.kind is Kind.REJECTED and error.scope is Scope.OFFERING:
+                self._inventory.doubt_types()
+            raise
 
     async def find(self, resource: Resource) -> str | None:
         for operation in await self._operations(resource, f'clientOperationId = "{resource.request_id}"'):

@@ -8,16 +8,14 @@ from hunter import catalog
 from hunter.config import Config
 from hunter.errors import CloudError, UsageError
 from hunter.model import Choice, Offering, Request, Skipped, Survey, Tier
+from hunter.providers.cache import Cached
 from hunter.providers.gce import body, places, reporter
-from hunter.providers.gce.cache import Cached
-from hunter.providers.gce.inventory import Image, Inventory, Offered, Subnets, Zones
+from hunter.providers.gce.inventory import RECHECK_S, Image, Inventory, Offered, Subnets, Zones
 from hunter.providers.gce.quota import Demand, Quotas, Readings, counts_as_preemptible
 from hunter.providers.gce.sighting import PROVIDER
 
 NO_ACCOUNT = "Machines get no service account, so they cannot read buckets."
 ACCOUNT_FIX = "set gce.service_account or, for hunts from Slack, slack.service_account."
-
-_PARTIAL_TTL_S = 30.0  # for a list that some zone was missing from
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +69,7 @@ class Surveyor:
                 f"{', '.join(by_place)}. It has subnets in {', '.join(sorted(draft.subnets.by_region))}; "
                 "gce.subnets can name others."
             )
+        await self._keep_to_reservation(draft)
         keys = dict.fromkeys(key for offering in draft.offerings for key, _ in offering.needs)
         return Survey(
             tuple(draft.offerings),
@@ -100,7 +99,7 @@ class Surveyor:
         types = [self._inventory.offered("acceleratorTypes", gpu.api_name)] if shape.attached else []
         if "custom" not in shape.machine_type:  # which no list shows
             types.append(self._inventory.offered("machineTypes", shape.machine_type))
-        named = body.reservation(request, self._gce, Tier.ON_DEMAND) not in (None, body.ANY_RESERVATION)
+        named = self._named_reservation(request)
         return _Want(
             choice,
             gpu,
@@ -110,6 +109,26 @@ class Surveyor:
             tuple(types),
             self._inventory.image(request.image or self._gce.image or gpu.image),
         )
+
+    def _named_reservation(self, request: Request) -> str | None:
+        name = body.reservation(request, self._gce, Tier.ON_DEMAND)
+        return name if name != body.ANY_RESERVATION and Tier.ON_DEMAND in request.tiers else None
+
+    async def _keep_to_reservation(self, draft: _Draft) -> None:
+        """Where reservations cannot be listed, every zone stays in until it refuses."""
+        name = self._named_reservation(draft.request)
+        if name is None or (zones := await self._inventory.reserved(name)) is None:
+            return
+        where = (
+            f"The reservation {name} is in {', '.join(sorted(zones))}."
+            if zones
+            else f"There is no reservation {name}. Write a shared one as projects/OWNER/reservations/NAME."
+        )
+        usable = [each for each in draft.offerings if each.tier is not Tier.ON_DEMAND or each.zone in zones]
+        if draft.offerings and not usable:
+            raise UsageError(f"{where} Check the place, and --reservation or gce.reservation.")
+        draft.offerings = usable
+        draft.notes.append(where)
 
     async def _refresh(self, wants: list[_Want]) -> None:
         """Read at once all that has expired."""
@@ -126,7 +145,7 @@ class Surveyor:
         lists = [await source.get() for source in want.types]
         for source, found in zip(want.types, lists, strict=True):
             if found.unreachable:
-                source.expire(_PARTIAL_TTL_S)
+                source.expire(RECHECK_S)
         first, last = lists[0], lists[-1]
         return Offered(first.zones & last.zones, first.unreachable | last.unreachable)
 

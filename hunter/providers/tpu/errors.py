@@ -6,11 +6,12 @@ from typing import Any
 
 from hunter.errors import CloudError, Kind, Scope
 from hunter.providers.google_auth import LOGIN_FIX
+from hunter.providers.google_errors import ACCESS_FIXES, CLOSED_PLACE, QUOTA_PAGE
 from hunter.providers.transport import Reply
 
 _EVENT_ID = re.compile(r"\s*\[EID: 0x[0-9a-f]+\]")
 _RATE_PAUSE_S = 15.0
-_QUOTA_FIX = "ask for more at https://console.cloud.google.com/iam-admin/quotas (service: Cloud TPU API)."
+_QUOTA_FIX = f"ask for more at {QUOTA_PAGE} (service: Cloud TPU API)."
 _API_FIX = "run `gcloud services enable tpu.googleapis.com`."
 _ROLE_FIX = "grant roles/tpu.admin, and roles/iam.serviceAccountUser on the nodes' service account."
 # A quota covers one generation and tier, so it closes the offering and leaves the zone's other types open.
@@ -18,10 +19,13 @@ _BY_WORDS = (
     (r"requests per (minute|second)|qps/|RATE_LIMIT_EXCEEDED", Kind.THROTTLED, Scope.PROVIDER, ""),
     (r"quota.*Limit:? 0(?![0-9]|\.[0-9]*[1-9])", Kind.QUOTA_LIMIT, Scope.OFFERING, _QUOTA_FIX),
     (r"quota.*(exceeded|exhausted)|exhausted.*quota", Kind.QUOTA, Scope.OFFERING, _QUOTA_FIX),
+    # Compute Engine's quotas bind too, such as IN_USE_ADDRESSES for each host's external IP.
+    (r"You have reached \w+ limit", Kind.QUOTA, Scope.OFFERING, f"ask for more at {QUOTA_PAGE}"),
     (r"no more capacity|insufficient (reserved )?capacity", Kind.STOCKOUT, Scope.OFFERING, ""),
     (r"while in state PREEMPTED", Kind.STOCKOUT, Scope.OFFERING, ""),
     (r"SERVICE_DISABLED|API has not been used", Kind.REJECTED, Scope.PROVIDER, _API_FIX),
-    (r"Location \S+ is not found or access is unauthorized", Kind.REJECTED, Scope.ZONE, ""),
+    *((pattern, Kind.REJECTED, Scope.PROVIDER, fix) for pattern, fix in ACCESS_FIXES),
+    (CLOSED_PLACE, Kind.REJECTED, Scope.ZONE, ""),
     (r"for accelerator type|accelerator type.*not (found|supported)", Kind.REJECTED, Scope.OFFERING, ""),
     (r"target reservation must", Kind.REJECTED, Scope.OFFERING, "use --spot or another zone."),
     (r"vmExternalIpAccess", Kind.REJECTED, Scope.PROVIDER, "set gce.external_ip = false."),
@@ -37,9 +41,12 @@ _BY_STATUS = {
     "ALREADY_EXISTS": (Kind.EXISTS, Scope.OFFERING, ""),
     "PERMISSION_DENIED": (Kind.REJECTED, Scope.PROVIDER, _ROLE_FIX),
     "ABORTED": (Kind.BUSY, Scope.OFFERING, ""),
+    "INTERNAL": (Kind.BUSY, Scope.OFFERING, ""),
     "UNAUTHENTICATED": (Kind.REJECTED, Scope.PROVIDER, LOGIN_FIX),
 }
-_GRPC = {3: "INVALID_ARGUMENT", 7: "PERMISSION_DENIED"}  # an operation's other codes are plain failures
+# An operation's other codes are plain failures. Spot creates can end in 13, an internal error, for as long as
+# capacity is short, so it must not close the zone.
+_GRPC = {3: "INVALID_ARGUMENT", 7: "PERMISSION_DENIED", 13: "INTERNAL"}
 
 
 def from_reply(reply: Reply) -> CloudError:
@@ -70,9 +77,7 @@ def _message(error: Mapping[str, Any]) -> str:
 
 def _classify(error: Mapping[str, Any], message: str, status: str) -> CloudError | None:
     words = " ".join([message, *(detail.get("reason", "") for detail in error.get("details", ()))])
-    words = re.sub(
-        r"/nodes/[-a-z0-9]+", "", words
-    )  # users choose names, and a name may hold any of these words
+    words = re.sub(r"/nodes/[-a-z0-9]+", "", words)  # a name that a user chose may hold any of these words
     # Whatever its words, an answer about whether the resource is there stays one.
     for pattern, kind, scope, fix in () if status in ("NOT_FOUND", "ALREADY_EXISTS") else _BY_WORDS:
         if re.search(pattern, words, re.IGNORECASE | re.DOTALL):

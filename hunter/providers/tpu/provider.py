@@ -38,7 +38,7 @@ class TpuProvider:
         self._config = config
         self._clock = clock
         self._api = Api(transport, reads)
-        self._surveyor = Surveyor(self._api, config)
+        self._surveyor = Surveyor(self._api, config, clock)
         self._monitoring_transport = monitoring
         self._monitoring = Monitoring(monitoring, reads)
         self._zones: dict[tuple[str, str], Zone] = {}
@@ -62,9 +62,7 @@ class TpuProvider:
         try:
             return f"create:{await self._api.begin(call)}"
         except CloudError as error:
-            if (
-                error.kind is Kind.NOT_FOUND
-            ):  # of the zone, type or network: there is no node yet to be missing
+            if error.kind is Kind.NOT_FOUND:  # of the zone, type or network: there is no node yet
                 raise CloudError(Kind.REJECTED, error.message) from error
             raise
 

@@ -6,10 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from hunter.catalog import VAST, find_tpu, in_places, region_of
+from hunter.clock import Clock
 from hunter.config import Config
 from hunter.errors import CloudError, Kind, Scope, UsageError
 from hunter.model import NO_SERVICE_ACCOUNT, Request, Skipped, Survey, Tier
-from hunter.providers.shared_read import SharedRead
+from hunter.providers.cache import Cached
 from hunter.providers.tpu.api import Api, last_part, location
 from hunter.providers.tpu.node import NAME, offering
 
@@ -18,15 +19,16 @@ _DEFAULT_ACCOUNT = "TPU nodes will run as the project's default Compute Engine s
 
 
 class Surveyor:
-    def __init__(self, api: Api, config: Config) -> None:
+    def __init__(self, api: Api, config: Config, clock: Clock) -> None:
         self._api = api
+        self._clock = clock
         self._config = config
         self._project = config.gce.project or ""
-        self._zones = SharedRead(self._read_zones)
-        self._types: dict[str, SharedRead[frozenset[str] | str]] = {}
+        self._zones = Cached(self._read_zones, _CACHE_S, clock)
+        self._types: dict[str, Cached[frozenset[str] | str]] = {}
 
     async def zones(self) -> list[str]:
-        return await self._zones.get(_CACHE_S)
+        return await self._zones.get()
 
     async def survey(self, request: Request) -> Survey:
         try:
@@ -100,9 +102,9 @@ class Surveyor:
 
         async def one(zone: str) -> tuple[str, frozenset[str] | str | CloudError]:
             if zone not in self._types:
-                self._types[zone] = SharedRead(partial(self._read_types, zone))
+                self._types[zone] = Cached(partial(self._read_types, zone), _CACHE_S, self._clock)
             try:
-                return zone, await self._types[zone].get(_CACHE_S)
+                return zone, await self._types[zone].get()
             except CloudError as error:
                 return zone, error
 

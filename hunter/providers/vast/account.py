@@ -1,24 +1,42 @@
 """The account's instances, read once for all who wait."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
-from hunter.errors import CloudError, Kind
-from hunter.model import Resource
+from hunter.clock import Clock
+from hunter.errors import CloudError, Kind, Scope
+from hunter.model import Offering, Resource
+from hunter.providers.cache import Cached
 from hunter.providers.shared_read import SharedRead
 from hunter.providers.transport import Call
 from hunter.providers.vast.api import Api
 from hunter.providers.vast.instance import Instance
+from hunter.providers.vast.rows import Row
 
+_ACCOUNT = "account"  # in an offering's details
 _PAGE = {"limit": "25", "order_by": '[{"col":"id","dir":"asc"}]'}
 _MAX_PAGES = 400
 
 
 class Account:
-    def __init__(self, api: Api) -> None:
+    def __init__(self, api: Api, clock: Clock) -> None:
         self._api = api
         self._list = SharedRead(self._read, api.paces["list"])
+        self._id = Cached(self._read_id, math.inf, clock)
         self.destroyed: deque[str] = deque(maxlen=1000)  # the latest IDs
+
+    async def user(self) -> Row:
+        return await self._api.call("account", Call("GET", "/api/v0/users/current/"))
+
+    async def signed(self, offerings: Sequence[Offering]) -> tuple[Offering, ...]:
+        """With the account's ID, if the key may read it, so that the journal knows who rented each."""
+        with suppress(CloudError):
+            if account := await self._id.get():
+                return tuple(replace(o, details=(*o.details, (_ACCOUNT, account))) for o in offerings)
+        return tuple(offerings)
 
     async def instances(self) -> Sequence[Instance]:
         """Read after this call began."""
@@ -29,6 +47,7 @@ class Account:
         instances = await self.instances()
         if own := [one for one in instances if one.id == known_id or one.belongs_to(resource)]:
             return own
+        await self._check_owner(resource)
         # The list can lag, so an instance whose ID we know is absent only if asking for it says so.
         known_id = known_id or resource.cloud_id or resource.operation or ""
         if (
@@ -45,6 +64,23 @@ class Account:
     async def destroy(self, instance: Instance) -> None:
         await self._api.call("destroy", Call("DELETE", f"/api/v0/instances/{instance.id}/"))
         self.destroyed.append(instance.id)
+
+    async def _check_owner(self, resource: Resource) -> None:
+        """To another account's key, an instance looks just as if it were gone."""
+        owner = dict(resource.offering.details).get(_ACCOUNT)
+        if owner and (account := await self._id.get()) and account != owner:
+            message = f"Vast.ai account {owner} rented {resource.name}, and this key is account {account}'s."
+            fix = f"set VAST_API_KEY to a key of account {owner}."
+            raise CloudError(Kind.REJECTED, message, scope=Scope.PROVIDER, fix=fix)
+
+    async def _read_id(self) -> str:
+        """Empty if the key lacks the permission user_read."""
+        try:
+            return str((await self.user()).get("id") or "")
+        except CloudError as error:
+            if error.kind is Kind.REJECTED:
+                return ""
+            raise _no_verdict(error) from error
 
     async def _get(self, instance_id: str) -> Instance | None:
         try:

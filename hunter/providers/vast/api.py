@@ -88,7 +88,8 @@ class Api:
             return self._throttled(endpoint, reply, message)
         if reply.status < 500 or endpoint != "create":  # after a 5xx, no words vouch that nothing was rented
             for pattern, kind, scope, fix in _REFUSALS:
-                if re.search(pattern, said):
+                # A create has no instance yet to be missing.
+                if re.search(pattern, said) and (kind, endpoint) != (Kind.NOT_FOUND, "create"):
                     return CloudError(kind, message, scope=scope, fix=fix)
         if reply.status in (401, 403):
             fix = KEY_FIX if reply.status == 401 else _SCOPE_FIX

@@ -51,9 +51,7 @@ class Instance:
             case "stopped" | "exited" if wanted_running and self.has_gpus:
                 return Status.STARTING
             case "stopped" | "exited":
-                outbid = wanted_running and self.row.get(
-                    "is_bid"
-                )  # nobody stopped it, yet it has lost its GPUs
+                outbid = wanted_running and self.row.get("is_bid")  # nobody stopped it, yet its GPUs are gone
                 return Status.PREEMPTED if outbid else Status.STOPPED
         return Status.UNKNOWN
 

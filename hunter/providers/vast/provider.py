@@ -44,7 +44,7 @@ class _Key:
 
 class VastProvider:
     name = NAME
-    project = "vast.ai"  # a key sees one account
+    project = "vast.ai"
     traits = Traits(resend_s=0, late_s=180, boot_s=120, restarts_preempted=True, poll_s=2.0)
 
     def __init__(self, config: Config, transport: Transport, api_key: str | None, clock: Clock) -> None:
@@ -54,7 +54,7 @@ class VastProvider:
         self._has_key = bool(api_key)
         self._api = Api(transport, api_key, clock)
         self._market = Market(self._api, config.vast, clock)
-        self._account = Account(self._api)
+        self._account = Account(self._api, clock)
         self._refusals: dict[str, CloudError] = {}  # of creates that left an instance all the same, by its ID
 
     @classmethod
@@ -72,7 +72,7 @@ class VastProvider:
                 raise UsageError(reason)
             return Survey(skipped=(Skipped(VAST, reason),))
         notes = (_NOTE,) if mentions(request.query or "", "geolocation") else (_NOTE, _ANYWHERE)
-        return Survey(tuple(await self._market.offerings(request)), notes=notes)
+        return Survey(await self._account.signed(await self._market.offerings(request)), notes=notes)
 
     async def offers(
         self, query: str | None, order: str | None, disk_gb: int | None = None, limit: int = 64
@@ -250,7 +250,7 @@ class VastProvider:
 
     async def _check_credit(self) -> Check:
         try:
-            user = await self._api.call("account", Call("GET", "/api/v0/users/current/"))
+            user = await self._account.user()
         except CloudError as error:
             return Check("Vast.ai credit", "unknown", error.message, "give the key the permission user_read.")
         if usd := number(user, "credit") or number(user, "balance"):

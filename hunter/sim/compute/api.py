@@ -34,6 +34,7 @@ _ROUTES = {
     "GET aggregated/machineTypes": ("read", "types", "compute.machineTypes.list"),
     "GET aggregated/acceleratorTypes": ("read", "types", "compute.acceleratorTypes.list"),
     "GET aggregated/subnetworks/listUsable": ("read", "subnets", "compute.subnetworks.list"),
+    "GET aggregated/reservations": ("read", "reservations", "compute.reservations.list"),
     "GET aggregated/routers": ("read", "routers", "compute.routers.list"),
     "GET global/firewalls": ("read", "firewalls", "compute.firewalls.list"),
     "GET global/images/*": ("read", "image", "compute.images.get"),
@@ -233,6 +234,10 @@ class Api:
 
     def _types(self, asked: Asked) -> Json:
         return self._aggregate(asked, self._world.type_rows(asked.path.rpartition("/")[2], asked.call.query))
+
+    def _reservations(self, asked: Asked) -> Json:
+        held = self._state.settings.reservations.items()
+        return self._aggregate(asked, [(f"zones/{zone}", {"name": name}) for name, zone in held])
 
     def _routers(self, asked: Asked) -> Json:
         return self._aggregate(asked, self._world.router_rows(asked.project))

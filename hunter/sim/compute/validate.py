@@ -27,7 +27,7 @@ def check_insert(world: Project, settings: Settings, project: str, zone: str, bo
     _check_interface(world, settings, project, zone, shape, body.get("networkInterfaces") or [])
     _check_policies(settings, project, zone, body)
     for name in body.get("reservationAffinity", {}).get("values", ()):
-        if settings.reservations.get(name) != zone:
+        if settings.reservations.get(name.rpartition("/")[2]) != zone:
             raise invalid(
                 "resource.reservationAffinity", name, f"Specified reservations [{name}] do not exist."
             )

@@ -103,7 +103,7 @@ class VastCloud(VastState):
                     return _refusal(404, "no_such_instance", f"Instance {instance_id} not found.")
                 return self._change(rental, body, now) if method == "PUT" else self._delete(rental, now)
             case "GET", ["v0", "users", "current"]:
-                return Reply(200, {"balance": round(self.credit_usd, 2)})
+                return Reply(200, {"id": self.account, "balance": round(self.credit_usd, 2)})
         return Reply(404, {"text": "Not Found"})
 
     def _too_soon(self, endpoint: str, now: float) -> Reply | None:

@@ -79,6 +79,7 @@ class Rental:
 class VastState(Timeline):
     """Set any field to change how it behaves. A host's zone is `vast-MACHINE_ID`."""
 
+    account: int = 1
     credit_usd: float = 1000.0
     paced: bool = True  # whether calls that come too close together get a 429
     searches_per_day: int = 5000

@@ -4,11 +4,12 @@ from dataclasses import replace
 import pytest
 
 from hunter import catalog
-from hunter.errors import CloudError, Kind, Scope
+from hunter.errors import CloudError, Kind, Scope, UsageError
 from hunter.model import Order, Status, Tier
 from hunter.providers.gce import GceProvider
 from hunter.sim.network import Fault
-from tests.providers.gce.bench import KEY, LABELS, PROJECT, REGION, ZONE, Bench, ask, new_id
+from tests.providers.bench import LABELS, new_id
+from tests.providers.gce.bench import KEY, PROJECT, REGION, ZONE, Bench, ask
 
 pytestmark = pytest.mark.looptime
 
@@ -69,9 +70,36 @@ async def test_a_named_reservation_needs_no_quota_and_binds_one_zone():
     resource = await bench.win(ask("h200", 8, ["us-central1-b"], reservation="team"))
     assert bench.body(resource)["reservationAffinity"]["values"] == ["team"]
     assert not any("GPUS" in key for key, _ in resource.offering.needs)
+
+
+@pytest.mark.parametrize("name", ["team", "projects/owner/reservations/team"])
+async def test_only_the_reservations_zone_is_tried(name):
+    bench = Bench(reservations={"team": "us-central1-b"})
+    survey = await bench.survey(places=(), reservation=name)
+    assert [offering.zone for offering in survey.offerings] == ["us-central1-b"]
+    survey = await bench.survey(reservation=name, tiers=(Tier.ON_DEMAND, Tier.SPOT))
+    assert [offering.tier for offering in survey.offerings] == [Tier.SPOT]
+    with pytest.raises(UsageError, match="is in us-central1-b"):
+        await bench.survey(reservation=name)
+    with pytest.raises(UsageError, match="no reservation"):
+        await bench.survey(reservation=f"{name}s")
+
+
+async def test_a_reservation_that_cannot_be_listed_is_found_by_trying():
+    bench = Bench(reservations={"team": "us-central1-b"}, denied=["compute.reservations.list"])
     with pytest.raises(CloudError) as caught:
-        await bench.attempt(ask(reservation="team"))
+        await bench.outcome(ask(reservation="team"))
     assert caught.value.scope is Scope.ZONE
+
+
+async def test_a_zone_that_lacks_a_listed_type_has_the_lists_read_again():
+    bench = Bench()
+    resource = await bench.resource()
+    nowhere = replace(resource, offering=replace(resource.offering, zone="africa-south1-a"))
+    assert "does not exist in zone" in str(await bench.attempt(nowhere))
+    await asyncio.sleep(31)
+    await bench.survey()
+    assert sum(seen.call.path.endswith("/machineTypes") for seen in bench.calls) == 2
 
 
 @pytest.mark.parametrize(
@@ -94,7 +122,7 @@ async def test_the_login_line_fits_the_project(gce, project_os_login, order, sta
 async def test_each_policy_is_named_with_its_setting():
     policies = ["compute.vmExternalIpAccess", "compute.requireShieldedVm"]
     with pytest.raises(CloudError) as caught:
-        await Bench(policies=policies).attempt()
+        await Bench(policies=policies).outcome()
     assert all(word in str(caught.value) for word in (*policies, "gce.external_ip", "gce.secure_boot"))
     assert caught.value.scope is Scope.REQUEST
     await Bench({"external_ip": False, "secure_boot": True}, policies=policies).win()
@@ -103,7 +131,7 @@ async def test_each_policy_is_named_with_its_setting():
 async def test_a_stockout_carries_its_hint_and_leaves_nothing():
     bench = Bench(hints=True)
     bench.cloud.set_stock("us-central1-c", 1, bench.now)
-    error = await bench.attempt()
+    error = await bench.outcome()
     assert (error.kind, error.zones_available) == (Kind.STOCKOUT, ("us-central1-c",))
     assert not bench.cloud.alive(bench.now)
 
@@ -111,8 +139,8 @@ async def test_a_stockout_carries_its_hint_and_leaves_nothing():
 async def test_unlisted_quota_is_learned_from_the_error():
     bench = Bench(gpu_quota=1, quota_listed=False)
     await bench.win()
-    assert (await bench.attempt()).kind is Kind.QUOTA
-    error = await bench.attempt(ask("h100", 8))
+    assert (await bench.outcome()).kind is Kind.QUOTA
+    error = await bench.outcome(ask("h100", 8))
     assert error.kind is Kind.QUOTA_LIMIT and f"(NVIDIA_H100) in {REGION}" in error.fix
 
 
@@ -160,9 +188,9 @@ async def test_flex_start_queues_and_can_be_withdrawn():
     assert await bench.provider.wait(winner, won) is None
     await bench.provider.delete(loser, new_id())
     bench.cloud.set_stock(ZONE, 1, bench.now)
-    assert await bench.end(winner, won) is None
-    assert (await bench.end(loser, lost)).kind is Kind.FAILED
-    assert (await bench.attempt(replace(request, timeout_s=300))).kind is Kind.STOCKOUT
+    assert await bench.follow(winner, won) is None
+    assert (await bench.follow(loser, lost)).kind is Kind.FAILED
+    assert (await bench.outcome(replace(request, timeout_s=300))).kind is Kind.STOCKOUT
     assert [machine.name for machine in bench.cloud.alive(bench.now)] == [winner.name]
 
 

@@ -62,6 +62,15 @@ AT_ONCE = [
     (404, "notFound", gone("/global/networks/ml"), Kind.REJECTED, Q, "gce.network"),
     (404, "notFound", gone("/global/snapshots/s"), Kind.REJECTED, Q, ""),
     (404, "notFound", gone(""), Kind.REJECTED, P, "gce.project"),
+    (403, "forbidden", "Permission denied on 'locations/me-central2' (or it may not", Kind.REJECTED, Z, ""),
+    (403, "forbidden", "Permission denied on resource project p.", Kind.REJECTED, P, "gce.project"),
+    (403, "insufficientPermissions", "insufficient authentication scopes.", Kind.REJECTED, P, "scope"),
+    (403, "forbidden", "Request is prohibited by organization's policy.", Kind.REJECTED, P, "perimeter"),
+    (400, "invalid", "Invalid value for field 'resource.scheduling.provisioningModel'", Kind.REJECTED, O, ""),
+    (400, "badRequest", "[a, b] features are not compatible for creating instance.", Kind.REJECTED, O, ""),
+    (400, "invalid", "not be targeted as specificReservationRequired is not set", Kind.REJECTED, O, "any"),
+    (400, "invalid", "it requires reservation to be in READY state", Kind.STOCKOUT, O, ""),
+    (409, "conflict", "Something new.", Kind.EXISTS, O, ""),
     (500, "internalError", "Quota 'CPUS' exceeded", Kind.UNKNOWN, O, ""),
     (503, "backendError", "Backend Error", Kind.UNKNOWN, O, ""),
     (418, "brandNew", "Something new.", Kind.FAILED, O, ""),
@@ -165,7 +174,9 @@ def test_bare_errors():
     assert refusal(Reply(200, {"text": "<html>"}), CREATE).kind is Kind.UNKNOWN
 
 
-@pytest.mark.parametrize("name", ["vm", "fingerprint-1", "reservation-1", "billing-disabled", "constraints"])
+@pytest.mark.parametrize(
+    "name", ["vm", "p", "z", "fingerprint-1", "reservation-1", "billing-disabled", "constraints"]
+)
 def test_only_the_subjects_own_absence_is_not_found(name):
     def kind(path):
         return refusal(bench.refusal(404, "notFound", gone(path)), Subject(name)).kind

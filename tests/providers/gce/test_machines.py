@@ -6,7 +6,8 @@ import pytest
 from hunter.errors import CloudError, Kind
 from hunter.model import Resource, Status, Tier
 from hunter.sim.network import Fault
-from tests.providers.gce.bench import LABELS, PROJECT, ZONE, Bench, ask, new_id, refusal
+from tests.providers.bench import LABELS, new_id
+from tests.providers.gce.bench import PROJECT, ZONE, Bench, ask, refusal
 
 pytestmark = pytest.mark.looptime
 
@@ -16,7 +17,7 @@ async def test_a_machine_being_deleted_is_still_there():
     resource = await bench.win()
     operation = await bench.provider.delete(resource, new_id())
     assert (await bench.provider.look(resource)).status is Status.STOPPING
-    assert await bench.end(resource, operation) is None
+    assert await bench.follow(resource, operation) is None
     assert await bench.provider.look(resource) is None
     with pytest.raises(CloudError) as caught:
         await bench.provider.delete(resource, new_id())
@@ -43,13 +44,15 @@ async def test_a_failed_look_is_not_absence(reply):
 async def test_a_machine_with_local_ssd_stops_and_a_failed_start_leaves_it_stopped():
     bench = Bench()
     resource = await bench.win(ask("a100-80gb"))
-    assert await bench.end(resource, await bench.provider.stop(resource, new_id())) is None
+    assert await bench.follow(resource, await bench.provider.stop(resource, new_id())) is None
     bench.cloud.set_stock(ZONE, 0, bench.now)
-    assert (await bench.end(resource, await bench.provider.start(resource, new_id()))).kind is Kind.STOCKOUT
+    assert (
+        await bench.follow(resource, await bench.provider.start(resource, new_id()))
+    ).kind is Kind.STOCKOUT
     stopped = await bench.provider.look(resource)
     assert stopped.status is Status.STOPPED and stopped.stopped_at > stopped.started_at
     bench.cloud.set_stock(ZONE, 1, bench.now)
-    assert await bench.end(resource, await bench.provider.start(resource, new_id())) is None
+    assert await bench.follow(resource, await bench.provider.start(resource, new_id())) is None
     assert (await bench.provider.look(resource)).status is Status.RUNNING
 
 
@@ -60,7 +63,7 @@ async def test_only_googles_own_record_since_the_last_start_is_preemption():
     bench.cloud.shut_down(other.name, bench.now)
     assert (await bench.provider.look(resource)).status is Status.STOPPED
     assert await bench.provider.preempted(resource) and not await bench.provider.preempted(other)
-    await bench.end(resource, await bench.provider.start(resource, new_id()))
+    await bench.follow(resource, await bench.provider.start(resource, new_id()))
     assert not await bench.provider.preempted(await bench.seen(resource))
 
 

@@ -19,7 +19,8 @@ from hunter.providers.transport import Call
 from hunter.sim.compute import Delay
 from hunter.sim.network import Fault
 from hunter.sim.server import TOKEN, serve
-from tests.providers.gce.bench import KEY, PROJECT, ZONE, Bench, ask, new_id
+from tests.providers.bench import new_id
+from tests.providers.gce.bench import KEY, PROJECT, ZONE, Bench, ask
 
 QUICK = {"stockout": Delay(0.01), "success": Delay(0.01), "delete": Delay(0.01)}
 ZONES = Call("GET", f"/compute/v1/projects/{PROJECT}/zones")
@@ -48,7 +49,7 @@ async def test_a_machines_whole_life():
     async with connected({"ssh_keys": [f"user1:{KEY}"]}, page_size=30, hints=True) as bench:
         provider = bench.provider
         bench.cloud.set_stock("us-central1-c", 1, bench.now)
-        assert (await bench.attempt()).zones_available == ("us-central1-c",)
+        assert (await bench.outcome()).zones_available == ("us-central1-c",)
         resource = await bench.win(ask("a100-80gb", tiers=(Tier.SPOT,), run_for_s=7200))
         assert resource.ssh[1].startswith("user1@203.0.113.") and await provider.find(resource)
         await provider.adopt(replace(resource, labels={"team": "ml"}))
@@ -57,12 +58,12 @@ async def test_a_machines_whole_life():
         bench.cloud.backdate(resource.name, 3600, bench.now)
         usage = (await provider.usage([resource], bench.now - 600))[resource.name]
         assert usage.gpus and usage.cpu and usage.report.driver == "ok"
-        assert await bench.end(resource, await provider.stop(resource, new_id())) is None
-        assert await bench.end(resource, await provider.start(resource, new_id())) is None
+        assert await bench.follow(resource, await provider.stop(resource, new_id())) is None
+        assert await bench.follow(resource, await provider.start(resource, new_id())) is None
         bench.cloud.preempt(resource.name, bench.now)
         assert await provider.preempted(resource)
         assert (await provider.look(resource)).status is Status.STOPPED
-        assert await bench.end(resource, await provider.delete(resource, new_id())) is None
+        assert await bench.follow(resource, await provider.delete(resource, new_id())) is None
         assert await provider.look(resource) is None
 
 
@@ -103,7 +104,7 @@ async def test_a_call_is_sent_once_whatever_happens():
 async def test_what_cannot_be_encoded_is_rejected_without_being_quoted():
     async with connected() as bench:
         with pytest.raises(CloudError) as caught:
-            await bench.attempt(ask(metadata=(("token", "secret\ud800"),)))
+            await bench.outcome(ask(metadata=(("token", "secret\ud800"),)))
         assert caught.value.kind is Kind.REJECTED and "secret" not in str(caught.value)
 
 

@@ -28,6 +28,7 @@ FULL, DENIED = (429, "RESOURCE_EXHAUSTED"), (403, "PERMISSION_DENIED")
             Scope.OFFERING,
         ),
         (DENIED, "Permission 'tpu.nodes.create' denied on 'p/nodes/subnet-1'", Kind.REJECTED, Scope.PROVIDER),
+        (DENIED, "Permission denied on 'locations/me-central2' (or it may not", Kind.REJECTED, Scope.ZONE),
         ((409, "ALREADY_EXISTS"), "Resource 'subnet-1' already exists", Kind.EXISTS, Scope.OFFERING),
         ((409, "ABORTED"), "Unable to queue the operation", Kind.BUSY, Scope.OFFERING),
         ((404, None), "Not Found", Kind.FAILED, Scope.OFFERING),
@@ -48,7 +49,8 @@ def test_refusals(code, message, kind, scope):
         (8, RATE, Kind.THROTTLED),
         (8, QUOTA.format(0), Kind.QUOTA_LIMIT),
         (3, "A target reservation must be specified when", Kind.REJECTED),
-        (13, "an internal error has occurred", Kind.FAILED),
+        (13, "an internal error has occurred", Kind.BUSY),
+        (8, "You have reached IN_USE_ADDRESSES limit.", Kind.QUOTA),
         (8, "Something new.", Kind.FAILED),
     ],
 )

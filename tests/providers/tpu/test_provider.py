@@ -41,6 +41,7 @@ async def test_zones_are_found_live_and_cached(bench):
     assert [offering.zone for offering in survey.offerings] == ["us-central1-f", "us-central1-z"]
     assert [skipped.place for skipped in survey.skipped] == ["us-central1-a", "us-central1-b"]
     bench.cloud.unreachable, calls = [], bench.network.watch()
+    await asyncio.sleep(6)
     assert "us-central1-b" in await zones(bench, places=("us-central1",))
     assert len(calls) == 1
 

@@ -76,7 +76,11 @@ async def test_an_empty_market_is_waited_for_rather_than_ruled_out(bench):
 async def test_an_offering_is_one_listed_host(bench):
     offering = (await bench.survey()).offerings[1]
     assert (offering.zone, offering.region, offering.accelerator) == ("vast-2", "SE", "l4")
-    assert (offering.listed, offering.preference, offering.details) == (True, 1, (("offer", "100002"),))
+    assert (offering.listed, offering.preference, offering.details) == (
+        True,
+        1,
+        (("offer", "100002"), ("account", "1")),
+    )
     assert offering.usd_per_hour == pytest.approx(0.3 + 0.15 * 32 / 720, abs=1e-5)
 
 
@@ -132,7 +136,7 @@ async def test_searches_are_cached_and_stop_at_the_daily_quota(bench):
     for _ in range(2):
         error = await refusal(bench.survey())
         assert error.kind is Kind.THROTTLED and (bench.now + error.retry_after_s) % 86400 < 1
-    assert len(calls) == 2
+    assert sum("bundles" in seen.call.path for seen in calls) == 2
     await asyncio.sleep(error.retry_after_s + 1)
     assert await hosts(bench)
 
@@ -269,6 +273,27 @@ async def test_a_late_list_or_an_edited_label_does_not_lose_an_instance(bench):
         await asyncio.sleep(100)
 
 
+async def test_another_accounts_key_does_not_make_a_machine_look_gone(bench):
+    machine = await bench.machine()
+    assert "account 1 rented" in str(await refusal(bench_on(VastCloud(account=2)).provider.look(machine)))
+    assert await bench_on(VastCloud(account=1), "a-new-key").provider.look(machine) is None
+
+
+async def test_a_key_that_may_not_read_its_account_still_works(bench):
+    answers = iter([None, Fault("read", "refuse", reply=Reply(403, {}))])  # the search, then the account
+    bench.network.chaos = lambda kind: next(answers, None)
+    machine = await bench.machine()
+    assert "account" not in dict(machine.offering.details)
+    await bench.remove(machine)
+    assert bench.alive() == {}
+
+
+async def test_a_create_that_is_not_found_moves_on_to_the_next_offer(bench):
+    answer(bench, "create", 404, {"success": False, "error": "not_found"})
+    assert (await bench.attempt(await bench.resource())).kind is Kind.FAILED
+    assert 1 not in await hosts(bench)
+
+
 @pytest.mark.parametrize("body", [{"success": False, "error": "deprecated_endpoint"}, {"success": True}])
 async def test_a_reply_without_instances_is_not_an_empty_list(bench, body):
     answer(bench, "list", 200, body)
@@ -278,7 +303,9 @@ async def test_a_reply_without_instances_is_not_an_empty_list(bench, body):
 async def test_thirty_rentals_at_once_stay_within_every_pace():
     bench = bench_on(VastCloud.demo(1, 0))
     bench.cloud.paced = True  # any call that came too soon would now fail
-    resources = [await bench.resource(offering) for offering in (await bench.survey()).offerings[:30]]
+    resources = [
+        await bench.resource(offering=offering) for offering in (await bench.survey()).offerings[:30]
+    ]
     assert await asyncio.gather(*map(bench.attempt, resources)) == [None] * 30
     assert len((await bench.provider.listing("vast.ai")).sightings) == 30
     await asyncio.gather(*map(bench.remove, resources))

@@ -7,7 +7,8 @@ from hunter.errors import CloudError, Kind
 from hunter.model import Order, Status, Tier
 from hunter.providers.transport import Call
 from hunter.sim.compute import ComputeCloud, Delay
-from tests.providers.gce.bench import PROJECT, REGION, ZONE, Bench, ask, new_id
+from tests.providers.bench import new_id
+from tests.providers.gce.bench import PROJECT, REGION, ZONE, Bench, ask
 
 pytestmark = pytest.mark.looptime
 SINGAPORE = [f"asia-southeast1-{letter}" for letter in "abc"]
@@ -15,7 +16,7 @@ SINGAPORE = [f"asia-southeast1-{letter}" for letter in "abc"]
 
 def with_cloud(cloud):
     bench = Bench()
-    bench.cloud = bench.network.cloud = cloud
+    bench.network.cloud = cloud
     return bench
 
 
@@ -46,15 +47,15 @@ async def test_stock_comes_and_goes_and_returns_with_a_delete():
     bench = Bench()
     bench.cloud.schedule_stock(ZONE, 1, bench.now + 100)
     bench.cloud.schedule_stock(ZONE, 0, bench.now + 1000)
-    assert (await bench.attempt()).kind is Kind.STOCKOUT
+    assert (await bench.outcome()).kind is Kind.STOCKOUT
     await asyncio.sleep(100)
     for _ in range(2):
         resource, operation = await send(bench)
-        assert (await bench.attempt()).kind is Kind.STOCKOUT
-        assert await bench.end(resource, operation) is None
-        await bench.end(resource, await bench.provider.delete(resource, new_id()))
+        assert (await bench.outcome()).kind is Kind.STOCKOUT
+        assert await bench.follow(resource, operation) is None
+        await bench.follow(resource, await bench.provider.delete(resource, new_id()))
     await asyncio.sleep(1000)
-    assert (await bench.attempt()).kind is Kind.STOCKOUT
+    assert (await bench.outcome()).kind is Kind.STOCKOUT
     first = bench.cloud.history(bench.now)[1]
     assert first.got_capacity and first.at < first.up_at < first.delete_asked_at < first.gone_at
 
@@ -65,9 +66,9 @@ async def test_stock_comes_and_goes_and_returns_with_a_delete():
 async def test_a_create_in_flight_holds_quota(limit):
     bench = Bench(**limit)
     doomed = await send(bench, ask("t4"))
-    assert (await bench.attempt(ask("t4"))).kind is Kind.QUOTA
-    await bench.end(*doomed)
-    assert (await bench.attempt(ask("t4"))).kind is Kind.STOCKOUT
+    assert (await bench.outcome(ask("t4"))).kind is Kind.QUOTA
+    await bench.follow(*doomed)
+    assert (await bench.outcome(ask("t4"))).kind is Kind.STOCKOUT
 
 
 async def test_writes_are_limited_by_the_minute():
@@ -83,7 +84,7 @@ async def test_writes_are_limited_by_the_minute():
 async def test_a_request_id_is_remembered_for_a_time():
     bench = Bench(operation_memory_s=600)
     resource, operation = await send(bench)
-    await bench.end(resource, operation)
+    await bench.follow(resource, operation)
     assert await bench.provider.create(resource, Order(ask())) == operation
     await asyncio.sleep(601)
     assert await bench.provider.find(resource) is None
@@ -94,8 +95,10 @@ async def test_internal_errors_leave_the_machine():
     bench = Bench(internal_errors={"insert": 1, "delete": 1})
     bench.cloud.set_stock(ZONE, 1, bench.now)
     resource, operation = await send(bench)
-    assert "INTERNAL_ERROR" in str(await bench.end(resource, operation))
-    assert "INTERNAL_ERROR" in str(await bench.end(resource, await bench.provider.delete(resource, new_id())))
+    assert "INTERNAL_ERROR" in str(await bench.follow(resource, operation))
+    assert "INTERNAL_ERROR" in str(
+        await bench.follow(resource, await bench.provider.delete(resource, new_id()))
+    )
     assert [machine.status for machine in bench.cloud.alive(bench.now)] == [Status.RUNNING]
 
 
@@ -107,7 +110,9 @@ async def test_a_delete_during_a_create_is_refused_or_ends_it():
         await bench.provider.delete(resource, new_id())
     assert caught.value.kind is Kind.BUSY
     bench.cloud.settings.delete_while_creating = True
-    error, _ = await asyncio.gather(bench.end(resource, operation), bench.provider.delete(resource, new_id()))
+    error, _ = await asyncio.gather(
+        bench.follow(resource, operation), bench.provider.delete(resource, new_id())
+    )
     [created] = bench.cloud.history(bench.now)
     assert "deleted" in error.message and created.up_at is None and bench.now - created.gone_at < 0.1
 
@@ -115,7 +120,7 @@ async def test_a_delete_during_a_create_is_refused_or_ends_it():
 async def test_spot_machines_are_preempted_during_and_after_creation():
     bench, spot = Bench(preempt_during_create=1, spot_life=Delay(600)), ask(tiers=(Tier.SPOT,))
     bench.cloud.set_stock(ZONE, 1, bench.now)
-    assert "UNSUPPORTED_OPERATION" in str(await bench.attempt(spot))
+    assert "UNSUPPORTED_OPERATION" in str(await bench.outcome(spot))
     bench.cloud.settings.preempt_during_create = 0
     resource = await bench.win(spot)
     await asyncio.sleep(601)
@@ -169,7 +174,7 @@ async def test_the_demo_always_shows_a_stockout_and_two_machines_and_stays_small
     bench, sizes = with_cloud(ComputeCloud.demo(7, 0)), []
     for _ in range(10):
         sent = [await send(bench, ask("l4", 2, [zone])) for zone in SINGAPORE]
-        errors = [await bench.end(*each) for each in sent]
+        errors = [await bench.follow(*each) for each in sent]
         assert [error and error.kind for error in errors] == [Kind.STOCKOUT, None, None]
         for resource, _ in sent[1:]:
             report = (await bench.provider.reports([resource]))[resource.name]
@@ -178,11 +183,11 @@ async def test_the_demo_always_shows_a_stockout_and_two_machines_and_stays_small
         await asyncio.sleep(3600)
         assert not bench.cloud.alive(bench.now)
         sizes.append(len(bench.cloud.dump()))
-        bench.cloud = bench.network.cloud = ComputeCloud.load(bench.cloud.dump())
+        bench.network.cloud = ComputeCloud.load(bench.cloud.dump())
     assert sizes[-1] < sizes[0] + 50
 
 
 async def test_scarce_gpus_take_a_few_rounds_in_the_demo():
     bench = with_cloud(ComputeCloud.demo(7, 0))
-    wins = [await bench.attempt(ask("h100", 8)) is None for _ in range(8)]
+    wins = [await bench.outcome(ask("h100", 8)) is None for _ in range(8)]
     assert not any(wins[:2]) and any(wins)

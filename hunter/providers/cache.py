@@ -52,7 +52,7 @@ class Cached(Generic[T]):
             except CloudError as error:
                 ttl_s = _FAILURE_S
                 if self._stale_ok and self._held is not None and not isinstance(self._held, CloudError):
-                    log.warning("gce.refresh_failed", error=str(error))
+                    log.warning("cache.refresh_failed", error=str(error))
                 else:
                     self._held = error
             self._until = self._clock.monotonic() + ttl_s
