@@ -161,6 +161,11 @@ class Status(StrEnum):
     PREEMPTED = "preempted"
     UNKNOWN = "unknown"
 
+    @property
+    def down(self) -> bool:
+        """It exists, and holds no GPU."""
+        return self in (Status.STOPPED, Status.PREEMPTED)
+
 
 @dataclass(frozen=True, slots=True)
 class Sighting:

@@ -22,7 +22,6 @@ from bot.views.paging import Listing
 from bot.views.text import code, code_block, dotted, escape, lines, when, who
 from hunter.config import Config
 from hunter.machines import Readiness
-from hunter.machines.findings import DOWN
 from hunter.model import OWNER_LABEL, Offering, Resource, Sighting, Status, Tier
 from hunter.units import format_price, format_usd, plural
 
@@ -46,13 +45,13 @@ def state(machine: Resource, boots: Boots) -> str:
 
 
 def expiry(machine: Resource) -> str | None:
-    if machine.expires_at is None or machine.status in DOWN:
+    if machine.expires_at is None or machine.status.down:
         return None
     return f"ends {when(machine.expires_at)}"
 
 
 def ssh_line(machine: Resource) -> str | None:
-    return code_block(shlex.join(machine.ssh)) if machine.ssh and machine.status not in DOWN else None
+    return code_block(shlex.join(machine.ssh)) if machine.ssh and not machine.status.down else None
 
 
 def ssh_shows_address(machine: Resource) -> bool:
@@ -61,12 +60,12 @@ def ssh_shows_address(machine: Resource) -> bool:
 
 
 def usd_per_hour(machines: Sequence[Resource]) -> float:
-    return sum(m.offering.usd_per_hour or 0 for m in machines if m.status not in DOWN)
+    return sum(m.offering.usd_per_hour or 0 for m in machines if not m.status.down)
 
 
 def burn(machines: Sequence[Resource]) -> str:
     hourly = usd_per_hour(machines)
-    unpriced = sum(m.offering.usd_per_hour is None for m in machines if m.status not in DOWN)
+    unpriced = sum(m.offering.usd_per_hour is None for m in machines if not m.status.down)
     extra = f", and {unpriced} of unknown price" if unpriced else ""
     return f"{format_price(hourly)}, {format_usd(hourly * 24)} a day{extra}"
 
@@ -88,7 +87,7 @@ def delete_warning(machine: Resource | Sighting) -> str:
 def buttons(machine: Resource, *first: Block) -> Block:
     """Those that make sense now. The block's ID lets a press find its place in the message."""
     value = handle(machine)
-    if machine.status in (*DOWN, Status.STOPPING):
+    if machine.status.down or machine.status is Status.STOPPING:
         power = button("Start", Press.START, value)
     else:
         power = asking_first(button("Stop", Press.STOP, value), "Stop", stop_warning(machine))

@@ -44,7 +44,7 @@ def accelerators(offering: Offering) -> str:
 
 def burn(machines: Sequence[Machine]) -> str:
     """What those that run cost together."""
-    prices = [m.offering.usd_per_hour for m in machines if m.status not in (Status.STOPPED, Status.PREEMPTED)]
+    prices = [m.offering.usd_per_hour for m in machines if not m.status.down]
     if prices and all(price is None for price in prices):
         return "price unknown"
     unknown = f", and {prices.count(None)} at an unknown price" if None in prices else ""

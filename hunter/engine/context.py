@@ -92,21 +92,27 @@ class Context:
         sighting = await self.provider_of(resource).look(resource)
         return sighting if sighting and resource.is_seen_in(sighting) else None
 
-    async def follow(self, resource: Resource, operation: str) -> Ended | None:
-        """Wait for an operation to end. None if it cannot be followed, which says nothing of its result."""
+    async def poll(self, resource: Resource, operation: str) -> Ended:
+        """Wait for an operation to end. Raises if it cannot be followed, which says nothing of its result."""
         provider, failures = self.provider_of(resource), 0
-        while failures < _FAILED_POLLS:
+        while True:
             began = self.clock.monotonic()
             try:
                 if ended := await provider.wait(resource, operation):
                     return ended
                 failures = 0
             except CloudError as error:
-                if error.kind is Kind.NOT_FOUND:
-                    break
                 failures += 1
+                if error.kind is Kind.NOT_FOUND or failures == _FAILED_POLLS:
+                    raise
             await asyncio.sleep(max(0, began + provider.traits.poll_s - self.clock.monotonic()))
-        return None
+
+    async def follow(self, resource: Resource, operation: str) -> CloudError | None:
+        """An operation's error, if it is seen to end with one. For callers who look afterwards anyway."""
+        try:
+            return (await self.poll(resource, operation)).error
+        except CloudError:
+            return None
 
 
 def slow_down_if_told(bucket: Bucket, error: CloudError, longest_s: float = math.inf) -> None:

@@ -16,7 +16,17 @@ log = structlog.get_logger()
 
 _MAY_HAVE_HAPPENED = (Kind.UNKNOWN, Kind.EXISTS)
 _LONGEST_DELETE_DELAY_S = 10.0  # that a throttled create may cause
+_LONGEST_CREATE_S = 1800.0  # for one that never shows in a look
+STALE_TOKEN_S = 1.0  # tokens held up by the journal for longer would all be spent at once
 _STILL_CHANGING = (Status.STARTING, Status.STOPPING, Status.UNKNOWN)
+
+
+async def record_send(context: Context, resource: Resource) -> None:
+    """Journal the time of a send that is about to go, and whose rate token is in hand."""
+    began = context.clock.monotonic()
+    await context.persist(resources.resending, resource.id)
+    if context.clock.monotonic() - began >= STALE_TOKEN_S:
+        await context.provider_of(resource).creates.take()
 
 
 class Creation:
@@ -31,6 +41,7 @@ class Creation:
         self._provider = context.provider_of(resource)
         self._operation = resource.operation
         self._succeeded = False
+        self._late_s = self._provider.traits.late_s  # after which finding nothing is proof
         # Ages are taken from the wall clock once, so that a jump in it cannot cut a wait short.
         shift = context.clock.monotonic() - context.clock.now()
         self._first_sent = min(resource.created_at + shift, context.clock.monotonic())
@@ -45,12 +56,12 @@ class Creation:
         while True:
             if self._operation is None:
                 await self._find()
-            if self._operation is not None and not self._succeeded:
-                ended = await self._context.follow(self._resource, self._operation)
-                if ended and ended.error:
-                    self._slow_down_if_told(ended.error)
-                    return ended.error
-                self._succeeded = ended is not None
+            if (
+                self._operation is not None
+                and not self._succeeded
+                and (failure := await self._follow(self._operation))
+            ):
+                return failure
             try:
                 if result := await self._look():
                     return result
@@ -60,6 +71,19 @@ class Creation:
                 if self._operation is None and not self.seen and await self._resend():
                     continue
             await asyncio.sleep(next(pauses))
+
+    async def _follow(self, operation: str) -> CloudError | None:
+        self._late_s = self._provider.traits.late_s
+        try:
+            error = (await self._context.poll(self._resource, operation)).error
+        except CloudError as failed_poll:
+            if failed_poll.kind is not Kind.NOT_FOUND:
+                self._late_s = _LONGEST_CREATE_S  # it was accepted, and may well be going on
+            return None
+        if error:
+            self._slow_down_if_told(error)
+        self._succeeded = error is None
+        return error
 
     async def _send_first(self) -> CloudError | None:
         if error := await self._send():
@@ -75,8 +99,8 @@ class Creation:
         """Only an accepted resend settles anything: a refusal says nothing of the earlier send."""
         if self._context.clock.monotonic() - self._first_sent >= self._provider.traits.resend_s:
             return False
-        await self._context.persist(resources.resending, self._resource.id)
         await self._provider.creates.take()
+        await record_send(self._context, self._resource)
         return await self._send() is None
 
     async def _send(self) -> CloudError | None:
@@ -107,7 +131,7 @@ class Creation:
     async def _look(self) -> Sighting | CloudError | None:
         # Both are read before the look, which must come after the moment that they describe.
         seen = self.seen
-        too_late = self._context.clock.monotonic() - self._last_sent > self._provider.traits.late_s
+        too_late = self._context.clock.monotonic() - self._last_sent > self._late_s
         sighting = await self._context.look(self._resource)
         if sighting is None:
             if seen:

@@ -9,6 +9,7 @@ import structlog
 
 from hunter.engine.board import Board, Probe
 from hunter.engine.context import Context
+from hunter.engine.creation import STALE_TOKEN_S, record_send
 from hunter.engine.entrant import Entrant, Launch
 from hunter.engine.reaper import Reaper
 from hunter.engine.tender import Tender
@@ -53,12 +54,22 @@ class Dispatcher:
     async def run(self) -> None:
         while True:
             self.wake.clear()
-            turns = Turns(self.context, self.board, self.entrants.values())
-            if self.context.journal_error is None:
-                for entrant, offering in turns.launches():
-                    self._launch(entrant, offering)
-            in_s = min(turns.again_in_s, _RECONSIDER_S if self.board.in_flight else 60)
-            await wait_for(self.wake, max(in_s, 0.001) if self.entrants else None)
+            try:
+                again_in_s = self._dispatch()
+            except Exception as error:  # or every hunt would sit idle, looking healthy, until its deadline
+                log.exception("dispatcher.crashed")
+                for entrant in self.entrants.values():
+                    entrant.fail(error)
+                again_in_s = _RECONSIDER_S
+            await wait_for(self.wake, again_in_s if self.entrants else None)
+
+    def _dispatch(self) -> float:
+        """Launch all that may go now, and say when time alone could allow more."""
+        turns = Turns(self.context, self.board, self.entrants.values())
+        if self.context.journal_error is None:
+            for entrant, offering in turns.launches():
+                self._launch(entrant, offering)
+        return max(0.001, min(turns.again_in_s, _RECONSIDER_S if self.board.in_flight else 60))
 
     def rejoin(self, entrant: Entrant, resource: Resource) -> None:
         """Put a dead process's attempt back in the race: it may be the only GPU that the hunt gets."""
@@ -106,7 +117,7 @@ class Dispatcher:
                 await self._reaper.run(tender, send=is_new)
         except Exception as error:
             log.exception("attempt.crashed", name=resource.name)
-            racer.entrant.crash = f"The hunter itself failed: {error!r}. Please report this."
+            racer.entrant.fail(error)
             racer.entrant.drop(racer.launch)
             if tender:
                 await self._reaper.see_off(tender.resource.id)
@@ -126,10 +137,9 @@ class Dispatcher:
         if recorded is None:
             await wait_for(racer.unwanted, self.context.intervals.watch_s)  # it has ended: no use in retrying
             return None
-        if self.context.clock.monotonic() - began > 1:
-            await (
-                bucket.take()
-            )  # the token has gone stale, and so have others that would all be spent at once
+        if self.context.clock.monotonic() - began >= STALE_TOKEN_S:
+            await bucket.take()
+            await record_send(self.context, recorded)
         log.info("attempt.started", hunt=resource.hunt_id, zone=resource.offering.zone, name=resource.name)
         return recorded
 
@@ -166,7 +176,7 @@ class _Racer:
         assert probe is not None
         if error and error.kind is Kind.QUOTA:
             self._release(kept=False)  # it never held any
-        entrant.learn(probe.offering, error)
+        entrant.learn(self.launch, error, self._clock.monotonic())
         record = self._board.learn(probe, error, entrant.plan.offerings if entrant.plan else ())
         if error:
             entrant.drop(self.launch)

@@ -15,8 +15,8 @@ from hunter.engine.plan import Plan, Planner
 from hunter.engine.reaper import Reaper
 from hunter.engine.steering import Steering
 from hunter.errors import CloudError, HunterError, JournalError, Kind
-from hunter.journal import Tx, hunts, processes, resources
-from hunter.model import Cause, Hunt, HuntState, Order, Resource
+from hunter.journal import Tx, actions, hunts, processes, resources
+from hunter.model import Actor, Cause, Hunt, HuntState, Order, Resource
 from hunter.tasks import wait_for
 
 log = structlog.get_logger()
@@ -148,8 +148,8 @@ class Engine:
                 await self._start_machine(entrant, entrant.hunt.starts)
         except Exception as error:
             log.exception("hunt.crashed", hunt=hunt_id)
-            text = f"The hunter itself failed: {error!r}. Please report this."
-            await self.context.persist(hunts.end, hunt_id, HuntState.FAILED, Cause.SETUP, text)
+            entrant.fail(error)
+            await self.context.persist(hunts.end, hunt_id, HuntState.FAILED, Cause.SETUP, entrant.crash)
         entrant.close()
         log.info("hunt.ended", hunt=hunt_id, state=str(entrant.hunt.state))
         if self.dispatcher.entrants.get(hunt_id) is entrant:
@@ -169,12 +169,21 @@ class Engine:
             hunt = await context.persist(_won_start, hunt_id)
             entrant.update(hunt, context.clock.monotonic())
             if start.sent and hunt.state.ended and not hunt.won:
-                await power.stop(context, machine)
+                await self._undo_start(machine, hunt)
         except CloudError as error:
             cause = Cause.QUOTA if error.kind is Kind.QUOTA_LIMIT else Cause.SETUP
             await context.persist(hunts.end, hunt_id, HuntState.FAILED, cause, str(error))
         finally:
             timer.cancel()
+
+    async def _undo_start(self, machine: Resource, hunt: Hunt) -> None:
+        try:
+            await power.stop(self.context, machine, after=hunt)
+        except HunterError as error:
+            log.warning("start.not_undone", name=machine.name, error=str(error))
+        else:
+            actor, why = Actor(hunt.owner, hunt.origin), f"it came up after hunt {hunt.id} had ended"
+            await self.context.persist(actions.add, actor, "stop", machine.name, why)
 
     async def _expire(self, entrant: Entrant) -> None:
         clock = self.context.clock

@@ -1,7 +1,6 @@
 """An active hunt as the dispatcher sees it."""
 
 import asyncio
-from collections import Counter
 from dataclasses import dataclass, field
 
 from hunter.engine.board import Board
@@ -10,7 +9,8 @@ from hunter.engine.plan import Plan
 from hunter.errors import CloudError, Kind, Scope
 from hunter.model import Hunt, HuntState, Offering, Order
 
-_MOST_FAILURES = 5  # in a row on one offering, none of them a stockout
+_MOST_FAILURES = 5  # rounds in a row on one offering, none of them a stockout
+_FLEET_BAR_S = 600.0
 _QUEUE_PATIENCE_S = 120.0  # a queue that has not delivered by then lets the next alternative start
 
 
@@ -30,6 +30,7 @@ class Bar:
 
     origin: Offering
     error: CloudError
+    at: float
 
     def covers(self, offering: Offering) -> bool:
         if self.error.kind is Kind.QUOTA_LIMIT and offering.shape != self.origin.shape:
@@ -50,7 +51,7 @@ class Entrant:
     turn: int = 0  # when it last launched, in launches
     launches: list[Launch] = field(default_factory=list)
     bars: list[Bar] = field(default_factory=list)
-    failures: Counter[str] = field(default_factory=Counter)
+    failures: dict[str, list[float]] = field(default_factory=dict)  # when, by offering
     crash: str | None = None
     changed: asyncio.Event = field(default_factory=asyncio.Event)
     closed: asyncio.Event = field(default_factory=asyncio.Event)
@@ -83,6 +84,11 @@ class Entrant:
         if news:
             self.changed.set()
 
+    def fail(self, error: Exception) -> None:
+        """A fault of our own: launch no more, and have the hunt ended."""
+        self.crash = f"The hunter itself failed: {error!r}. Please report this."
+        self.changed.set()
+
     def close(self) -> None:
         self.closed.set()
         self.changed.set()
@@ -95,14 +101,24 @@ class Entrant:
             self.launches.remove(launch)
             self.changed.set()
 
-    def learn(self, offering: Offering, error: CloudError | None) -> None:
+    def learn(self, launch: Launch, error: CloudError | None, now: float) -> None:
+        key = launch.offering.key
         if error is None or error.kind is Kind.STOCKOUT:
-            self.failures.pop(offering.key, None)
+            self.failures.pop(key, None)
             return
-        self.failures[offering.key] += error.kind is Kind.FAILED
-        if error.kind in (Kind.REJECTED, Kind.QUOTA_LIMIT) or self.failures[offering.key] >= _MOST_FAILURES:
-            self.bars.append(Bar(offering, error))
+        failures = self.failures.setdefault(key, [])
+        if error.kind is Kind.FAILED and (not failures or launch.at >= failures[-1]):  # one for each round
+            failures.append(now)
+        if error.kind in (Kind.REJECTED, Kind.QUOTA_LIMIT) or len(failures) >= _MOST_FAILURES:
+            self.bars.append(Bar(launch.offering, error, now))
             self.changed.set()
+
+    def lift_old_bars(self, now: float) -> bool:
+        """A fleet runs for weeks, and outlasts a refusal that would end any other hunt."""
+        lifted = [bar for bar in self.bars if self.hunt.keeping_since and now - bar.at > _FLEET_BAR_S]
+        for bar in lifted:
+            self.bars.remove(bar)
+        return bool(lifted)
 
     def is_barred(self, offering: Offering) -> bool:
         return any(bar.covers(offering) for bar in self.bars)

@@ -12,7 +12,7 @@ from hunter.engine.power import Start
 from hunter.engine.reaper import Reaper
 from hunter.errors import CloudError
 from hunter.journal import Tx, machines, resources
-from hunter.model import Resource, ResourceState, Status
+from hunter.model import Resource, ResourceState
 from hunter.tasks import wait_for
 
 log = structlog.get_logger()
@@ -37,6 +37,7 @@ class Keeper:
 
     async def check(self) -> None:
         entrants = {id_: e for id_, e in self._dispatcher.entrants.items() if e.hunt.request.keep_alive}
+        self._losses = {key: losses for key, losses in self._losses.items() if key[0] in entrants}
         if not entrants:
             return
         before = await self._context.journal.read(_machines_of, entrants)
@@ -47,10 +48,7 @@ class Keeper:
         after = await self._context.journal.read(lambda tx: [resources.get(tx, m.id) for m in before])
         for machine in after:
             vanished = machine.state is ResourceState.GONE
-            down = machine.state is ResourceState.KEPT and machine.status in (
-                Status.STOPPED,
-                Status.PREEMPTED,
-            )
+            down = machine.state is ResourceState.KEPT and machine.status.down
             if (
                 (down or vanished)
                 and not machine.parked
@@ -83,7 +81,7 @@ class Keeper:
     async def _replace(self, entrant: Entrant, machine: Resource) -> None:
         context = self._context
         sighting = await context.look(machine)
-        if sighting and sighting.status not in (Status.STOPPED, Status.PREEMPTED):
+        if sighting and not sighting.status.down:
             return
         machine, hunt = await context.persist(machines.replace_preempted, machine.id, context.process)
         if machine.state is ResourceState.SURPLUS:

@@ -108,6 +108,10 @@ def _combine(request: Request, surveys: Sequence[Survey], failures: dict[str, Cl
         tuple(dict.fromkeys(note for survey in surveys for note in survey.notes)),
         tuple(quotas.values()),
     )
+    # A marketplace with nothing to show now may have something in a minute.
+    may_change = any(o.listed for o in found) or any(not s.offerings and not s.skipped for s in surveys)
+    if may_change or (offerings and failures):
+        return plan
     if offerings:
         return _with_count_checked(plan, quotas)
     if failures:
@@ -115,11 +119,9 @@ def _combine(request: Request, surveys: Sequence[Survey], failures: dict[str, Cl
         return replace(plan, cause=Cause.SETUP, error=str(error), passing=error.kind is not Kind.REJECTED)
     if short := [skip for skip in plan.skipped if skip.for_quota]:
         return replace(plan, cause=Cause.QUOTA, error=f"Not enough quota. {_reasons(short)} {QUOTA_FIX}")
-    if skipped and not any(offering.listed for offering in found):
-        prices = [offering.usd_per_hour for offering in found if offering.usd_per_hour is not None]
-        hint = f" The cheapest costs {format_usd(min(prices))} an hour: raise --max-price." if prices else ""
-        raise UsageError(f"No place is left to try. {_reasons(plan.skipped)}{hint}")
-    return plan  # a marketplace has nothing that matches just now
+    prices = [offering.usd_per_hour for offering in found if offering.usd_per_hour is not None]
+    hint = f" The cheapest costs {format_usd(min(prices))} an hour: raise --max-price." if prices else ""
+    raise UsageError(f"No place is left to try. {_reasons(plan.skipped)}{hint}")
 
 
 def _too_dear(offering: Offering, request: Request) -> Skipped | None:
@@ -147,7 +149,7 @@ def _with_count_checked(plan: Plan, quotas: dict[str, Quota]) -> Plan:
         room = [
             ((quotas[k].limit - used[k]) // units, k) for k, units in offering.needs if k in quotas and units
         ]
-        if offering.listed or not room or min(room)[0] >= left:
+        if not room or min(room)[0] >= left:
             return plan
         fits, key = min(room)
         left, tightest = left - int(fits), quotas[key]

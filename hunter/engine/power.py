@@ -8,32 +8,38 @@ import structlog
 from hunter.engine.board import cooldown_s
 from hunter.engine.context import Context, slow_down_if_told
 from hunter.engine.tender import outcome_of
-from hunter.errors import CloudError, Kind
+from hunter.errors import CloudError, HunterError, Kind
 from hunter.journal import Tx, attempts, hunts, machines
-from hunter.model import Outcome, Resource, Sighting, Status
+from hunter.model import Hunt, Outcome, Resource, Sighting, Status
 from hunter.tasks import backoff, wait_for
 
 log = structlog.get_logger()
 
-_DOWN = (Status.STOPPED, Status.PREEMPTED)
 _HOPELESS = (Kind.REJECTED, Kind.QUOTA_LIMIT)
 
 
-async def stop(context: Context, machine: Resource) -> Resource:
-    """Returns once the cloud shows it stopped. Safe to repeat; the caller bounds the time."""
+async def stop(context: Context, machine: Resource, after: Hunt | None) -> Resource:
+    """Returns once the cloud shows it stopped. Safe to repeat; the caller bounds the time.
+
+    `after` is the machine's last start when the stop was decided. A later one overrules the stop.
+    """
     provider = context.provider_of(machine)
     pauses = backoff(provider.traits.poll_s, 15)
     while True:
         try:
             sighting = await _look(context, machine)
-            if sighting.status in _DOWN:
+            if sighting.status.down:
                 return (await context.persist(machines.observe, [(machine.id, sighting)]))[0]
             if sighting.status is not Status.STOPPING:
                 await provider.changes.take()
+                latest = await context.journal.read(machines.last_start, machine.id)
+                if latest and latest.id != (after and after.id):
+                    raise HunterError(
+                        f"{machine.name} was not stopped: hunt {latest.id} has started it since."
+                    )
                 operation = await provider.stop(machine, context.request_id())
-                ended = await context.follow(machine, operation) if operation else None
-                if ended and ended.error:
-                    raise ended.error
+                if operation and (failure := await context.follow(machine, operation)):
+                    raise failure
         except CloudError as error:
             slow_down_if_told(provider.changes, error)
             if error.kind in _HOPELESS:
@@ -46,7 +52,7 @@ class Start:
     """Tries to start one stopped machine, as attempts of `hunt_id`, until it runs or `unwanted` is set."""
 
     def __init__(self, context: Context, machine: Resource, hunt_id: int, unwanted: asyncio.Event) -> None:
-        self.sent = False
+        self.sent = False  # a start of ours may have taken effect
         self._context = context
         self._machine = machine
         self._hunt_id = hunt_id
@@ -68,7 +74,7 @@ class Start:
             if sighting.status is Status.RUNNING:
                 await self._context.persist(_started, self._machine.id, sighting)
                 return sighting
-            if sighting.status not in _DOWN:
+            if not sighting.status.down:
                 await asyncio.sleep(next(pauses))
             elif self._unwanted.is_set() or not await self._try_once():
                 break
@@ -83,8 +89,7 @@ class Start:
         self.sent = True
         log.info("attempt.started", hunt=self._hunt_id, zone=machine.offering.zone, name=machine.name)
         try:
-            ended = await context.follow(machine, await self._provider.start(machine, context.request_id()))
-            error = ended.error if ended else None
+            error = await context.follow(machine, await self._provider.start(machine, context.request_id()))
         except CloudError as refusal:
             slow_down_if_told(self._provider.changes, refusal)
             error = refusal
@@ -99,6 +104,7 @@ class Start:
 
     async def _missed(self, error: CloudError) -> None:
         context, outcome = self._context, outcome_of(error)
+        self.sent = outcome is Outcome.ERROR  # a plain refusal did nothing
         pause_s = cooldown_s(context.limits.retry_after, next(self._streak), context.random)
         why = f"No capacity in {self._machine.offering.zone}." if outcome is Outcome.STOCKOUT else str(error)
 

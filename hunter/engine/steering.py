@@ -33,7 +33,7 @@ class Steering:
     async def run(self, plan: Plan | None) -> None:
         """Returns when the hunt has ended, or is no longer this process's."""
         entrant, clock = self._entrant, self._context.clock
-        if plan:
+        if plan and not plan.passing:
             await self._adopt(plan)
         while not entrant.closed.is_set():
             entrant.changed.clear()
@@ -42,6 +42,8 @@ class Steering:
                 continue
             if entrant.needed and clock.monotonic() - self._planned_at >= self._replan_s:
                 await self._replan()
+            if entrant.lift_old_bars(clock.monotonic()):
+                self._dispatcher.wake.set()
             if ending := self._ending():
                 self._apply(await self._context.persist(hunts.end, entrant.hunt.id, *ending))
             elif not await wait_for(entrant.changed, _QUIET_S):
@@ -92,6 +94,8 @@ class Steering:
             return HuntState.FAILED, Cause.SETUP, entrant.crash
         if not entrant.needed or entrant.launches:  # what is in flight may yet win
             return None
+        if entrant.hunt.keeping_since:  # a fleet waits for whatever is wrong to be mended
+            return None
         if self._no_plan or entrant.plan is None:
             return self._no_plan
         offerings, now = entrant.plan.offerings, self._context.clock.monotonic()
@@ -116,11 +120,13 @@ class Steering:
     def _why(self) -> str:
         """Why nothing is being tried."""
         entrant, now = self._entrant, self._context.clock.monotonic()
+        if self._no_plan:
+            return self._no_plan[2]
         if entrant.plan is None:
             return "The cloud cannot be reached just now."
         offerings = [offering for offering in entrant.plan.offerings if not entrant.is_barred(offering)]
         if not offerings:
-            return "No offer matches just now."
+            return str(entrant.bars[-1].error) if entrant.plan.offerings else "No offer matches just now."
         fitting = [
             offering for offering in offerings if self._board.ledger.room(offering, now) >= entrant.size
         ]

@@ -1,6 +1,7 @@
 """Seeing one resource to `kept` or `gone`. New attempts and a dead process's leftovers take the same path."""
 
 import asyncio
+from contextlib import suppress
 from typing import Protocol
 
 import structlog
@@ -167,13 +168,10 @@ class Tender:
         return self._deletes == 1
 
     async def _follow_delete(self, operation: str) -> None:
-        try:
+        with suppress(TimeoutError):
             async with asyncio.timeout(_FOLLOW_DELETE_S):
-                ended = await self._context.follow(self.resource, operation)
-        except TimeoutError:
-            return
-        if ended and ended.error:
-            raise ended.error
+                if error := await self._context.follow(self.resource, operation):
+                    raise error
 
     async def _confirm_gone(self) -> None:
         def write(tx: Tx) -> Resource:

@@ -22,8 +22,17 @@ def of_hunt(tx: Tx, hunt_id: int) -> list[Resource]:
 def to_keep_alive(tx: Tx, hunt_id: int) -> list[Resource]:
     """A hunt's machines, and those that vanished lately: a cloud may delete what it preempts."""
     sql = """SELECT * FROM resources
-             WHERE hunt_id = ? AND kept_at IS NOT NULL AND surplus_at IS NULL AND gone_at > ?"""
+             WHERE hunt_id = ? AND kept_at IS NOT NULL AND surplus_at IS NULL AND gone_at > ?
+             AND "index" >= 0"""
     return of_hunt(tx, hunt_id) + [rows.resource(row) for row in tx.all(sql, hunt_id, tx.now - _VANISHED_S)]
+
+
+def recount(tx: Tx, hunt: Hunt) -> int:
+    """Write off a hunt's lost machines, so that it replaces them, and return how many it has."""
+    resources.free_indexes(tx, hunt.id)
+    won = min(len(of_hunt(tx, hunt.id)), hunt.wanted)
+    hunts.touch(tx, hunt.id, won=won)
+    return won
 
 
 def observe(tx: Tx, seen: Sequence[tuple[int, Sighting]]) -> list[Resource]:
@@ -64,7 +73,10 @@ def replace_preempted(tx: Tx, resource_id: int, process: str) -> tuple[Resource,
     assert machine.hunt_id is not None
     hunt = hunts.get(tx, machine.hunt_id)
     ours = hunt.state.active and hunt.request.keep_alive and hunt.process == process
-    if not ours or machine.parked or tx.value("SELECT surplus_at FROM resources WHERE id = ?", resource_id):
+    counted = machine.index >= 0 and not tx.value(
+        "SELECT surplus_at FROM resources WHERE id = ?", resource_id
+    )
+    if not (ours and counted) or machine.parked:
         return machine, hunt
     hunt = hunts.set_won(tx, hunt, max(0, hunt.won - 1))
     why = f"preempted; hunt {hunt.id} asked for --keep-alive"
@@ -99,9 +111,16 @@ def set_quiet(tx: Tx, resource_id: int, until: float) -> None:
     tx.update("resources", resource_id, quiet_until=until)
 
 
+def last_start(tx: Tx, resource_id: int) -> Hunt | None:
+    """The latest hunt for starting this machine."""
+    hunt_id = tx.value("SELECT max(id) FROM hunts WHERE starts = ?", resource_id)
+    return hunts.get(tx, hunt_id) if hunt_id else None
+
+
 def starting(tx: Tx, resource_id: int) -> Hunt | None:
     """The hunt that is trying to start this machine."""
-    return next((hunt for hunt in hunts.unended(tx) if hunt.starts == resource_id), None)
+    hunt = last_start(tx, resource_id)
+    return hunt if hunt and not hunt.state.ended else None
 
 
 def begin_start(tx: Tx, resource_id: int, hunt_id: int) -> bool:

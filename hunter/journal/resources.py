@@ -158,6 +158,11 @@ def gone(tx: Tx, resource_id: int) -> None:
     give_up(tx, resource_id)
     tx.update("resources", resource_id, state=ResourceState.GONE, gone_at=tx.now, doubtful=False)
     attempts.conclude(tx, resource_id, Outcome.ERROR, "The machine is gone.")
+    if resource.kept_at is None:  # there is such a row for every stockout, for ever, so keep it small
+        brief = rows.dump(replace(resource.offering, needs=()))
+        tx.update(
+            "resources", resource_id, offering=brief, operation=None, launch=None, process=None, ssh="[]"
+        )
     ran_s = sightings.end_run(tx, resource_id, tx.now)
     if ran_s is not None and resource.kept_at is None:
         usd = max(ran_s, _LEAST_BILLED_S) / 3600 * (resource.offering.usd_per_hour or 0)

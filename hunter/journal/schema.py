@@ -53,6 +53,7 @@ CREATE TABLE hunts (
 CREATE INDEX hunts_open ON hunts (owner) WHERE ended_at IS NULL;
 CREATE INDEX hunts_by_key ON hunts (key) WHERE key IS NOT NULL;
 CREATE UNIQUE INDEX hunts_one_open_per_key ON hunts (key) WHERE key IS NOT NULL AND ended_at IS NULL;
+CREATE INDEX hunts_starting ON hunts (starts) WHERE starts IS NOT NULL;
 CREATE INDEX hunts_by_revision ON hunts (revision);
 
 -- A hunt's attempts summed up by zone, so that showing it costs the same after a day as after a minute.

@@ -24,7 +24,7 @@ def observe(tx: Tx, resource: Resource, sighting: Sighting) -> Resource:
         _note_running(tx, resource, sighting)
         if resource.status in (Status.STOPPED, Status.PREEMPTED, Status.STARTING):
             seen["parked"] = False
-    elif sighting.status in (Status.STOPPED, Status.PREEMPTED):
+    elif sighting.status.down:
         end_run(tx, resource.id, sighting.stopped_at or tx.now)
     tx.update("resources", resource.id, **seen | {"ssh": json.dumps(sighting.ssh)})
     if resource.state is ResourceState.KEPT and sighting.status is not resource.status:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from hunter.config.idle import IdleConfig
 from hunter.journal import Tx, memos, use
 from hunter.machines.addressing import Addresser, per_owner
-from hunter.machines.findings import DOWN, Assessment
+from hunter.machines.findings import Assessment
 from hunter.machines.judge import Use
 from hunter.machines.notices import Notice, Stopped, StopWarning
 from hunter.model import Resource
@@ -64,8 +64,8 @@ def take_due(tx: Tx, assessments: Sequence[Assessment], config: IdleConfig) -> l
 def stopped(tx: Tx, machines: Sequence[Resource], addresser: Addresser) -> list[Notice]:
     """Goes by the journal, so the owner is told even if the process that sent the stop has died."""
     warnings = _warnings(tx)
-    down = [machine for machine in machines if machine.status in DOWN and machine.id in warnings]
-    use.drop_memos(tx, _KIND, but={machine.id for machine in machines if machine.status not in DOWN})
+    down = [machine for machine in machines if machine.status.down and machine.id in warnings]
+    use.drop_memos(tx, _KIND, but={machine.id for machine in machines if not machine.status.down})
     by_us = [machine for machine in down if warnings[machine.id].stop_sent_at]
     return [Stopped(*addresser.to(owner), group) for owner, group in per_owner(by_us)]
 

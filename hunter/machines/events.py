@@ -6,7 +6,7 @@ from typing import Literal
 from hunter.config.idle import IdleConfig
 from hunter.journal import Tx, hunts, memos, use
 from hunter.machines.addressing import Addresser, per_owner
-from hunter.machines.findings import DOWN, Assessment
+from hunter.machines.findings import Assessment
 from hunter.machines.notices import Alert, Expiring, Notice, Preempted
 from hunter.model import Resource, Status, Tier
 
@@ -51,7 +51,7 @@ def unexplained(tx: Tx, machines: Sequence[Resource]) -> list[Resource]:
     mended = {hunt.id for hunt in hunts.unended(tx) if hunt.request.keep_alive and hunt.state.active}
     return [
         machine
-        for machine in [*(m for m in machines if m.status in DOWN), *_vanished(tx)]
+        for machine in [*(m for m in machines if m.status.down), *_vanished(tx)]
         if (machine.offering.tier is Tier.SPOT or machine.status is Status.PREEMPTED)
         and not machine.parked
         and machine.hunt_id not in mended

@@ -7,8 +7,6 @@ from hunter.config.idle import IdleConfig
 from hunter.machines.judge import Use, Verdict
 from hunter.model import Resource, Status
 
-DOWN = (Status.STOPPED, Status.PREEMPTED)
-
 
 def is_kept(machine: Resource, now: float) -> bool:
     """Whether it is under `keep`."""
@@ -109,7 +107,7 @@ def is_long_unknown(assessment: Assessment, config: IdleConfig) -> bool:
 
 
 def is_long_stopped(machine: Resource, now: float, config: IdleConfig) -> bool:
-    return machine.status in DOWN and now - (machine.stopped_at or now) >= config.stopped_after
+    return machine.status.down and now - (machine.stopped_at or now) >= config.stopped_after
 
 
 def needs_attention(others: Others, config: IdleConfig) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hunter import catalog
-from hunter.machines.findings import DOWN
 from hunter.model import Offering, Quota, Resource, Sighting, Tier
 
 _GLOBAL = "global"
@@ -40,8 +39,8 @@ class Quotas:
 
 def headroom(quotas: Sequence[Quota], ours: Iterable[Resource], others: Iterable[Sighting]) -> list[Headroom]:
     """For the quotas, resources and machines of one project."""
-    owners = _holders(quotas, ((r.owner, r.offering) for r in ours if r.status not in DOWN))
-    unmanaged = _holders(quotas, ((s.name, s.offering) for s in others if s.status not in DOWN))
+    owners = _holders(quotas, ((r.owner, r.offering) for r in ours if not r.status.down))
+    unmanaged = _holders(quotas, ((s.name, s.offering) for s in others if not s.status.down))
     return [
         Headroom(
             quota.place,

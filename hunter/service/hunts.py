@@ -198,6 +198,4 @@ class Hunts:
 
 def _machines_under(tx: Tx, keys: Sequence[str]) -> list[Resource]:
     found = (hunts.by_key(tx, key) for key in keys)
-    return [
-        machine for hunt in found if hunt and hunt.state.ended for machine in machines.of_hunt(tx, hunt.id)
-    ]
+    return [machine for hunt in found if hunt for machine in machines.of_hunt(tx, hunt.id)]

@@ -77,7 +77,7 @@ def _machines_and_doubtful(tx: Tx, owner: str | None) -> list[Resource]:
     found = [
         each for each in resources.live(tx, "(state = 'kept' OR doubtful)") if owner in (None, each.owner)
     ]
-    return [use.with_stop_time(tx, each) if each.status in findings.DOWN else each for each in found]
+    return [use.with_stop_time(tx, each) if each.status.down else each for each in found]
 
 
 def _by_id(tx: Tx, machine_ids: Sequence[int]) -> list[Resource]:

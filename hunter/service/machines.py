@@ -84,7 +84,7 @@ class Machines:
             machine = self._own(tx, name, actor, "stop")
             actions.add(tx, actor, "stop", name, why)
             machines.set_parked(tx, machine.id, True)
-            start = machines.starting(tx, machine.id)
+            start = machines.last_start(tx, machine.id)
             return machine, start and hunts.end(tx, start.id, HuntState.CANCELLED)
 
         machine, start = await self._journal.write(park)
@@ -92,7 +92,7 @@ class Machines:
             self._engine.notice(start)
         try:
             async with asyncio.timeout(self._config.limits.settle_timeout):
-                return await power.stop(self._context, machine)
+                return await power.stop(self._context, machine, after=start)
         except TimeoutError:
             raise HunterError(f"{name} is not confirmed stopped. `list` shows its status.") from None
 

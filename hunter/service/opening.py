@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from hunter.config import Config
 from hunter.engine import Context, Plan
 from hunter.errors import RepeatedRequestError, UsageError
-from hunter.journal import Tx, actions, hunts, machines, memos, processes, resources
+from hunter.journal import Tx, actions, hunts, machines, memos, processes
 from hunter.model import Actor, Hunt, HuntState, Origin, Request, Resource
 from hunter.request import describe
 from hunter.service import rules
@@ -52,11 +52,13 @@ class Opening:
             process=self.context.process,
         )
         self._refuse_repeat(tx, hunt)
-        if not plan.cause:  # it is about to fail for a reason of its own, which is the one to tell
+        if not plan.cause:  # or it fails at once, for a reason of its own that is the one to tell
             rules.check_caps(tx, self.config, hunt)
         hunt = hunts.add(tx, hunt)
         hunts.add_zones(tx, hunt.id, plan.offerings)
         actions.add(tx, self.actor, "hunt", f"hunt {hunt.id}", hunt.text)
+        if plan.cause:
+            return Opened(hunts.end(tx, hunt.id, HuntState.FAILED, plan.cause, plan.error), ours=False)
         return Opened(hunt, ours=True)
 
     def _again(self, tx: Tx, old: Hunt, request: Request) -> Opened | None:
@@ -72,6 +74,8 @@ class Opening:
                 f"The key {old.key!r} belongs to hunt {old.id}, for a different request: {old.text}. "
                 f"Use another key, or take that one down with `delete --hunt {old.id}`."
             )
+        if not old.state.ended and not processes.is_alive(locks, old.process) and not request.same_zone:
+            machines.recount(tx, old)
         if resumed := processes.resume(tx, old.id, process, locks):
             actions.add(tx, self.actor, "resume", f"hunt {old.id}")
             return Opened(resumed[0], True, tuple(resumed[1]))
@@ -84,8 +88,7 @@ class Opening:
                 f"be topped up. Take it down with `delete --hunt {old.id}`, or use another key."
             )
         actions.add(tx, self.actor, "resume", f"hunt {old.id}")
-        resources.free_indexes(tx, old.id)
-        hunt = hunts.reopen(tx, old, request, process, min(have, old.wanted), self._deadline(tx, request))
+        hunt = hunts.reopen(tx, old, request, process, machines.recount(tx, old), self._deadline(tx, request))
         return Opened(hunt, ours=True)
 
     def _deadline(self, tx: Tx, request: Request) -> float:

@@ -10,7 +10,7 @@ from hunter.config import Config
 from hunter.config.slack import PersonCaps
 from hunter.errors import NotAllowedError
 from hunter.journal import Tx, hunts, machines
-from hunter.model import Actor, Hunt, Origin, Resource, Status
+from hunter.model import Actor, Hunt, Origin, Resource
 from hunter.units import format_usd, plural
 
 
@@ -89,10 +89,7 @@ def _usd_per_hour(under_way: Sequence[Hunt], held: Sequence[Resource]) -> float:
         machine
         for machine in held
         if machine.id not in starting
-        and (
-            machine.status not in (Status.STOPPED, Status.PREEMPTED)
-            or (machine.hunt_id in kept_alive and not machine.parked)
-        )
+        and (not machine.status.down or (machine.hunt_id in kept_alive and not machine.parked))
     ]
     hunted = sum((hunt.usd_high or 0) * (hunt.wanted - hunt.won) for hunt in under_way)
     return hunted + sum(machine.offering.usd_per_hour or 0 for machine in running)

@@ -6,6 +6,7 @@ import pytest
 from hunter.engine import Intervals
 from hunter.model import HuntState, Status
 from hunter.sim.compute import Delay
+from hunter.sim.network import Fault
 from tests.world import begin, ended, snapshot, virtual_time
 
 pytestmark = virtual_time
@@ -93,3 +94,40 @@ async def test_it_lasts_across_a_restart(world):
         after = await snapshot(service, before.hunt)
     assert [machine.status for machine in after.machines] == [Status.RUNNING] * 2
     await world.holds_only(after.machines)
+
+
+@pytest.mark.parametrize("crash", [False, True])
+async def test_running_a_fleet_again_replaces_a_lost_machine_once(world, crash):
+    text = f"l4 {ZONE} --spot --keep-alive --count 2 --for 8h --then delete --key fleet"
+    async with world.process(crash=crash) as service:
+        before = await service.hunt(text)
+    world.gce.preempt(before.machines[0].name, world.now)
+    async with world.process() as service:
+        await begin(service, text)
+        await asyncio.sleep(300)
+    assert len(world.alive()) == 2
+
+
+async def test_a_fleet_outlasts_a_refusal_that_would_end_another_hunt(world):
+    async with world.process() as service:
+        result = await service.hunt(f"l4 {ZONE} --spot --keep-alive --for 8h --then delete")
+        world.gce.settings.denied = ["compute.instances.create"]
+        world.gce.preempt(result.machines[0].name, world.now)
+        await asyncio.sleep(100)
+        assert "compute.instances.create" in (await snapshot(service, result.hunt)).hunt.waiting
+        world.gce.settings.denied = []
+        await asyncio.sleep(700)
+        assert (await snapshot(service, result.hunt)).hunt.state is HuntState.MAINTAINING
+
+
+async def test_a_fleet_is_resumed_through_a_bad_minute(world):
+    text = f"l4 {ZONE} --spot --keep-alive --count 2 --key fleet"
+    async with world.process(crash=True) as service:
+        await begin(service, text)
+    world.network.faults.append(Fault("read", "refuse", 10_000))
+    async with world.process() as service:
+        hunt = await begin(service, text)
+        await asyncio.sleep(60)
+        world.network.faults.clear()
+        await asyncio.sleep(150)
+        assert (await snapshot(service, hunt)).hunt.state is HuntState.MAINTAINING

@@ -236,3 +236,15 @@ async def test_an_unanswered_create_shows_as_unknown_until_it_is_resolved(world)
         assert [attempt.outcome for attempt in await service.hunts.attempts()] == [Outcome.UNKNOWN]
         await ended(service, hunt)
         assert [attempt.outcome for attempt in await service.hunts.attempts()] == [Outcome.STOCKOUT]
+
+
+async def test_failed_polls_and_an_empty_look_do_not_end_an_accepted_create(world):
+    world.tpu.set_stock("europe-west4-a", 1, world.now)
+    world.tpu.list_lag_s, world.tpu.boot_s = 300, (300, 300)
+    async with world.process() as service:
+        hunt = await begin(service, "tpu-v3-8 europe-west4-a --once")
+        await asyncio.sleep(1)
+        world.networks["tpu"].faults.append(Fault("poll", "refuse", 10_000))
+        result = await ended(service, hunt)
+    await world.holds_only(result.machines)
+    assert len(result.machines) == 1

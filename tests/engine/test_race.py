@@ -222,3 +222,18 @@ async def test_an_error_that_keeps_coming_ends_the_hunt_in_the_clouds_words(worl
     hunt = (await world.hunt("l4 asia-southeast1-a")).hunt
     assert hunt.state is HuntState.FAILED
     assert "Short and stout" in hunt.error
+
+
+async def test_one_burst_of_errors_is_one_failure(world):
+    world.gce.settings.internal_errors["insert"] = 6
+    world.stock(SINGAPORE[:1], 99)
+    assert (await world.hunt(f"l4 {SINGAPORE[0]} --count 6")).hunt.state is HuntState.WON
+
+
+async def test_an_empty_marketplace_is_waited_for_even_if_the_other_cloud_has_no_quota(world):
+    world.gce.settings.gpu_quota = 0
+    async with world.process() as service:
+        hunt = await begin(service, "l4 us-east4 vast")
+        await asyncio.sleep(60)
+        world.vast.add_host(1, gpu_name="L4")
+        assert [machine.offering.provider for machine in (await ended(service, hunt)).machines] == ["vast"]

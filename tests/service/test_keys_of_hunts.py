@@ -66,3 +66,13 @@ async def test_hooks_and_metadata_never_reach_the_journal(world):
         [machine] = (await ended(service, hunt)).machines
     assert "s3cret" in str(world.gce.machine(machine.name, world.now).body)
     assert "s3cret" not in "\n".join(world.disk.db.iterdump())
+
+
+async def test_a_resumed_hunt_counts_its_machines_afresh(world):
+    world.stock(SINGAPORE, 1)
+    async with world.process(crash=True) as service:
+        await begin(service, f"{TEXT} --count 2")
+        await asyncio.sleep(50)
+    world.gce.remove(world.alive()[0].name, world.now)
+    world.stock(SINGAPORE, 9)
+    assert len((await world.hunt(f"{TEXT} --count 2")).machines) == 2

@@ -118,3 +118,18 @@ async def test_an_index_is_given_out_again_only_to_a_replacement(world, service)
     assert [machine.index for machine in (await ended(service, hunt)).machines] == [1]
     world.stock([ZONE], 1)
     assert [machine.index for machine in (await service.hunt(text)).machines] == [1, 0]
+
+
+@pytest.mark.parametrize("gap_s", [0, 3, 20])
+async def test_a_cancelled_start_does_not_undo_a_later_one(world, service, gap_s):
+    machine = await win(service)
+    await service.machines.stop(machine.name, service.me)
+    first = await service.machines.start(machine.name, service.me)
+    await asyncio.sleep(5)
+    await service.hunts.cancel(first.id, service.me)
+    await asyncio.sleep(gap_s)
+    await service.machines.start(machine.name, service.me)
+    calls = world.network.watch()
+    await asyncio.sleep(200)
+    assert [m.status for m in world.alive()] == [Status.RUNNING]
+    assert "stop" not in {seen.kind for seen in calls}

@@ -102,3 +102,9 @@ async def test_the_lists_and_the_allow_list_hold_in_the_service(world):
             with pytest.raises(NotAllowedError):
                 await service.hunts.begin([wrong], actor, reply_to=channel)
         assert not await service.hunts.recent()
+
+
+async def test_a_hunt_that_skips_the_caps_by_failing_cannot_be_resumed(world):
+    world.gce.settings.gpu_quota = 0
+    async with world.process(crash=True) as service:
+        assert (await begin(service, f"l4:8 {ZONE} count=50", ANN)).state.ended

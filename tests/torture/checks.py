@@ -3,7 +3,7 @@
 from collections import Counter
 
 from hunter import catalog
-from hunter.model import HUNT_LABEL, HuntState, Status
+from hunter.model import HuntState, Status
 
 _HOUR_S = 3600
 
@@ -16,9 +16,31 @@ def _ours(story):
     return [machine for machine in story.world.alive() if machine.name not in story.foreign]
 
 
+def call(story, cloud, kind, call):
+    """What must hold as a create, delete, stop or start leaves. Vast.ai's calls carry no name."""
+    if cloud == "vast":
+        return
+    name = call.path.removesuffix("/stop").removesuffix(":stop").rpartition("/")[2]
+    if kind == "create":
+        name = call.query.get("nodeId") or call.body["name"]
+    row = story.world.disk.db.execute("SELECT * FROM resources WHERE name = ?", (name,)).fetchone()
+    if kind == "create" and row is None:
+        story.violations.append(f"{name} was created before it was recorded")
+    if kind == "delete" and (row is None or row["surplus_at"] is None):
+        story.violations.append(f"{name} was deleted before it was surplus")
+    if kind == "stop" and name not in story.asked_to_stop:
+        story.violations.append(f"{name} was stopped with nobody asking")
+
+
 def safety(story):
     """What must hold at every moment."""
-    rows = _rows(story)
+    assert not story.violations, story.violations[0]
+    rows, db = _rows(story), story.world.disk.db
+    hunts = {row["id"]: row for row in db.execute("SELECT * FROM hunts")}
+    kept = [rows[m.name] for m in _ours(story) if m.name in rows and rows[m.name]["state"] == "kept"]
+    for whose, count in Counter(hunts[row["hunt_id"]]["key"] or row["hunt_id"] for row in kept).items():
+        wanted = max(hunt["wanted"] for hunt in hunts.values() if whose in (hunt["key"], hunt["id"]))
+        assert count <= wanted, f"hunt or key {whose} has {count} machines"
     for machine in _ours(story):
         assert machine.name in rows, f"{machine.name} exists, and the journal has never heard of it"
         if not story.very_late:
@@ -45,20 +67,34 @@ def _check_delete(story, created, row):
         assert not in_use, f"{created.name} had run for {ran_s:.0f} s, and was deleted with nobody asking"
 
 
+def living_processes_delete(story, since):
+    """A process that has lived through a calm has sent a delete for all the surplus that it had before."""
+    world, rows = story.world, _rows(story)
+    asked = {created.name for created in world.history() if created.delete_asked_at is not None}
+    for machine in _ours(story):
+        row = rows[machine.name]
+        overdue = row["state"] == "surplus" and row["surplus_at"] < since and machine.status is Status.RUNNING
+        if overdue and world.disk.locks().is_held(row["process"]) and not story.jumps:
+            assert machine.name in asked, (
+                f"{machine.name} is surplus, and its living process leaves it running"
+            )
+
+
+def doubtful(story, names):
+    born = {created.name: created.at for created in story.world.history()}
+    for name in () if story.jumps else names:
+        assert story.world.now - born[name] > _HOUR_S, f"{name} is too young to need a person's word"
+
+
 def converged(story, listed, snapshots):
     """What must hold once the faults have stopped and a cleanup has run."""
     safety(story)
     alive = _ours(story)
     assert sorted(m.name for m in alive) == sorted(m.name for m in listed), "the clouds and `list` differ"
-    lost = story.handed_over.keys() - {m.name for m in alive} - story.asked_to_delete - story.taken_away
-    assert not lost, f"handed over, and gone: {lost}"
     hunts = {snapshot.hunt.id: snapshot.hunt for snapshot in snapshots}
-    for hunt_id, count in Counter(int(machine.labels[HUNT_LABEL]) for machine in alive).items():
-        assert count <= hunts[hunt_id].wanted, f"hunt {hunt_id} has {count} machines"
-    for key, count in Counter(hunts[machine.hunt_id].key for machine in listed).items():
-        assert key is None or count <= max(h.wanted for h in hunts.values() if h.key == key), (
-            f"key {key}: {count}"
-        )
+    lasting = {name for name, hunt_id in story.handed_over.items() if hunts[hunt_id].request.then != "delete"}
+    lost = lasting - {m.name for m in alive} - story.asked_to_delete - story.taken_away
+    assert not lost, f"handed over, and gone: {lost}"
     for hunt in hunts.values():
         assert hunt.state.ended, f"hunt {hunt.id} is still {hunt.state}"
         assert "itself failed" not in (hunt.error or ""), hunt.error
@@ -80,6 +116,9 @@ def afterwards(story):
             assert catalog.in_places(places, created.zone, catalog.region_of(created.zone)), f"left {places}"
     rate = story.world.config["limits"]["writes_per_second"]
     for process in story.processes:
-        times = process.writes
-        for first, last in zip(times, times[3 * rate + 1 :], strict=False):
-            assert last - first > 2, f"{process.name} passed the rate limit"
+        for cloud, times in process.writes.items():
+            most = (
+                3 * rate if cloud != "vast" else 6
+            )  # one second's burst and two more; Vast.ai has its own paces
+            for first, last in zip(times, times[most + 1 :], strict=False):
+                assert last - first > 2, f"{process.name} passed the rate limit on {cloud}"

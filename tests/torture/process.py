@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from hunter.clock import Clock
 from hunter.errors import HunterError
+from tests.torture import checks
 
 
 class SkewedClock(Clock):
@@ -24,7 +25,7 @@ class Process:
         self.name = name
         self.killed = False
         self.gave_up = False  # it exited with work left, as on a full disk
-        self.writes = []  # when it sent each of Compute Engine's creates, deletes, stops and starts
+        self.writes = {}  # by cloud: when it sent each create, delete, stop and start
         self._steps_to_live = steps_to_live
         self._program = asyncio.create_task(self._run(program), name=name)
         self._service = None
@@ -76,8 +77,9 @@ class _Wire:
         process, kind = self._process, self._network.cloud.kind(call)
         await process._step()
         process.story.trace.append((round(process.story.world.now, 3), process.name, call.method, call.path))
-        if self._cloud == "gce" and kind in ("create", "delete", "stop", "start"):
-            process.writes.append(process.story.world.now)
+        if kind in ("create", "delete", "stop", "start"):
+            process.writes.setdefault(self._cloud, []).append(process.story.world.now)
+            checks.call(process.story, self._cloud, kind, call)
         reply = await self._network.send(call)
         await process._step()
         return reply

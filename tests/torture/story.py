@@ -6,10 +6,10 @@ from contextlib import suppress
 from random import Random
 
 from hunter.errors import HunterError
-from hunter.model import MANAGED_BY
+from hunter.model import HUNT_LABEL, MANAGED_BY
 from tests.torture import checks, weather
 from tests.torture.process import Process, SkewedClock
-from tests.world import ANN, begin
+from tests.world import ANN, SINGAPORE, begin
 
 _REQUESTS = [
     "l4 asia-southeast1",
@@ -25,7 +25,12 @@ _REQUESTS = [
     "l4 vast --count 2",
     "l4 us-east4 vast",
 ]
-_KEYED = ["l4 asia-southeast1 --key a", "l4 us-east4 --count 2 --key b", "tpu-v3-8 us-central1 --key c"]
+_KEYED = [
+    "l4 asia-southeast1 --key a",
+    "l4 us-east4 --count 2 --key b",
+    "tpu-v3-8 us-central1 --key c",
+    "l4 us-east4 --count 2 --spot --keep-alive --for 1h --then delete --key d",
+]
 _CONVERGE_S = 900
 
 
@@ -45,6 +50,8 @@ class Story:
         self.foreign = set()
         self.handed_over = {}  # by name: its hunt
         self.asked_to_delete = set()
+        self.asked_to_stop = set()
+        self.violations = []  # seen inside a process, where an assertion would only crash that
         self.taken_away = set()  # deleted or preempted in the cloud
         self.cancelled = set()
         self.runners = {}  # by hunt: the processes that began or followed it
@@ -149,6 +156,7 @@ class Story:
             if verb == "delete":
                 self.asked_to_delete.add(name)
                 return await service.delete(name)
+            self.asked_to_stop.add(name)
             await service.machines.stop(name, service.me)
             if verb == "restart":
                 hunt = await service.machines.start(name, service.me, timeout_s=60)
@@ -201,11 +209,30 @@ class Story:
         await self._kill_all()
         await asyncio.sleep(7200)
 
+    async def _calm(self):
+        """With no help from a cleanup, a new hunt must win and settle, and the living must delete."""
+        world, since, results = self.world, self.world.now, []
+        world.gce.settings.gpu_quota = 64
+        world.stock(SINGAPORE, 0)
+        for zone in SINGAPORE:
+            world.gce.schedule_stock(zone, 99, since + 15)
+
+        async def run(service):
+            hunt = await begin(service, "l4 asia-southeast1 --timeout 10m")
+            await self._watch(service, hunt, process)
+            await service.upkeep.settle(timeout_s=_CONVERGE_S)
+            results.extend(m.name for m in world.alive() if m.labels.get(HUNT_LABEL) == str(hunt.id))
+
+        process = self._spawn("calm run", run)
+        await asyncio.gather(process.ended, asyncio.sleep(150))
+        assert len(results) == 1, f"a hunt in fair weather ended with {results}"
+        checks.living_processes_delete(self, since)
+
     async def _converge(self):
         """The faults stop. Hunts get a while to finish; then all die, and one `cleanup` must mend it all."""
         self.stormy = False
         weather.stop_faults(self.world)
-        await asyncio.sleep(self.draw.choice([1, 30, 90]))
+        await (self._calm() if self.draw.random() < 0.3 else asyncio.sleep(self.draw.choice([1, 30])))
         checks.safety(self)
         await self._kill_all()
         await asyncio.sleep(weather.VERY_LATE_S if self.very_late else self.draw.choice([0, 20]))
@@ -216,6 +243,7 @@ class Story:
             await asyncio.sleep(600)
             checks.safety(self)  # before any sweep, which would hide a resource that was wrongly given up
             doubtful = [resource.name for resource in (await service.upkeep.clean_up()).doubtful]
+            checks.doubtful(self, doubtful)
             self.asked_to_delete.update(doubtful)
             await service.deleting.delete(await service.deleting.named(doubtful, service.me), service.me)
             await service.upkeep.settle(timeout_s=_CONVERGE_S)

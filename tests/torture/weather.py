@@ -22,6 +22,7 @@ def _error(status, reason, message):
 
 
 _EXPIRED_TOKEN = _error(401, "authError", "Request had invalid authentication credentials.")
+_EXPIRED_TOKEN.body["error"]["status"] = "UNAUTHENTICATED"
 _THROTTLED = {
     "gce": _error(403, "rateLimitExceeded", "Quota exceeded for quota metric 'Queries'"),
     "tpu": _error(429, "rateLimitExceeded", "Maximum number of CreateNode requests per minute"),
