@@ -83,6 +83,7 @@ class Order:
     script: str | None = field(default=None, repr=False)  # the startup script's text, with LF line ends
     ssh_keys: tuple[str, ...] = ()  # the owner's, each `user:public-key`
     os_login: bool | None = None  # overrides the config
+    until: float | None = None  # when --for runs out, for a machine that will be restarted if preempted
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ class Bucket:
 
     def __init__(self, per_second: float, burst: float | None = None) -> None:
         self.per_second = per_second
+        self.within: Bucket | None = None  # a wider limit that each call counts against too
         self._burst = max(1.0, per_second * _BURST_S if burst is None else burst)
         self._tokens = self._burst
         self._at: float | None = None
@@ -20,17 +21,19 @@ class Bucket:
 
     def available(self) -> int:
         """How many times `try_take` would succeed now."""
-        return max(0, int(self._level() + _ROUNDING) - self._waiting)
+        own = max(0, int(self._level() + _ROUNDING) - self._waiting)
+        return min(own, self.within.available()) if self.within else own
 
     def wait_s(self) -> float:
         """Seconds until `try_take` can succeed, if nobody else comes."""
-        return max(0.0, (1 + self._waiting - self._level()) / self.per_second)
+        own_s = (1 + self._waiting - self._level()) / self.per_second
+        return max(own_s, self.within.wait_s() if self.within else 0.0)
 
     def try_take(self) -> bool:
         if not self.available():
             return False
         self._tokens -= 1
-        return True
+        return self.within.try_take() if self.within else True
 
     async def take(self) -> None:
         self._waiting += 1
@@ -38,7 +41,9 @@ class Bucket:
             async with self._turn:
                 while (short := 1 - self._level()) > _ROUNDING:
                     await asyncio.sleep(max(short / self.per_second, 0.001))
-                self._tokens -= 1
+                if self.within:
+                    await self.within.take()
+                self._tokens = self._level() - 1
         finally:
             self._waiting -= 1
 

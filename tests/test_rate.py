@@ -31,3 +31,11 @@ async def test_a_pause_holds_everyone(looptime):
     assert not bucket.try_take()
     await bucket.take()
     assert float(looptime) == pytest.approx(10, abs=0.01)
+
+
+async def test_buckets_within_one_limit_share_it_but_not_their_pauses():
+    first, second = Bucket(5), Bucket(5)
+    first.within = second.within = Bucket(5)
+    assert [bucket.try_take() for bucket in (first, first, second, second)] == [True, True, True, False]
+    first.pause(60)
+    assert second.wait_s() == pytest.approx(0.2)

@@ -57,6 +57,9 @@ class Context:
 
     def __post_init__(self) -> None:
         self.process = self.token(16)
+        writes = Bucket(self.limits.writes_per_second)
+        for provider in self.providers.values():
+            provider.creates.within = provider.deletes.within = provider.changes.within = writes
 
     def token(self, length: int) -> str:
         return "".join(self.random.choices(_TOKEN_ALPHABET, k=length))

@@ -145,12 +145,12 @@ class Dispatcher:
 
     def _order(self, entrant: Entrant) -> Order:
         hunt, request = entrant.hunt, entrant.order.request
-        if not (request.keep_alive and request.run_for_s and hunt.keeping_since):
+        if not (request.keep_alive and request.run_for_s):
             return entrant.order
-        left_s = max(
-            _LEAST_RUN_S, round(hunt.deadline - self.context.clock.now())
-        )  # a latecomer ends on time
-        return replace(entrant.order, request=replace(request, run_for_s=left_s))
+        # Neither a replacement nor a restart may outlast the --for that began with the first machine.
+        now = self.context.clock.now()
+        left_s = max(_LEAST_RUN_S, round(hunt.deadline - now)) if hunt.keeping_since else request.run_for_s
+        return replace(entrant.order, request=replace(request, run_for_s=left_s), until=now + left_s)
 
 
 class _Racer:

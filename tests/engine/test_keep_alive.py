@@ -131,3 +131,14 @@ async def test_a_fleet_is_resumed_through_a_bad_minute(world):
         world.network.faults.clear()
         await asyncio.sleep(150)
         assert (await snapshot(service, hunt)).hunt.state is HuntState.MAINTAINING
+
+
+async def test_a_restart_does_not_extend_for(world):
+    async with world.process() as service:
+        [machine] = (await service.hunt(f"l4 {ZONE} --spot --keep-alive --for 10m")).machines
+        await asyncio.sleep(400)
+        world.gce.preempt(machine.name, world.now)
+        await asyncio.sleep(100)
+        assert world.alive()[0].status is Status.RUNNING
+    await asyncio.sleep(100)
+    assert world.alive()[0].status is Status.STOPPED

@@ -116,9 +116,7 @@ def afterwards(story):
             assert catalog.in_places(places, created.zone, catalog.region_of(created.zone)), f"left {places}"
     rate = story.world.config["limits"]["writes_per_second"]
     for process in story.processes:
-        for cloud, times in process.writes.items():
-            most = (
-                3 * rate if cloud != "vast" else 6
-            )  # one second's burst and two more; Vast.ai has its own paces
-            for first, last in zip(times, times[most + 1 :], strict=False):
-                assert last - first > 2, f"{process.name} passed the rate limit on {cloud}"
+        for first, last in zip(process.writes, process.writes[3 * rate + 1 :], strict=False):
+            assert last - first > 2, (
+                f"{process.name} passed the rate limit"
+            )  # one second's burst, and two more

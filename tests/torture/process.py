@@ -25,7 +25,7 @@ class Process:
         self.name = name
         self.killed = False
         self.gave_up = False  # it exited with work left, as on a full disk
-        self.writes = {}  # by cloud: when it sent each create, delete, stop and start
+        self.writes = []  # when it sent each create, delete, stop and start
         self._steps_to_live = steps_to_live
         self._program = asyncio.create_task(self._run(program), name=name)
         self._service = None
@@ -78,7 +78,7 @@ class _Wire:
         await process._step()
         process.story.trace.append((round(process.story.world.now, 3), process.name, call.method, call.path))
         if kind in ("create", "delete", "stop", "start"):
-            process.writes.setdefault(self._cloud, []).append(process.story.world.now)
+            process.writes.append(process.story.world.now)
             checks.call(process.story, self._cloud, kind, call)
         reply = await self._network.send(call)
         await process._step()

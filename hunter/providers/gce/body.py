@@ -1,6 +1,7 @@
 """The body of a create. It needs no survey: what that found is in the offering's details."""
 
 import shlex
+from datetime import UTC, datetime
 
 from hunter import catalog
 from hunter.config import Config
@@ -46,7 +47,7 @@ def instance(resource: Resource, order: Order, config: Config) -> Json:
         "labels": labels,
         "disks": [{"boot": True, "autoDelete": True, "initializeParams": disk}],
         "networkInterfaces": [_interface(resource, details, shape, gce)],
-        "scheduling": _scheduling(offering, request, shape),
+        "scheduling": _scheduling(offering, order, shape),
         "reservationAffinity": _affinity(reservation(request, gce, offering.tier)),
         "metadata": {
             "items": [{"key": k, "value": v} for k, v in _metadata(order, gpu, details, config).items()]
@@ -81,7 +82,8 @@ def _interface(resource: Resource, details: dict[str, str], shape: catalog.Shape
     return interface
 
 
-def _scheduling(offering: Offering, request: Request, shape: catalog.Shape) -> Json:
+def _scheduling(offering: Offering, order: Order, shape: catalog.Shape) -> Json:
+    request = order.request
     model = _MODELS[offering.tier] if offering.tier in shape.tiers else "RESERVATION_BOUND"
     scheduling: Json = {
         "provisioningModel": model,
@@ -91,7 +93,10 @@ def _scheduling(offering: Offering, request: Request, shape: catalog.Shape) -> J
     if request.run_for_s or model != "STANDARD":
         scheduling["instanceTerminationAction"] = request.then.upper()
     if request.run_for_s:
-        scheduling["maxRunDuration"] = {"seconds": str(request.run_for_s)}
+        if order.until and offering.tier is Tier.SPOT:  # a duration would begin anew at each restart
+            scheduling["terminationTime"] = datetime.fromtimestamp(round(order.until), UTC).isoformat()
+        else:
+            scheduling["maxRunDuration"] = {"seconds": str(request.run_for_s)}
         if request.then == "stop" and offering.local_ssd:
             scheduling["onInstanceStopAction"] = {"discardLocalSsd": True}
     return scheduling

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from hunter.sim.truth import Created
@@ -122,7 +123,12 @@ class Machine:
         return str(self.scheduling.get("provisioningModel", "STANDARD"))
 
     @property
-    def run_for_s(self) -> int:
+    def run_for_s(self) -> float:
+        """From its last start; 0 for no limit."""
+        if until := self.scheduling.get("terminationTime"):
+            return max(
+                0.001, datetime.fromisoformat(until).timestamp() - (self.started_at or self.created_at)
+            )
         return int(self.scheduling.get("maxRunDuration", {}).get("seconds", 0))
 
 

@@ -77,7 +77,8 @@ def _check_scheduling(shape: catalog.Shape, body: Json) -> None:
         scheduling.get("provisioningModel", "STANDARD"),
         scheduling.get("instanceTerminationAction"),
     )
-    limited, discards = "maxRunDuration" in scheduling, "onInstanceStopAction" in scheduling
+    limited = "maxRunDuration" in scheduling or "terminationTime" in scheduling
+    discards = "onInstanceStopAction" in scheduling
     reserves = body.get("reservationAffinity", {}).get("consumeReservationType") != "NO_RESERVATION"
     faults = {
         "Instances with guest accelerators do not support live migration.": (
