@@ -47,6 +47,10 @@ class Plan:
         return max(price for price in prices if price is not None)
 
     @cached_property
+    def providers(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(offering.provider for offering in self.offerings))
+
+    @cached_property
     def ranks(self) -> tuple[int, ...]:
         return tuple(sorted({offering.rank for offering in self.offerings}))
 

@@ -34,6 +34,7 @@ class Turns:
         self._now = context.clock.monotonic()
         self._entrants = entrants
         self._ready: dict[Plan, list[Offering]] = {}
+        self._spent: set[str] = set()  # providers with no token left for this pass
         self._shut: set[Plan | None] = {None}  # plans with nothing for a hunt that defers to others' probes
 
     def launches(self) -> Iterator[tuple[Entrant, Offering]]:
@@ -94,7 +95,7 @@ class Turns:
         plan, request, board = entrant.plan, entrant.hunt.request, self._board
         if plan is None or not entrant.needed or not self._may_have_slots(entrant):
             return None
-        if not self._has_rate(plan):
+        if not any(map(self._has_token, plan.providers)):
             self._shut.add(plan)
             return None
         race = Race(
@@ -150,13 +151,13 @@ class Turns:
             return False
         return self._has_token(offering.provider) and self._board.ledger.room(offering, self._now) >= size
 
-    def _has_rate(self, plan: Plan) -> bool:
-        return any(map(self._has_token, dict.fromkeys(offering.provider for offering in plan.offerings)))
-
     def _has_token(self, provider: str) -> bool:
+        if provider in self._spent:
+            return False
         bucket = self._context.providers[provider].creates
         if bucket.available():
             return True
+        self._spent.add(provider)
         self.again_in_s = min(self.again_in_s, max(bucket.wait_s(), 0.001))
         return False
 
