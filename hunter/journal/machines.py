@@ -15,6 +15,10 @@ def kept(tx: Tx, owner: str | None = None) -> list[Resource]:
     return resources.live(tx, "state = 'kept' AND owner = ?", owner)
 
 
+def kept_ids(tx: Tx) -> set[int]:
+    return {row["id"] for row in tx.all("SELECT id FROM resources WHERE gone_at IS NULL AND state = 'kept'")}
+
+
 def of_hunt(tx: Tx, hunt_id: int) -> list[Resource]:
     return resources.live(tx, "state = 'kept' AND hunt_id = ?", hunt_id)
 

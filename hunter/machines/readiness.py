@@ -64,4 +64,4 @@ def _state(machine: Resource, report: Report | None, now: float) -> Readiness | 
 def _remember(tx: Tx, ready: Sequence[int]) -> None:
     for resource_id in ready:
         memos.put(tx, _READY, str(resource_id), tx.now)
-    use.drop_memos(tx, _READY, but={machine.id for machine in machines.kept(tx)})
+    use.drop_memos(tx, _READY, but=machines.kept_ids(tx))
