@@ -1,6 +1,7 @@
 """Builds a service from a config. Nothing else knows the concrete providers or the simulated clouds."""
 
 import asyncio
+import importlib
 import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -87,6 +88,11 @@ class Hunter(Service):
                 raise
             if wind_down:
                 await hunter.wind_down()
+
+    @staticmethod
+    def warm_up() -> None:
+        """Import Google's SDK now. Left until its first use, that stalls the event loop for seconds."""
+        importlib.import_module("hunter.providers.gce.clients")
 
     async def offers(
         self, query: str | None = None, order: str | None = None, disk_gb: int | None = None, limit: int = 64

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import importlib
 import json
 import os
 import signal
@@ -88,7 +87,8 @@ async def _serve(config: Config) -> None:
             from bot.running.demo import stand_in
 
             config, secrets, page = await stack.enter_async_context(stand_in(config))
-        _warm_up()
+        Hunter.warm_up()  # before any ack can be kept waiting
+        gc.freeze()  # or each full collection would walk the SDK's hundreds of thousands of objects
         hunter = await stack.enter_async_context(Hunter.open(config, wind_down=False))
         if page:
             await hunter.plant_idle_machine(YOU)
@@ -96,12 +96,6 @@ async def _serve(config: Config) -> None:
                 f"Open {page} to try the bot. Slack and the cloud are simulated. Ctrl-C ends it.", flush=True
             )
         await Bot(hunter, secrets, Pace()).run(stop)
-
-
-def _warm_up() -> None:
-    """Importing Google's SDK stalls the loop for seconds even from a thread, so it comes before any ack."""
-    importlib.import_module("google.cloud.compute_v1")
-    gc.freeze()  # or each full collection would walk its hundreds of thousands of objects
 
 
 def _on_signal() -> asyncio.Event:
