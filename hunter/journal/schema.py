@@ -51,6 +51,7 @@ CREATE TABLE hunts (
     duplicates_usd REAL NOT NULL DEFAULT 0
 );
 CREATE INDEX hunts_open ON hunts (owner) WHERE ended_at IS NULL;
+CREATE INDEX hunts_by_owner ON hunts (owner);
 CREATE INDEX hunts_by_key ON hunts (key) WHERE key IS NOT NULL;
 CREATE UNIQUE INDEX hunts_one_open_per_key ON hunts (key) WHERE key IS NOT NULL AND ended_at IS NULL;
 CREATE INDEX hunts_starting ON hunts (starts) WHERE starts IS NOT NULL;

@@ -49,8 +49,9 @@ def by_id(tx: Tx, hunt_ids: Iterable[int], locks: Locks) -> list[Snapshot]:
 
 def recent(tx: Tx, owner: str | None, limit: int, locks: Locks) -> list[Snapshot]:
     """Every hunt that has not ended, and the latest `limit`, oldest first."""
-    latest = tx.all(
-        "SELECT id FROM hunts WHERE ?1 IS NULL OR owner = ?1 ORDER BY id DESC LIMIT ?2", owner, limit
-    )
+    if owner is None:
+        latest = tx.all("SELECT id FROM hunts ORDER BY id DESC LIMIT ?", limit)
+    else:
+        latest = tx.all("SELECT id FROM hunts WHERE owner = ? ORDER BY id DESC LIMIT ?", owner, limit)
     hunt_ids = {row["id"] for row in latest} | {hunt.id for hunt in hunts.unended(tx, owner)}
     return by_id(tx, sorted(hunt_ids), locks)
