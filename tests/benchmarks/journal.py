@@ -214,9 +214,7 @@ def report(medians, hunts, made, sizes, a_day):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--attempts", type=int, default=1_000_000, help="1.2 kB of disk each (%(default)s)"
-    )
+    parser.add_argument("--attempts", type=int, default=1_000_000, help="1.2 kB of disk each (%(default)s)")
     wanted = parser.parse_args().attempts
     if wanted < 1:
         parser.error("--attempts must be 1 or more")
