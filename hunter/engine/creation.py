@@ -18,6 +18,7 @@ _MAY_HAVE_HAPPENED = (Kind.UNKNOWN, Kind.EXISTS)
 _LONGEST_DELETE_DELAY_S = 10.0  # that a throttled create may cause
 _LONGEST_CREATE_S = 1800.0  # for one that never shows in a look
 STALE_TOKEN_S = 1.0  # tokens held up by the journal for longer would all be spent at once
+_LARGEST_JUMP_S = 86400.0
 _STILL_CHANGING = (Status.STARTING, Status.STOPPING, Status.UNKNOWN)
 
 
@@ -42,10 +43,11 @@ class Creation:
         self._operation = resource.operation
         self._succeeded = False
         self._late_s = self._provider.traits.late_s  # after which finding nothing is proof
-        # Ages are taken from the wall clock once, so that a jump in it cannot cut a wait short.
-        shift = context.clock.monotonic() - context.clock.now()
-        self._first_sent = min(resource.created_at + shift, context.clock.monotonic())
-        self._last_sent = min(resource.sent_at + shift, context.clock.monotonic())
+        # Waits run on the monotonic clock. The wall clock may have jumped since another process sent the
+        # create, so the wait for a late one begins afresh unless the send was very long ago.
+        now, wall = context.clock.monotonic(), context.clock.now()
+        self._first_sent = now - max(0, wall - resource.created_at)
+        self._last_sent = now - max(0, wall - resource.sent_at - _LARGEST_JUMP_S)
 
     async def run(self, *, send: bool) -> Sighting | CloudError:
         """The running machine, or why there is none. Even a failure may leave something to delete."""

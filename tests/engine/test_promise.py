@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from hunter.clock import LoopClock
 from hunter.errors import JournalError, UnsettledError, UsageError
 from hunter.model import HuntState, Outcome
 from hunter.sim.memory import MemoryDisk
@@ -248,3 +249,14 @@ async def test_failed_polls_and_an_empty_look_do_not_end_an_accepted_create(worl
         result = await ended(service, hunt)
     await world.holds_only(result.machines)
     assert len(result.machines) == 1
+
+
+async def test_a_clock_that_jumps_after_a_death_does_not_cut_short_the_wait_for_a_late_create(world):
+    world.tpu.set_stock("europe-west4-a", 1, world.now)
+    world.networks["tpu"].faults.append(Fault("create", "arrive_late", delay_s=60))
+    await killed_after(world, 5, "tpu-v3-8 europe-west4-a")
+    service = await world.start(LoopClock(world.clock.epoch + 7200))
+    await service.upkeep.recover()
+    await service.wind_down()
+    await service.close()
+    await world.holds_only([])

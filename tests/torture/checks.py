@@ -28,6 +28,8 @@ def call(story, cloud, kind, call):
         story.violations.append(f"{name} was created before it was recorded")
     if kind == "delete" and (row is None or row["surplus_at"] is None):
         story.violations.append(f"{name} was deleted before it was surplus")
+    if kind == "delete" and (name, Status.PREEMPTED) in ((m.name, m.status) for m in story.world.alive()):
+        story.taken_away.add(name)  # the cloud may do that of itself
     if kind == "stop" and name not in story.asked_to_stop:
         story.violations.append(f"{name} was stopped with nobody asking")
 
