@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import mean, quantiles
 
 from tests.benchmarks import cases, chart, trial
+from tests.benchmarks.tables import table, verdicts
 
 _DOCS = Path(__file__).parents[2] / "docs"
 _SEEDS = 200
@@ -54,11 +55,11 @@ def measure(seeds, jobs):
 
 
 def report(results):
-    targets = [(*row, "met" if met else "**missed**") for *row, met in cases.targets(results)]
-    parts = ["### Targets", _table(["Case", "Target for `auto`", "Simulated", "Result"], targets)]
+    targets = verdicts(cases.targets(results))
+    parts = ["### Targets", table(["Case", "Target for `auto`", "Simulated", "Result"], targets)]
     for name in dict.fromkeys(case.name for case in results if not case.followed):
         rows = [row for case in results if case.name == name for row in _rows(case, results[case])]
-        parts += [f"### {name}", _table(_COLUMNS + ["Caught"] * (name == cases.BRIEF.name), rows)]
+        parts += [f"### {name}", table(_COLUMNS + ["Caught"] * (name == cases.BRIEF.name), rows)]
     return "\n\n".join(parts)
 
 
@@ -87,11 +88,6 @@ def _rows(case, by_strategy):
             f"{mean(each.calls for each in trials):.0f}",
             *[f"{len(times) / len(trials):.0%}"] * case.brief,
         ]
-
-
-def _table(columns, rows):
-    lines = [columns, ["---"] * len(columns), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
 if __name__ == "__main__":
