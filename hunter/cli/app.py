@@ -3,7 +3,6 @@
 import signal
 import traceback
 from collections.abc import Callable, Sequence
-from itertools import takewhile
 from typing import Annotated, Any
 
 import typer
@@ -12,18 +11,19 @@ from hunter.cli import (
     Interrupted,
     cleanup,
     delete,
+    doctor,
     hunts,
     machines,
-    reports,
-    reports_idle,
     run,
     setup,
     shop,
     ssh,
     stop_signals,
+    usage,
     wait,
 )
 from hunter.cli.output import Output
+from hunter.cli.reports import cost, idle, quota, stats
 from hunter.errors import ExitCode, HunterError
 
 # In the order of --help: the name, the function, and any settings for `Typer.command`.
@@ -40,19 +40,18 @@ COMMANDS: list[tuple[str, Callable[..., None], dict[str, Any]]] = [
     ("delete", delete.delete, {}),
     ("adopt", machines.adopt, {}),
     ("cleanup", cleanup.cleanup, {}),
-    ("idle", reports_idle.idle, {}),
-    ("cost", reports.cost, {}),
-    ("quota", reports.quota, {}),
-    ("stats", reports.stats, {}),
+    ("idle", idle.idle, {}),
+    ("cost", cost.cost, {}),
+    ("quota", quota.quota, {}),
+    ("stats", stats.stats, {}),
     ("audit", hunts.audit, {}),
     ("gpus", shop.gpus, {}),
     ("offers", shop.offers, {}),
     ("wait", wait.wait, {"context_settings": wait.context_settings}),
     ("init", setup.init, {}),
-    ("doctor", setup.doctor, {}),
+    ("doctor", doctor.doctor, {}),
     ("import", setup.import_config, {}),
 ]
-_RUN_COMMANDS = ("ssh", "wait")  # a --json among their words is the other program's
 
 
 def _show_version(asked: bool) -> None:
@@ -77,23 +76,23 @@ def _root(
 def build() -> typer.Typer:
     app = typer.Typer(callback=_root, rich_markup_mode=None, context_settings={"max_content_width": 110})
     for name, function, settings in COMMANDS:
-        app.command(name, **settings)(function)
+        app.command(name, **{"cls": usage.Command, **settings})(function)
     return app
 
 
 def invoke(argv: Sequence[str], program: str = "hunter") -> int:
     """Run one command line, and return its exit code."""
-    own_words = list(takewhile(lambda word: word != "--", argv))
-    out = Output(program, as_json="--json" in own_words and argv[0] not in _RUN_COMMANDS)
+    argv = usage.spell_out_help(argv)
+    out = Output(program, as_json=usage.wants_json(argv))
     try:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, stop_signals())
         root = typer.main.get_command(build())
-        code = root.main(list(argv) or ["--help"], "hunter", standalone_mode=False, obj=out)
+        code = root.main(argv, "hunter", standalone_mode=False, obj=out)
     except HunterError as error:
         return out.finish(error.exit_code, str(error))
     except typer.TyperException as error:
-        asked = f"{argv[0]} " if any(argv[0] == name for name, *_ in COMMANDS) else ""
-        return out.finish(ExitCode.USAGE, f"{error.format_message()} See `{program} {asked}--help`.")
+        names = [name for name, *_ in COMMANDS]
+        return out.finish(ExitCode.USAGE, usage.explain(error.format_message(), argv, names, program))
     except Interrupted as interruption:
         return out.finish(interruption.exit_code, "Interrupted.")
     except typer.Abort:

@@ -4,11 +4,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hunter.cli import documents, reports_idle, views
-from hunter.cli.delete import take_down
+from hunter.cli import documents, views
+from hunter.cli.delete import see_gone, take_down
 from hunter.cli.options import Yes
+from hunter.cli.reports.idle import show_use
 from hunter.cli.runner import Cli, command
 from hunter.model import Sighting, label_value
+from hunter.units import plural
 
 if TYPE_CHECKING:
     from hunter.engine import Sweep
@@ -31,19 +33,43 @@ async def cleanup(
     out.document |= {
         "strays": [documents.machine(stray) for stray in found.strays],
         "doubtful": [documents.machine(resource) for resource in found.doubtful],
-        "problems": found.problems,
         "deleted": [],
     }
-    for problem in found.problems:
-        out.warn(problem)
+    out.problems(found.problems)
     _show_doubtful(cli, found)
     _show_strays(cli, [stray for stray in found.strays if stray not in doomed], mine)
     if doomed:
         await take_down(cli, Selection(strays=tuple(doomed)), yes=yes, why="a stray")
-    await reports_idle.clean_up(cli, delete=idle, yes=yes)
+    await _clean_idle(cli, delete=idle, yes=yes)
     await cli.settle()
     where = ", where the cloud could be checked" if found.problems else ""
     out.result.line(f"All that should be gone is confirmed gone{where}.")
+
+
+async def _clean_idle(cli: Cli, *, delete: bool, yes: bool) -> None:
+    """Show the idle machines; with `delete`, ask, and delete those that are idle still."""
+    from hunter.machines import wording
+
+    hunter, out = cli.hunter, cli.out
+    preview = await hunter.idle.preview()
+    out.document |= {"idle": list(map(documents.assessment, preview.idle)), "spared": []}
+    if not preview.idle:
+        if delete:
+            out.result.line("No machine is known to be idle, apart from any under `keep`.")
+        return
+    stream = out.preview if delete else out.result
+    what, saving = plural(len(preview.idle), "idle machine"), wording.daily(preview.idle)
+    show_use(stream, preview.idle)
+    if not delete:
+        stream.line(f"To delete {what} and save {saving}: {out.hint('cleanup', '--idle')}")
+        stream.line()
+        return
+    await cli.confirm(f"Delete {what}, disks included, and save {saving}?", yes=yes)
+    cleaned = await hunter.idle.delete([each.machine.id for each in preview.idle], hunter.me)
+    out.document["spared"] = [{"name": machine.name, "reason": why} for machine, why in cleaned.spared]
+    for machine, why in cleaned.spared:
+        out.result.line(f"Spared {machine.name}. {why}")
+    await see_gone(cli, cleaned.doomed)
 
 
 def _show_doubtful(cli: Cli, found: "Sweep") -> None:

@@ -9,6 +9,7 @@ from hunter.request import describe
 
 if TYPE_CHECKING:
     from hunter.engine import Plan
+    from hunter.machines import Assessment
 
 Document = dict[str, object]
 
@@ -36,6 +37,23 @@ def machine(machine: Resource | Sighting) -> Document:
         "expires_at": machine.expires_at,
         "managed": known,
         "hunt": machine.hunt_id if isinstance(machine, Resource) else None,
+    }
+
+
+def assessment(assessment: "Assessment") -> Document:
+    idle_s = assessment.idle_s
+    amounts = {
+        "idle_hours": None if idle_s is None else idle_s / 3600,
+        "idle_usd": assessment.idle_usd,
+        "usd_per_day": assessment.usd_per_day,
+    }
+    return machine(assessment.machine) | {
+        "managed": bool(assessment.machine.id),
+        "use": assessment.use,
+        "evidence": assessment.verdict.evidence,
+        "idle_since": assessment.verdict.idle_since,
+        **{name: None if amount is None else round(amount, 2) for name, amount in amounts.items()},
+        "quiet_until": assessment.machine.quiet_until if assessment.kept else None,
     }
 
 

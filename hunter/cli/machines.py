@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from hunter.cli import documents, views
-from hunter.cli.options import Name, Yes
+from hunter.cli.options import Name, Unmanaged, Yes
 from hunter.cli.race import Race
 from hunter.cli.runner import Cli, command
 from hunter.cli.tables import when
@@ -13,10 +13,6 @@ from hunter.errors import UsageError
 from hunter.model import Status
 from hunter.request import values
 from hunter.units import parse_duration, plural
-
-Unmanaged = Annotated[
-    bool, typer.Option("--unmanaged", help="Also the project's GPU machines that this journal does not have.")
-]
 
 
 @command
@@ -31,7 +27,7 @@ async def list_machines(cli: Cli, unmanaged: Unmanaged = False) -> None:
     readiness = await hunter.idle.readiness(ours)
     rows = [documents.machine(machine) | {"readiness": readiness.get(machine.name)} for machine in ours]
     rows += [documents.machine(machine) | {"readiness": None} for machine in others]
-    out.document |= {"machines": rows, "problems": problems}
+    out.document["machines"] = rows
     if ours:
         views.machine_table(out.result, ours, now, readiness)
     label = "simulated machine" if out.simulated else "machine"
@@ -41,8 +37,7 @@ async def list_machines(cli: Cli, unmanaged: Unmanaged = False) -> None:
         views.machine_table(out.result, others, now)
         out.result.line(f"{len(others)} made elsewhere, {views.burn(others)}.")
         out.result.line(f"To take one over: {out.hint('adopt', 'NAME')}")
-    for problem in dict.fromkeys(problems):
-        out.warn(problem)
+    out.problems(problems)
 
 
 @command

@@ -22,6 +22,12 @@ Demo = Annotated[
     typer.Option("--demo", envvar="HUNTER_DEMO", show_envvar=False, help="Use the simulated cloud."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
+Csv = Annotated[bool, typer.Option("--csv", help="Print CSV on stdout.")]
+Unmanaged = Annotated[
+    bool, typer.Option("--unmanaged", help="Also the project's GPU machines that this journal does not have.")
+]
+Since = Annotated[str, typer.Option(metavar="DURATION", help="How far back to look.")]
+Gpu = Annotated[str | None, typer.Argument(metavar="GPU", help="Only this accelerator, in full.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Go ahead without asking.")]
 Name = Annotated[
     str, typer.Argument(metavar="NAME", help="The machine.", autocompletion=completion.machine_names)

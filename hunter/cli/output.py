@@ -95,6 +95,12 @@ class Output:
     def warn(self, text: str) -> None:
         self.notes.line(("Warning: ", "yellow"), self.with_flags(text))
 
+    def problems(self, problems: Iterable[str]) -> None:
+        """What could not be checked: warnings, and a key of the JSON."""
+        self.document["problems"] = distinct = list(dict.fromkeys(problems))
+        for problem in distinct:
+            self.warn(problem)
+
     def hint(self, *words: object) -> str:
         return f"{self._program} {shlex.join([*map(str, words), *self.flags])}"
 

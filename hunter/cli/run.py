@@ -7,22 +7,23 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
-from hunter.catalog.wording import quote
+from hunter.catalog.wording import nearest, quote
 from hunter.cli import completion, documents, plans
 from hunter.cli.options import Yes
 from hunter.cli.race import Race, exit_code
 from hunter.cli.runner import Cli, command
+from hunter.cli.usage import Command
 from hunter.errors import UsageError
 from hunter.model import Request
-from hunter.request import OPTIONS, describe
+from hunter.request import OPTIONS, UnknownOptionError, describe
 from hunter.units import plural
 
 if TYPE_CHECKING:
     from hunter.config import Config
     from hunter.engine import Plan
 
+_OWN = ("dry-run", "only", "yes", "json", "config", "demo", "help")
 _EXAMPLES = """\
 hunter run l4:2 asia-southeast1
 hunter run h100:8,a100-80gb:8 us europe --spot --for 12h
@@ -30,7 +31,7 @@ hunter run tpu-v3-8 europe-west4-a --spot --count 20 --keep-alive
 hunter run any vast --count 6 --query 'dph < 0.5 num_gpus=1'"""
 
 
-class _Run(TyperCommand):
+class _Run(Command):
     """The request's own options pass through to its parser, so help and completion are told of them here."""
 
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
@@ -71,7 +72,7 @@ async def run(
     hunter = cli.hunter
     if words and only:
         raise UsageError("--only picks among the config's [[hunt]] rows. Give it or a request, not both.")
-    requests = [hunter.hunts.parse(words, hunter.me)] if words else _rows(hunter.config, only or [])
+    requests = [_request(cli, words)] if words else _rows(hunter.config, only or [])
     if dry_run:
         return await _dry_run(cli, requests)
     if not (words or yes or hunter.simulated) and cli.can_ask:
@@ -79,6 +80,17 @@ async def run(
     hunts = await hunter.hunts.begin(requests, hunter.me)
     hooks = {hunt.id: each.on_ready for hunt, each in zip(hunts, requests, strict=True) if each.on_ready}
     return await Race(cli, hunts, hooks).see_through()
+
+
+def _request(cli: Cli, words: Sequence[str]) -> Request:
+    try:
+        return cli.hunter.hunts.parse(words, cli.hunter.me)
+    except UnknownOptionError as error:
+        # The request's parser knows nothing of this command's own options.
+        meant = nearest(error.name.lstrip("-"), [*_OWN, *(each.name.lstrip("-") for each in OPTIONS)])
+        if meant in _OWN:
+            raise UsageError(f"Unknown option {quote(error.name)}. Did you mean --{meant}?") from None
+        raise
 
 
 def _rows(config: "Config", patterns: Sequence[str]) -> list[Request]:

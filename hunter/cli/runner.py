@@ -12,19 +12,18 @@ import asyncio
 import inspect
 import logging
 import os
-import signal
 import sys
-from collections.abc import Awaitable, Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, TypeVar
 
 import typer
 
-from hunter.cli import Interrupted, stop_signals
+from hunter.cli import Interrupted
 from hunter.cli.options import ConfigFile, Demo, Json
 from hunter.cli.output import Output
+from hunter.cli.signals import LEFT_RUNNING, Signals
 from hunter.errors import JournalError, UnsettledError, UsageError
 
 if TYPE_CHECKING:
@@ -34,7 +33,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _SIMULATED = "Simulated: no real cloud is called, and nothing costs money."
-_LEFT_RUNNING = "Machines in flight may be left running. `hunter cleanup` deletes them."
 
 
 @dataclass(slots=True)
@@ -82,7 +80,7 @@ class Cli:
                 await self.hunter.upkeep.settle()
         except JournalError as error:
             if not isinstance(cause, JournalError | UnsettledError):  # which say what is running
-                raise UnsettledError(f"{error} {_LEFT_RUNNING}") from error
+                raise UnsettledError(f"{error} {LEFT_RUNNING}") from error
         except UnsettledError as error:
             if isinstance(cause, Exception) and not isinstance(cause, typer.Abort):
                 raise UnsettledError(f"{error} Before that: {str(cause) or repr(cause)}") from error
@@ -122,7 +120,7 @@ def execute(out: Output, path: Path | None, demo: bool, work: Callable[[Cli], Aw
 
 
 async def _serve(out: Output, config: "Config", work: Callable[[Cli], Awaitable[T]]) -> T:
-    with _Signals(out).handled() as signals:
+    with Signals(out).handled() as signals:
         from hunter.wiring import Hunter
 
         async with Hunter.open(config, wind_down=False) as hunter:
@@ -132,48 +130,3 @@ async def _serve(out: Output, config: "Config", work: Callable[[Cli], Awaitable[
             except (Exception, Interrupted) as error:
                 await cli.wind_down(error)
                 raise
-
-
-class _Signals:
-    """The first signal cancels the command, but not the opening or the winding down. The second exits."""
-
-    def __init__(self, out: Output) -> None:
-        self._out = out
-        self._first: int | None = None
-        self._work: asyncio.Future[Any] | None = None
-
-    @contextmanager
-    def handled(self) -> Iterator["_Signals"]:
-        loop = asyncio.get_running_loop()
-        before = {number: signal.getsignal(number) for number in stop_signals()}
-        for number in before:
-            loop.add_signal_handler(number, self._received, number)
-        try:
-            yield self
-        finally:
-            for number, handler in before.items():
-                loop.remove_signal_handler(number)
-                signal.signal(number, handler)
-
-    async def interruptible(self, work: Awaitable[T]) -> T:
-        self._work = task = asyncio.ensure_future(work)
-        if self._first:
-            task.cancel()
-        try:
-            return await task
-        except asyncio.CancelledError:
-            if self._first is None:
-                raise
-            raise Interrupted(self._first) from None
-
-    def _received(self, number: int) -> None:
-        if self._first is None:
-            self._first = number
-            self._out.notes.line(
-                ("Stopping, once all that is in flight is settled. Ctrl-C again quits.", "yellow")
-            )
-            if self._work:
-                self._work.cancel()
-        elif number != signal.SIGHUP:  # a closing terminal and its shell each send one
-            self._out.notes.console.show_cursor()
-            os._exit(self._out.finish(128 + number, f"Quit early. {_LEFT_RUNNING}"))

@@ -1,31 +1,22 @@
-"""`init`, `doctor` and `import`: the first day."""
+"""`init` and `import`: writing a first config."""
 
 import os
+import re
 import sys
-from collections import Counter
-from dataclasses import asdict
+from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hunter.cli.options import ConfigFile, Demo, Json
 from hunter.cli.output import Output
-from hunter.cli.runner import execute
-from hunter.cli.tables import Cell
-from hunter.errors import ExitCode, HunterError, JournalError, UsageError
-from hunter.provider import Check
+from hunter.errors import HunterError, UsageError
 
 _DEMO_CONFIG = """\
 # GPU Hunter, in its built-in simulated cloud. For real GPUs: hunter init --force
 demo = true
 """
-_RESULTS = {
-    "ok": ("ok", "green"),
-    "warning": ("warning", "yellow"),
-    "failed": ("FAILED", "bold red"),
-    "unknown": ("not checked", "dim"),
-}
 
 
 def init(
@@ -49,6 +40,8 @@ def init(
 
     out: Output = ctx.obj
     path = (config or Path("config.toml")).expanduser()
+    if os.path.isdir(path):  # noqa: PTH112 (Path's raises where it may not look)
+        raise UsageError(f"{path} is a folder. Name the file, as in --config {path / 'config.toml'}.")
     if os.path.lexists(path) and not force:
         raise UsageError(f"{path} exists. Add --force to replace it, or name another with --config FILE.")
     if demo and (project or places or service_account):
@@ -56,57 +49,51 @@ def init(
     if project is None and not demo:
         if not sys.stdin.isatty():
             raise UsageError("There is no terminal to ask on. Give --project ID.")
-        project = _ask("Google Cloud project ID", None)
-        places = _ask("Places to hunt in, as in europe, us-east4 (Enter for anywhere)", places)
-        service_account = _ask("The machines' service account (Enter for none)", service_account)
-    named = [place for place in (places or "").split(",") if place.strip()]
-    _write(out, path, _DEMO_CONFIG if demo else starter(project or "", named, service_account))
+        project = _ask(out, "Google Cloud project ID", starter)
+        if places is None:
+            question = "Places to hunt in, as in europe, us-east4 (Enter for anywhere)"
+            places = _ask(out, question, lambda answer: starter(project, places=answer))
+        if service_account is None:
+            question = "The machines' service account (Enter for none)"
+            service_account = _ask(out, question, lambda answer: starter(project, service_account=answer))
+    _write(out, path, _DEMO_CONFIG if demo else starter(project or "", places or "", service_account or ""))
     out.flags = ["--config", str(config)] if config else []
     if not (demo or service_account):
         out.warn("With no service account, machines cannot read buckets. gce.service_account gives them one.")
     out.result.line(f"Wrote {path}. Next: {out.hint('doctor')}")
 
 
-def _ask(question: str, given: str | None) -> str:
-    return str(typer.prompt(question, default="", show_default=False, err=True)) if given is None else given
+def _ask(out: Output, question: str, check: Callable[[str], object]) -> str:
+    """Asks until `check` takes the answer."""
+    while True:
+        answer = str(typer.prompt(question, default="", show_default=False, err=True))
+        try:
+            check(answer)
+        except UsageError as error:
+            out.notes.line((str(error), "red"))
+        else:
+            return answer
 
 
 def _write(out: Output, path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.exists():
-            backup = path.with_name(f"{path.name}.bak")
-            backup.touch(path.stat().st_mode & 0o777)
-            backup.write_bytes(path.read_bytes())
-            out.notes.line(f"The old one is now {backup}. If it set `database`, carry that line over.")
+            _back_up(out, path)
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise HunterError(f"Cannot write {path}: {error.strerror}. Name another with --config.") from None
 
 
-def doctor(ctx: typer.Context, json: Json = False, config: ConfigFile = None, demo: Demo = False) -> None:
-    """Check the set-up. It creates nothing in any cloud."""
-    out: Output = ctx.obj
-    try:
-        checks = execute(out, config, demo, lambda cli: cli.hunter.doctor.check())
-    except JournalError as error:
-        checks = [
-            Check("journal", "failed", str(error)),
-            Check("the rest", "unknown", "Mend the journal first."),
-        ]
-    out.document["checks"] = [asdict(check) for check in checks]
-    rows: list[list[Cell]] = [[_RESULTS[c.result], c.name, out.with_flags(c.detail)] for c in checks]
-    out.result.table(["RESULT", "CHECK", "DETAIL"], rows)
-    out.result.line()
-    for check in checks:  # apart from the table, so that their commands stay in one piece
-        if check.fix:
-            out.result.line((f"Fix for {check.name}: ", "cyan"), out.with_flags(check.fix))
-    counts = Counter[str](check.result for check in checks)
-    tally = ", ".join(
-        f"{word.lower()}: {counts[key]}" for key, (word, _) in _RESULTS.items() if key in counts
-    )
-    out.result.line(f"{'Simulated checks' if out.simulated else 'Checks'} {tally}.")
-    raise typer.Exit(ExitCode.FAILED if counts["failed"] else ExitCode.DONE)
+def _back_up(out: Output, path: Path) -> None:
+    """Never over an earlier backup, which may be the only copy of a config."""
+    names = (path.with_name(f"{path.name}.bak{n if n > 1 else ''}") for n in count(1))
+    backup, old = next(name for name in names if not os.path.lexists(name)), path.read_bytes()
+    backup.touch(path.stat().st_mode & 0o777)
+    backup.write_bytes(old)
+    out.notes.line(f"The old one is now {backup}.")
+    if re.search(rb"(?im)^[^#\w\n]*database", old.replace(b"\0", b"")):  # UTF-16 too
+        out.warn("It set `database`. Carry that line over, or its machines will not be listed.")
 
 
 def import_config(

@@ -65,6 +65,10 @@ def _overview(out: Output, entries: Sequence["Entry"]) -> None:
 
 
 def _in_full(out: Output, entry: "Entry") -> None:
+    if not entry.regions:
+        where = out.hint("gpus", entry.accelerator)
+        out.result.line(f"{entry.accelerator} on {entry.machine_type} is not offered there. See: {where}")
+        return
     memory = f", {entry.memory_gb} GB each" if entry.memory_gb else ""
     out.result.line((entry.accelerator, "bold"), f"{memory}. Per hour, in the cheapest region:")
     hosts = (
@@ -80,9 +84,7 @@ def _in_full(out: Output, entry: "Entry") -> None:
     )
     out.result.table(["REQUEST", "MACHINE", "CPUS", "RAM", *_PRICES, "SOLD AS"], hosts)
     out.result.line()
-    out.result.line(
-        (entry.machine_type, "bold"), " by region:" if entry.regions else " is not offered there."
-    )
+    out.result.line((entry.machine_type, "bold"), " by region:")
     areas = (
         [a.region, a.city, *_prices(a.prices), " ".join(z.removeprefix(f"{a.region}-") for z in a.zones)]
         for a in entry.regions

@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+import time
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 Cell = str | tuple[str, str]
 
 _GAP = 2
+_HALF_A_YEAR_S = 182 * 86400
 _NARROWEST_PROSE = 32
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -22,8 +24,11 @@ def printable(text: str) -> str:
 
 
 def when(at: float | None) -> str:
-    """In the local time zone."""
-    return "" if at is None else datetime.fromtimestamp(at, UTC).astimezone().strftime("%b %d %H:%M:%S")
+    """In the local time zone. Half a year or more from now, the year stands in for the time of day."""
+    if at is None:
+        return ""
+    form = "%b %d %H:%M:%S" if abs(at - time.time()) < _HALF_A_YEAR_S else "%b %d %Y"
+    return datetime.fromtimestamp(at, UTC).astimezone().strftime(form)
 
 
 def join(cells: Iterable[Cell]) -> "Text":

@@ -109,6 +109,8 @@ def race_cost(snapshots: Sequence[Snapshot]) -> str:
     if not duplicates:
         return f"{plural(tries, 'attempt')}, no duplicates"
     cost = "under $0.01" if usd < 0.005 else f"about {format_usd(usd)}"
+    if any(snapshot.duplicates and snapshot.hunt.usd_high is None for snapshot in snapshots):
+        cost = "an unknown amount" if usd < 0.005 else f"{format_usd(usd)} or more"
     gone = "" if any(snapshot.unsettled for snapshot in snapshots) else " deleted"
     return f"{plural(tries, 'attempt')}, {plural(duplicates, 'duplicate')}{gone}, costing {cost}"
 

@@ -55,7 +55,7 @@ def wait(
     ] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Wait for four simulated GPUs.")] = False,
 ) -> None:
-    """Run a command when this machine's GPUs come free, and return its exit code."""
+    """Run a command when this machine's GPUs come free. Returns its exit code."""
     if sys.platform != "linux":
         raise UsageError("`hunter wait` needs Linux. Run it on the machine that has the GPUs.")
     need = Need(

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -40,6 +41,17 @@ def _seconds(value: object) -> float:
 
 
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]  # written with a unit, held as seconds
+
+
+def like(pattern: str, advice: str, *, fold: bool = True) -> AfterValidator:
+    """Text that matches, in lower case if `fold`. The group `value`, if any, is what is kept."""
+
+    def check(text: str) -> str:
+        if not (match := re.fullmatch(pattern, text.lower() if fold else text)):
+            raise ValueError(advice)
+        return match.groupdict().get("value") or match[0]
+
+    return AfterValidator(check)
 
 
 def _is_loopback(host: str) -> bool:

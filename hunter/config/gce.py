@@ -1,11 +1,10 @@
 """The `[gce]` section. Its project, places, network and identity serve Cloud TPU as well."""
 
-import re
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from hunter.config.base import Section, endpoint_of
+from hunter.config.base import Section, endpoint_of, like
 from hunter.model import HUNT_LABEL, JOURNAL_LABEL, MANAGED_BY, OWNER_LABEL
 
 GoogleEndpoint = Annotated[str, endpoint_of("googleapis.com")]
@@ -14,17 +13,6 @@ _NAME = r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?"
 _PROJECT = r"(?:[a-z0-9][-a-z0-9.]*:)?[a-z0-9][-a-z0-9]{0,62}"
 _URL = r"(?:https://(?:www|compute)\.googleapis\.com/compute/\w+/)?"
 _OURS = (MANAGED_BY[0], JOURNAL_LABEL, HUNT_LABEL, OWNER_LABEL)
-
-
-def _like(pattern: str, advice: str, *, fold: bool = True) -> AfterValidator:
-    """Google's names are lower case, so case is forgiven. The group `value`, if any, is what is kept."""
-
-    def check(text: str) -> str:
-        if not (match := re.fullmatch(pattern, text.lower() if fold else text)):
-            raise ValueError(advice)
-        return match.groupdict().get("value") or match[0]
-
-    return AfterValidator(check)
 
 
 def _not_ours(key: str) -> str:
@@ -37,42 +25,40 @@ def _scope(scope: str) -> str:
     return scope if scope.startswith("https://") else f"https://www.googleapis.com/auth/{scope}"
 
 
-Project = Annotated[str, _like(_PROJECT, "write the project's ID, such as my-project-123, not its name")]
-Name = Annotated[str, _like(_NAME, "use up to 63 letters, digits and hyphens, starting with a letter")]
+Project = Annotated[str, like(_PROJECT, "write the project's ID, such as my-project-123, not its name")]
+Name = Annotated[str, like(_NAME, "use up to 63 letters, digits and hyphens, starting with a letter")]
 Network = Annotated[
     str,
-    _like(
+    like(
         rf"{_URL}(?:global/networks/)?(?P<value>(?:projects/{_PROJECT}/global/networks/)?{_NAME})",
         "write a network's name, or projects/HOST/global/networks/NAME for Shared VPC",
     ),
 ]
 Subnet = Annotated[
     str,
-    _like(
+    like(
         rf"{_URL}(?P<value>(?:projects/{_PROJECT}/regions/{_NAME}/subnetworks/)?{_NAME})",
         "write a subnet's name, or projects/HOST/regions/REGION/subnetworks/NAME",
     ),
 ]
 LabelKey = Annotated[
     str,
-    _like(
+    like(
         r"[a-z][a-z0-9_-]{0,62}", "a label's key is up to 63 letters, digits, - and _, starting with a letter"
     ),
     AfterValidator(_not_ours),
 ]
-LabelValue = Annotated[
-    str, _like(r"[a-z0-9_-]{0,63}", "a label's value is up to 63 letters, digits, - and _")
-]
+LabelValue = Annotated[str, like(r"[a-z0-9_-]{0,63}", "a label's value is up to 63 letters, digits, - and _")]
 SshKey = Annotated[
     str,
-    _like(
+    like(
         r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,31}:(?:ssh|ecdsa|sk)-\S+ [A-Za-z0-9+/=]+(?: [^\r\n]*)?",
         "write a user name and a public key on one line, as in USER:ssh-ed25519 AAAA...",
         fold=False,
     ),
 ]
 ServiceAccount = Annotated[
-    str, _like(r"default|none|[^@\s]+@[^@\s]+", "write the account's e-mail address, default or none")
+    str, like(r"default|none|[^@\s]+@[^@\s]+", "write the account's e-mail address, default or none")
 ]
 
 

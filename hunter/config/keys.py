@@ -11,12 +11,14 @@ from pydantic import ValidationError
 from hunter.catalog.wording import either, nearest, quote
 from hunter.config.base import Section
 from hunter.errors import UsageError
+from hunter.request.options import find_option
 from hunter.request.text import INVISIBLE
 
 Where = tuple[str | int, ...]
 OnUnknown = Callable[[Where, type[Section]], None]  # given the key's path, and the section that lacks it
 S = TypeVar("S", bound=Section)
 
+TOP_KEYS = {"demo", "database"}  # those under no heading
 _SECRET = re.compile(r"token|secret|passw|credential|(api|private|access)_?key|^vast\.key$")
 _PLAIN_WORDS = {
     "missing": "this key is required",
@@ -123,6 +125,10 @@ def unknown_key(where: Where, section: type[Section], schema: type[Section]) -> 
             f"Remove {name}: it looks like a secret, and secrets come from the environment only "
             "(SLACK_BOT_TOKEN, SLACK_APP_TOKEN, SLACK_SIGNING_SECRET, VAST_API_KEY)."
         )
+    if "request" in section.model_fields and (option := find_option(key)):
+        return UsageError(f"Unknown key {name}. Write {option.name} inside the row's request.")
+    if key in TOP_KEYS:
+        return UsageError(f"Unknown key {name}. Move {key} to the top, above the first [heading].")
     everywhere = list(all_keys(schema))
     match = nearest(key, dict(everywhere))
     if match is None:

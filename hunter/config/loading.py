@@ -6,7 +6,7 @@ from typing import Any
 
 from hunter.catalog.wording import nearest
 from hunter.config.base import Section, path_from
-from hunter.config.keys import Where, all_keys, plain_key, unknown_key, validate
+from hunter.config.keys import TOP_KEYS, Where, all_keys, plain_key, unknown_key, validate
 from hunter.config.schema import Config
 from hunter.config.syntax import parse_toml
 from hunter.errors import UsageError
@@ -95,5 +95,5 @@ def _could_be_ours(key: str, value: Any) -> bool:
     known = dict(all_keys(Config))
     if not isinstance(value, dict):
         return key in known and key not in ("name", "host", "port")
-    section = nearest(key, Config.model_fields.keys() - {"demo", "database"})
+    section = nearest(key, Config.model_fields.keys() - TOP_KEYS)
     return section is not None and (section == key or any(plain_key(inner) in known for inner in value))

@@ -2,19 +2,22 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, StringConstraints
+from pydantic import AfterValidator, Field, NonNegativeFloat, NonNegativeInt
 
-from hunter.config.base import Duration, Section, endpoint_of
+from hunter.config.base import Duration, Section, endpoint_of, like
 from hunter.config.gce import ServiceAccount
 
-SlackId = Annotated[str, StringConstraints(to_upper=True, pattern=r"^[A-Za-z][A-Za-z0-9]+$")]
+SlackId = Annotated[
+    str, like("[a-z][a-z0-9]+", "write Slack's ID, such as U0123ABCD, not a name"), AfterValidator(str.upper)
+]
+SlashCommand = Annotated[str, like("/[a-z0-9_-]{1,31}", 'write a slash and a short name, such as "/gpu"')]
 
 
 class SlackConfig(Section):
     admins: tuple[SlackId, ...] = ()
     users: tuple[SlackId, ...] = ()  # empty: everyone
     channels: tuple[SlackId, ...] = ()  # empty: everywhere
-    command: str = Field("/gpu", pattern=r"^/[a-z0-9_-]{1,31}$")
+    command: SlashCommand = "/gpu"
     service_account: ServiceAccount | None = None
     allow_vast: bool = False
     host: str = "127.0.0.1"

@@ -1,7 +1,5 @@
 """The short config that `hunter init` writes."""
 
-from collections.abc import Sequence
-
 import tomli_w
 
 from hunter.config.keys import validate
@@ -28,17 +26,18 @@ timeout = "24h"  # how long a hunt goes on
 """
 
 
-def starter(project: str, places: Sequence[str], service_account: str | None) -> str:
+def starter(project: str, places: str = "", service_account: str = "") -> str:
     """Raises `UsageError` for an answer that would not load."""
-    gce = validate(Config, {"gce": {"project": project, "places": list(places)}}, refuse_key).gce
-    if not gce.project:
+    if not project.strip():
         raise UsageError("Give the ID of a Google Cloud project, as `gcloud projects list` shows it.")
+    named = [place for place in places.split(",") if place.strip()]
+    gce = validate(Config, {"gce": {"project": project, "places": named}}, refuse_key).gce
     account = '# service_account = "NAME@PROJECT.iam.gserviceaccount.com"'
-    if service_account and service_account.strip():
+    if service_account.strip():
         try:
             account = _line("service_account", values.service_account(service_account))
         except ValueError as wanted:
-            raise UsageError(f"The service account is {wanted}.") from None
+            raise UsageError(f"For the service account, give {wanted}.") from None
     lines = {"project": _line("project", gce.project), "places": _line("places", gce.places)}
     return _STARTER.format(service_account=account, **lines)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from hunter.catalog.wording import did_you_mean, quote
+from hunter.catalog.wording import nearest, quote
 from hunter.errors import UsageError
 from hunter.request.limits import MAX_REQUEST_CHARS
 from hunter.request.options import OPTIONS, Option, find_option
@@ -12,6 +12,20 @@ from hunter.request.targets import read_targets
 from hunter.request.text import INVISIBLE, plain_dashes, split
 
 Draft = dict[str, Any]  # by field of `Request`, and "preset"
+
+# What other tools would take.
+_HABITS = {
+    **dict.fromkeys(("zone", "zones", "region", "regions"), "Places follow the GPU, as in l4 us-central1."),
+    **dict.fromkeys(("gpu", "gpus", "accelerator"), "The GPU comes first, with its number, as in l4:2."),
+    "project": "The project is gce.project, in the config.",
+    "preemptible": "Did you mean --spot?",
+}
+
+
+class UnknownOptionError(UsageError):
+    def __init__(self, name: str, advice: str) -> None:
+        super().__init__(f"Unknown option {quote(name)}. {advice}")
+        self.name = name
 
 
 def check_length(chars: int) -> None:
@@ -110,8 +124,11 @@ def _put(draft: Draft, option: Option, text: str) -> None:
         raise UsageError(f"{option.name} is given twice, with different values. Keep one.")
 
 
-def _unknown_option(name: str, draft: Draft) -> UsageError:
-    hint = did_you_mean(f"--{name.lstrip('-')}", (option.name for option in OPTIONS))
+def _unknown_option(name: str, draft: Draft) -> UnknownOptionError:
+    bare = name.lstrip("-").lower()  # or the dashes alone would make any two options alike
     if "query" in draft and not name.startswith("-"):
-        hint = " If it is part of the query, put the whole query in quotes."
-    return UsageError(f"Unknown option {quote(name)}.{hint or ' The help lists them all.'}")
+        return UnknownOptionError(name, "If it is part of the query, put the whole query in quotes.")
+    if bare in _HABITS:
+        return UnknownOptionError(name, _HABITS[bare])
+    meant = nearest(bare, (option.name.lstrip("-") for option in OPTIONS))
+    return UnknownOptionError(name, f"Did you mean --{meant}?" if meant else "The help lists them all.")

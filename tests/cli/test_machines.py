@@ -1,7 +1,3 @@
-import os
-import pty
-import sys
-
 import pytest
 
 from hunter.model import MANAGED_BY, OWNER_LABEL
@@ -14,30 +10,6 @@ def win(hunter, project):
     def run(request):
         project.stock(ZONE)
         return [m["name"] for m in hunter(f"run {request} {ZONE} --json").json["hunts"][0]["machines"]]
-
-    return run
-
-
-@pytest.fixture
-def answered(hunter, monkeypatch):
-    """Runs a command line on a terminal, with the answer to its question typed ahead."""
-
-    def run(line, answer):
-        ours, theirs = pty.openpty()
-        with (
-            os.fdopen(theirs) as keys,
-            os.fdopen(os.dup(theirs), "w") as screen,
-            monkeypatch.context() as patch,
-        ):
-            os.write(ours, f"{answer}\n".encode())
-            patch.setattr(sys, "stdin", keys)
-            patch.setattr(sys, "stderr", screen)
-            result = hunter(line)
-            print("END", file=screen, flush=True)
-            while "END" not in result.err:
-                result.err += os.read(ours, 65536).decode()
-        os.close(ours)
-        return result
 
     return run
 
@@ -70,6 +42,12 @@ def test_delete_by_prefix_or_hunt_goes_by_the_journal(hunter, project, win):
     assert hunter("delete --hunt 1 --hunt 2 --yes --json").json["deleted"] == second
     assert hunter("delete --prefix job").out == "Nothing to delete.\n"
     assert project.alive() == ["job-of-a-colleague"]
+
+
+def test_cost_never_says_that_no_hours_are_unpriced(hunter, project):
+    project.now(project.gce.plant, "me-west1-a", "old-box", {})
+    assert hunter("adopt old-box").code == 0
+    assert "Under 0.1 machine-hours have no known price" in hunter("cost").out
 
 
 def test_on_a_terminal_only_yes_goes_ahead(answered, project):

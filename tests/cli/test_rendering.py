@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 
 import pytest
@@ -53,3 +54,22 @@ def test_a_dead_or_silent_process_is_flagged():
     assert [views.state(each)[0] for each in (orphaned, silent)] == ["orphaned", "silent 1m30s"]
     assert "hunter cleanup" in views.trouble(orphaned) and "silent for 1m30s" in views.trouble(silent)
     assert views.trouble(racing(1)) is None
+
+
+@pytest.mark.parametrize(
+    ("usd_high", "usd", "cost"),
+    [
+        (0.1, 0.001, "under $0.01"),
+        (9, 0.3, "about $0.30"),
+        (None, 0, "an unknown amount"),
+        (None, 2, "$2.00 or more"),
+    ],
+)
+def test_a_duplicate_of_unknown_price_is_never_called_cheap(usd_high, usd, cost):
+    snapshot = replace(racing(1, usd_high=usd_high), duplicates=1, duplicates_usd=usd)
+    assert views.race_cost([snapshot]).endswith(f"1 duplicate deleted, costing {cost}")
+
+
+def test_a_distant_date_has_its_year():
+    far = time.time() + 900 * 86400
+    assert tables.when(far).endswith(f" {time.localtime(far).tm_year}") and ":" in tables.when(time.time())

@@ -1,12 +1,10 @@
 import csv
 import io
 import json
-import logging
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-import structlog
 
 from hunter.cli.app import invoke
 from hunter.errors import UsageError
@@ -14,18 +12,15 @@ from hunter.wiring import Hunter
 
 
 @pytest.fixture
-def hunter(capsys, tmp_path, monkeypatch):
+def hunter(capsys, tmp_path, monkeypatch, own_logs):
     monkeypatch.chdir(tmp_path)
-    handlers, logs = logging.root.handlers[:], structlog.get_config()
 
     def run(line, code=0):
         assert invoke([*line.split(), "--demo"]) == code
         out, err = capsys.readouterr()
         return err if code else json.loads(out) if "--json" in line else out
 
-    yield run
-    logging.root.handlers[:] = handlers
-    structlog.configure(**logs)
+    return run
 
 
 @pytest.fixture
@@ -112,7 +107,8 @@ async def test_the_demo_reminds_a_newcomer_at_any_hour(tmp_path):
     async with Hunter.open(config, demo=True) as service:
         assert await service.notices.issue(lambda tx, notice: None, bool) == []
         machine = await service.plant_idle_machine("U0ANN")
-        assert (await service.plant_idle_machine("U0ANN")).id == machine.id
+        assert len(await service.notices.issue(lambda tx, notice: None, bool)) == 1
+        assert (await service.plant_idle_machine("U0ANN")).id == machine.id  # as at a second start
         [reminder] = await service.notices.issue(lambda tx, notice: None, bool)
     assert [each.machine.name for each in reminder.findings.idle] == [machine.name]
 

@@ -136,22 +136,3 @@ def test_a_failing_hook_is_reported_once_and_the_machine_stays(hunter, project):
     assert (run.code, again.code) == (0, 0)
     assert f"[{name}] [bold]hi?\n[{name}] The hook ended with exit code 7." in run.err
     assert name in again.out and "hi?" not in again.err
-
-
-@pytest.mark.parametrize(
-    ("line", "cause"),
-    [
-        ("run l4:3", "1, 2, 4, 8"),
-        ("run l4 --cuont 2", "--count"),
-        ("run", "[[hunt]]"),
-        ("run l4 --only x", "not both"),
-        ("status 99999999999999999999999", "ID"),
-        ("attempts 7", "7"),
-        ("delete", "--hunt"),
-        ("lsit", "list"),
-        ("list --config missing.toml", "missing.toml"),
-    ],
-)
-def test_a_usage_error_is_one_json_object(hunter, line, cause):
-    result = hunter(f"{line} --json")
-    assert result.code == 2 and cause in result.json["error"] and cause in result.err

@@ -78,6 +78,20 @@ def test_init_writes_a_config_and_never_loses_the_old_one(hunter, project):
         "places": ["europe", "singapore"],
     }
     assert (project.folder / "config.toml.bak").read_text() == before
+    assert "database" not in result.err
+    project.set("database", "elsewhere.db")
+    assert "It set `database`" in hunter("init --force --demo").err
+    assert (project.folder / "config.toml.bak").read_text() == before
+    assert "elsewhere.db" in (project.folder / "config.toml.bak2").read_text()
+    assert "is a folder" in hunter("init --force --demo --config .").err
+
+
+def test_init_asks_again_after_a_bad_answer(answered, project):
+    answers = ["My Project", "my-project", "europa", "europe", "bob", ""]
+    result = answered("init --config new.toml", "\n".join(answers))
+    assert all(words in result.err for words in ("not its name", "Did you mean europe", "give an address"))
+    gce = tomllib.loads((project.folder / "new.toml").read_text())["gce"]
+    assert (result.code, gce) == (0, {"project": "my-project", "places": ["europe"]})
 
 
 def test_doctor_exits_1_only_for_a_failure_and_gives_its_fix(hunter, project):
@@ -106,6 +120,7 @@ def test_import_prints_the_config_and_warns_beside_it(hunter, project):
 def test_gpus_and_offers(hunter, project):
     shown = hunter("gpus l4:2 singapore").out
     assert "$2.47" in shown and "Zones are live" in shown and "estimates" in shown
+    assert "is not offered there. See: hunter gpus l4\n" in hunter("gpus l4 hong kong").out
     project.use_vast()
     line = "offers --query 'num_gpus=2 dph < 1' --order dph --limit 3"
     prices = [offer["usd_per_hour"] for offer in hunter(f"{line} --json").json["offers"]]

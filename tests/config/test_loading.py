@@ -121,6 +121,10 @@ def test_the_demo_flag_overrides_a_project(loaded):
         ('demo = true\n[gce]\nproject = "p1"', "demo = true stands beside gce.project"),
         ("[limits]\nwrites_per_sec = 3", "Did you mean limits.writes_per_second"),
         ('[limits]\ntimeout = "1h"', "Did you mean defaults.timeout"),
+        ('[[hunt]]\nrequest = "l4"\ncount = 2', "Write --count inside the row's request"),
+        ("[gce]\ndemo = true", "Move demo to the top"),
+        ('[slack]\nadmins = ["@bob"]', "such as U0123ABCD, not a name"),
+        ('[slack]\ncommand = "gpu"', "write a slash"),
         ('projcet = "p"', "Did you mean gce.project"),
         ('_path = "/"', "Unknown key _path"),
         ("[limits]\nmax_in_flight = 1\nMax-In-Flight = 2", "limits.max_in_flight is given twice"),
@@ -187,12 +191,12 @@ def test_a_rows_name_is_its_key_and_prefix(loaded):
 
 
 def test_the_starter_loads(loaded):
-    config = loaded(starter("My-Project", ["EU"], "a@b.iam.gserviceaccount.com"))
+    config = loaded(starter("My-Project", "EU", "a@b.iam.gserviceaccount.com"))
     assert (config.gce.project, config.gce.places, config.hunt) == ("my-project", ("europe",), ())
     assert config.gce.service_account == "a@b.iam.gserviceaccount.com"
-    assert loaded(starter("p1", [], None)).gce.service_account is None
+    assert loaded(starter("p1")).gce.service_account is None
     with pytest.raises(UsageError, match="europe"):
-        starter("p1", ["europa"], None)
+        starter("p1", "europa")
 
 
 def check(loaded, data):

@@ -1,4 +1,4 @@
-"""`hunter idle`, and the idle part of `hunter cleanup`."""
+"""`hunter idle`."""
 
 import textwrap
 from collections.abc import Sequence
@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hunter import webhook
-from hunter.cli import documents, reports_csv, views
-from hunter.cli.delete import see_gone
-from hunter.cli.documents import Document
-from hunter.cli.machines import Unmanaged
+from hunter.cli import documents, views
+from hunter.cli.options import Csv, Unmanaged
 from hunter.cli.output import Stream
-from hunter.cli.reports_csv import Csv
+from hunter.cli.reports import spreadsheet
 from hunter.cli.runner import Cli, command
 from hunter.cli.tables import Cell, when
 from hunter.model import Resource
@@ -35,29 +33,28 @@ async def idle(
     ] = False,
     csv: Csv = False,
 ) -> None:
-    """Show whether each running machine is busy, idle or unknown, with the evidence and the cost."""
+    """Show which machines are idle, with the evidence and the cost."""
     from hunter.machines import wording
 
     hunter, out = cli.hunter, cli.out
-    reports_csv.refuse_with_json(out, csv)
+    spreadsheet.refuse_with_json(out, csv)
     url = webhook.url_from_environment() if notify else None
     if hunter.simulated:
         await _furnish_demo(cli)
     review = await hunter.idle.review(unmanaged=unmanaged)
     rows = [
-        _document(each) for each in (*review.assessments, *review.others.strays, *review.others.unmanaged)
+        documents.assessment(each)
+        for each in (*review.assessments, *review.others.strays, *review.others.unmanaged)
     ]
     out.document |= {
         "machines": rows,
         "stopped": [documents.machine(each) for found in review.findings for each in found.stopped],
         "doubtful": [documents.machine(each) for found in review.findings for each in found.doubtful],
-        "problems": review.problems,
         "notified": False,
     }
-    for problem in review.problems:
-        out.warn(problem)
+    out.problems(review.problems)
     if csv:
-        reports_csv.write(out, _COLUMNS + _MORE_COLUMNS, rows)
+        spreadsheet.write(out, _COLUMNS + _MORE_COLUMNS, rows)
     else:
         _show(cli, review)
     if url and (text := wording.report(review, hunter.clock.now(), hunter.config.idle)):
@@ -66,32 +63,6 @@ async def idle(
         out.notes.line("Posted to Slack.")
     elif url:
         out.notes.line("Nothing to fix, so nothing was posted.")
-
-
-async def clean_up(cli: Cli, *, delete: bool, yes: bool) -> None:
-    """Show the idle machines; with `delete`, ask, and delete those that are idle still."""
-    from hunter.machines import wording
-
-    hunter, out = cli.hunter, cli.out
-    preview = await hunter.idle.preview()
-    out.document |= {"idle": list(map(_document, preview.idle)), "spared": []}
-    if not preview.idle:
-        if delete:
-            out.result.line("No machine is known to be idle, apart from any under `keep`.")
-        return
-    stream = out.preview if delete else out.result
-    what, saving = plural(len(preview.idle), "idle machine"), wording.daily(preview.idle)
-    _list(stream, preview.idle)
-    if not delete:
-        stream.line(f"To delete {what} and save {saving}: {out.hint('cleanup', '--idle')}")
-        stream.line()
-        return
-    await cli.confirm(f"Delete {what}, disks included, and save {saving}?", yes=yes)
-    cleaned = await hunter.idle.delete([each.machine.id for each in preview.idle], hunter.me)
-    out.document["spared"] = [{"name": machine.name, "reason": why} for machine, why in cleaned.spared]
-    for machine, why in cleaned.spared:
-        out.result.line(f"Spared {machine.name}. {why}")
-    await see_gone(cli, cleaned.doomed)
 
 
 async def _furnish_demo(cli: Cli) -> None:
@@ -106,28 +77,11 @@ async def _furnish_demo(cli: Cli) -> None:
         cli.out.notes.line(f"The demo has added {machine.name}, to have something to show.")
 
 
-def _document(assessment: "Assessment") -> Document:
-    idle_s = assessment.idle_s
-    amounts = {
-        "idle_hours": None if idle_s is None else idle_s / 3600,
-        "idle_usd": assessment.idle_usd,
-        "usd_per_day": assessment.usd_per_day,
-    }
-    return documents.machine(assessment.machine) | {
-        "managed": bool(assessment.machine.id),
-        "use": assessment.use,
-        "evidence": assessment.verdict.evidence,
-        "idle_since": assessment.verdict.idle_since,
-        **{name: None if amount is None else round(amount, 2) for name, amount in amounts.items()},
-        "quiet_until": assessment.machine.quiet_until if assessment.kept else None,
-    }
-
-
 def _show(cli: Cli, review: "Review") -> None:
     from hunter.machines import wording
 
     out, stream, now = cli.out, cli.out.result, cli.hunter.clock.now()
-    _list(stream, review.assessments)
+    show_use(stream, review.assessments)
     for found in review.findings:
         for machine in found.stopped:
             _entry(stream, machine, (machine.status, "yellow"), wording.stopped(machine, now))
@@ -149,10 +103,10 @@ def _show(cli: Cli, review: "Review") -> None:
         if others:
             stream.line()
             stream.line((f"{heading}:", "bold"))
-            _list(stream, others)
+            show_use(stream, others)
 
 
-def _list(stream: Stream, assessments: Sequence["Assessment"]) -> None:
+def show_use(stream: Stream, assessments: Sequence["Assessment"]) -> None:
     from hunter.machines import wording
 
     order = list(_USE_STYLES)

@@ -3,15 +3,10 @@
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated
-
-import typer
 
 from hunter.cli.output import Output
 from hunter.cli.tables import printable
 from hunter.errors import UsageError
-
-Csv = Annotated[bool, typer.Option("--csv", help="Print CSV on stdout.")]
 
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 

@@ -1,0 +1,1 @@
+"""The commands that report on use, spend, quota and odds. Each also prints CSV."""

@@ -1,0 +1,59 @@
+import pytest
+
+from hunter.cli import usage
+from hunter.cli.app import COMMANDS
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("run l4:3", "1, 2, 4, 8"),
+        ("run l4 --cuont 2", "--count"),
+        ("run", "[[hunt]]"),
+        ("run l4 --only x", "not both"),
+        ("status 99999999999999999999999", "ID"),
+        ("attempts 7", "7"),
+        ("delete", "--hunt"),
+        ("lsit", "list"),
+        ("rm box", "Did you mean 'delete'?"),
+        ("l4:2 us", "`hunter run l4:2`"),
+        ("--demo run l4", "`hunter run --demo`"),
+        ("delete box -y", "-y. Did you mean --yes? See `hunter delete --help`."),
+        ("run l4 --dryrun", "Did you mean --dry-run?"),
+        ("run l4 --dem", "Did you mean --demo?"),
+        ("run l4 --confg x", "Did you mean --config?"),
+        ("list --config missing.toml", "missing.toml"),
+    ],
+)
+def test_a_usage_error_is_one_json_object(hunter, line, cause):
+    result = hunter(f"{line} --json")
+    assert result.code == 2 and cause in result.json["error"] and cause in result.err
+
+
+def test_an_option_of_the_remote_command_needs_the_dashes(hunter):
+    result = hunter("ssh box nvidia-smi -L")
+    assert result.code == 2 and "Put -- before" in result.err
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("", "--help"),
+        ("-h", "--help"),
+        ("help run", "run --help"),
+        ("run l4 -h", "run --help"),
+        ("wait -h", "wait --help"),
+        ("wait df -h", "wait df -h"),
+        ("run any vast --order -dph", "run any vast --order -dph"),
+    ],
+)
+def test_ways_to_ask_for_help(typed, meant):
+    assert usage.spell_out_help(typed.split()) == meant.split()
+
+
+def test_help_is_whole_and_shows_no_python_types(hunter, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    listed = hunter("help").out.partition("Commands:")[2]
+    assert len(listed.strip().splitlines()) == len(COMMANDS) and "..." not in listed
+    page = hunter("ssh -h").out
+    assert "NAME  The machine." in page and "str" not in page
