@@ -71,6 +71,8 @@ class Usage:
     report: Report | None = None
     momentary: bool = False  # the cloud keeps no history: each series is one point, taken now
     problem: str | None = None  # why something is missing, with its fix
+    failed: bool = False  # a read failed, so asking again may tell more
+    report_unread: bool = False  # there may be a report, and it may show a login or newer work
 
 
 @dataclass(frozen=True, slots=True)

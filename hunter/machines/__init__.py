@@ -19,12 +19,13 @@ service.notices
                                                 whether the front end can write to that owner.
     delivered(tx, key)                          call in a write once a notice has reached its reader;
                                                 `idle.auto_stop` counts its grace period from then
+    warning_stands(tx, key)                     false once a `StopWarning` should no longer be delivered
 
     Every `Notice` has a unique `key`, an `owner`, and `for_team`, which is set when it should go to
     `idle.channel` rather than to the owner. One notice covers all of an owner's machines.
 
     Reminder(findings)                          daily
-    Digest(findings, others)                    daily, for the team: owners out of reach, unmanaged, strays
+    Digest(findings, reminded, others)          daily, for the team: every owner, unmanaged, strays
     Alert(assessments)                          idle spend has passed `idle.alert_usd`
     Expiring(machines, then)                    `--for` runs out at `expires_at`; `keep` cannot extend it
     Preempted(machines)                         one with `gone_at` was deleted by its cloud too

@@ -85,7 +85,8 @@ class Assessor:
             try:
                 found = await self._context.providers[provider].usage([machines[i] for i in batch], since)
             except CloudError as error:
-                found = {machines[i].name: Usage(problem=f"Its use cannot be read: {error}") for i in batch}
+                unread = Usage(problem=f"Its use cannot be read: {error}", failed=True)
+                found = {machines[i].name: unread for i in batch}
             for index in batch:
                 usages[index] = found.get(machines[index].name, Usage())
 

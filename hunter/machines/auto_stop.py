@@ -1,5 +1,6 @@
 """`idle.auto_stop`: warn, hear that the warning arrived, wait, judge again, and only then stop."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
@@ -13,6 +14,7 @@ from hunter.model import Resource
 
 _KIND = "notice.stop"
 _RETRY_S = 3600  # after a stop that did not take
+_MOST_MACHINES = 100  # in one warning, so that its message can name them all
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,23 +24,28 @@ class _Warning:
     issued_at: float
     delivered_at: float | None = None
     stop_sent_at: float | None = None
+    machines: int = 1  # how many it named
 
 
 def warn(tx: Tx, assessments: Sequence[Assessment], addresser: Addresser, config: IdleConfig) -> list[Notice]:
     """Withdraw the warnings that no longer hold, and warn of the idle machines that have none."""
-    warnings, unwarned = _warnings(tx), []
+    warnings = _warnings(tx)
     for each in assessments:
-        eligible = config.auto_stop and _may_stop(each)
         warning = warnings.get(each.machine.id)
-        if not (eligible and warning and _holds(tx, warning, each)):
+        if warning and not (config.auto_stop and _holds(tx, warning, each)):
             memos.drop(tx, _KIND, str(each.machine.id))
-            unwarned += [each] if eligible else []
-    notices: list[Notice] = []
-    for owner, group in per_owner(unwarned):
-        notices.append(notice := StopWarning(*addresser.to(owner), group, config.auto_stop_grace))
-        for each in group:
-            _put(tx, each.machine.id, _Warning(notice.key, use.latest_run(tx, each.machine.id), tx.now))
-    return notices
+    standing = _standing(tx)
+    use.drop_memos(tx, _KIND, but=set(standing))
+    unwarned = [a for a in assessments if config.auto_stop and _may_stop(a) and a.machine.id not in standing]
+    return [
+        _issue(tx, StopWarning(*addresser.to(owner), group[at : at + _MOST_MACHINES], config.auto_stop_grace))
+        for owner, group in per_owner(unwarned)
+        for at in range(0, len(group), _MOST_MACHINES)
+    ]
+
+
+def stands(tx: Tx, key: str) -> bool:
+    return any(warning.key == key for warning in _standing(tx).values())
 
 
 def delivered(tx: Tx, key: str) -> None:
@@ -52,7 +59,7 @@ def take_due(tx: Tx, assessments: Sequence[Assessment], config: IdleConfig) -> l
     warnings, due = _warnings(tx), []
     for each in assessments:
         warning = warnings.get(each.machine.id)
-        if warning is None or warning.delivered_at is None:
+        if warning is None or warning.delivered_at is None or not _may_stop(each):
             continue
         grace_over = each.at >= warning.delivered_at + config.auto_stop_grace
         if grace_over and tx.now >= (warning.stop_sent_at or 0) + _RETRY_S:
@@ -74,11 +81,33 @@ def _may_stop(assessment: Assessment) -> bool:
     return assessment.use is Use.IDLE and not assessment.kept and not assessment.machine.offering.local_ssd
 
 
+def _issue(tx: Tx, notice: StopWarning) -> StopWarning:
+    for each in notice.assessments:
+        run = use.latest_run(tx, each.machine.id)
+        _put(tx, each.machine.id, _Warning(notice.key, run, tx.now, machines=len(notice.assessments)))
+    return notice
+
+
+def _standing(tx: Tx) -> dict[int, _Warning]:
+    """A warning that is still on its way is void once it is untrue of any machine that it names."""
+    warnings = _warnings(tx)
+    left = Counter(warning.key for warning in warnings.values())
+    return {
+        resource_id: warning
+        for resource_id, warning in warnings.items()
+        if warning.delivered_at is not None or left[warning.key] >= warning.machines
+    }
+
+
 def _holds(tx: Tx, warning: _Warning, assessment: Assessment) -> bool:
-    """Not if the machine has been used, kept or restarted since, even while nobody was watching."""
-    machine = assessment.machine
+    """Not if the machine has been used, kept or restarted since, even while nobody was watching.
+
+    A lack of figures shows none of that, so it only puts off the stop.
+    """
+    machine, idle_since = assessment.machine, assessment.verdict.idle_since
+    unwatched = assessment.use is Use.UNKNOWN and idle_since is None
     return (
-        (assessment.verdict.idle_since or tx.now) <= warning.issued_at
+        (unwatched or (_may_stop(assessment) and (idle_since or tx.now) <= warning.issued_at))
         and (machine.quiet_until or 0) <= warning.issued_at
         and use.latest_run(tx, machine.id) == warning.run
     )

@@ -11,6 +11,8 @@ from hunter.machines.notices import Digest, Notice, Reminder
 
 _ROUND = ("notice", "round")  # the latest day whose round is done
 _TOLD = "notice.told"  # by owner: the day of their latest reminder
+_HELD = ("notice", "held")  # the day whose round a failed read keeps open, and since when
+_LONGEST_HOLD_S = 1800
 _DAY = timedelta(days=1)
 
 
@@ -32,17 +34,35 @@ def make_due(tx: Tx, owner: str) -> None:
 def issue(tx: Tx, review: Review, addresser: Addresser, config: IdleConfig) -> list[Notice]:
     if not is_due(tx, config):
         return []
-    memos.put(tx, *_ROUND, _latest_round(tx.now, config).isoformat())
-    today = _today(tx.now, config)
+    today, waiting = _today(tx.now, config), _waiting(tx, review, config)
+    reachable = tuple(findings for findings in review.findings if addresser.reachable(findings.owner))
     notices: list[Notice] = [
         Reminder(*addresser.to(findings.owner), findings)
-        for findings in review.findings
-        if addresser.reachable(findings.owner) and _claim(tx, findings.owner, today)
+        for findings in reachable
+        if findings.owner not in waiting and _claim(tx, findings.owner, today)
     ]
+    if waiting:
+        return notices
+    memos.put(tx, *_ROUND, _latest_round(tx.now, config).isoformat())
+    memos.drop(tx, *_HELD)
     rest = tuple(findings for findings in review.findings if not addresser.reachable(findings.owner))
-    if (rest or needs_attention(review.others, config)) and _claim(tx, "", today):
-        notices.append(Digest(*addresser.to(""), rest, review.others))
+    has_news = rest or (reachable and config.channel) or needs_attention(review.others, config)
+    if has_news and _claim(tx, "", today):
+        notices.append(Digest(*addresser.to(""), rest, reachable, review.others))
     return notices
+
+
+def _waiting(tx: Tx, review: Review, config: IdleConfig) -> set[str]:
+    """Whose notices wait, for a while, for a failed read to work. The digest waits for every read."""
+    owners = {each.machine.owner for each in review.assessments if each.verdict.unread and not each.kept}
+    if review.problems or any(each.verdict.unread for each in review.others.unmanaged):
+        owners.add("")
+    if not owners:
+        return owners
+    day, held = _latest_round(tx.now, config).isoformat(), memos.get(tx, *_HELD)
+    if not held or held["day"] != day:
+        memos.put(tx, *_HELD, held := {"day": day, "since": tx.now})
+    return owners if abs(tx.now - held["since"]) < _LONGEST_HOLD_S else set()
 
 
 def _claim(tx: Tx, owner: str, today: date) -> bool:

@@ -28,6 +28,7 @@ class Verdict:
     idle_since: float | None = None
     at_least: bool = False  # the record begins at `idle_since`, so it may have been idle before
     measured: bool = True  # false if there were no figures at all
+    unread: bool = False  # unknown because a read failed
 
 
 def judge(usage: Usage, gpus: int, started_at: float | None, now: float, config: IdleConfig) -> Verdict:
@@ -43,10 +44,10 @@ def judge(usage: Usage, gpus: int, started_at: float | None, now: float, config:
         lately = now - worked_at <= usage.step_s + _LATE_S
         when = "just now" if lately else f"{format_duration(now - worked_at)} ago"
         return Verdict(Use.BUSY, f"{work} {when}.", idle_since, at_least)
-    if watched_since == math.inf:
+    if watched_since == math.inf or usage.report_unread:
         measured = bool(usage.gpus or usage.cpu or usage.report)
         lack = _lack(usage, gpus, now, of_gpus=gpus_since == math.inf)
-        return Verdict(Use.UNKNOWN, lack, measured=measured)
+        return Verdict(Use.UNKNOWN, lack, measured=measured, unread=usage.failed)
     if doubt := _doubt(usage, since, at_least, now, config):
         return Verdict(Use.UNKNOWN, doubt, idle_since, at_least)
     return Verdict(Use.IDLE, _quiet(usage, gpus, now, config), idle_since, at_least)

@@ -22,6 +22,7 @@ class Reminder(Notice):
 @dataclass(frozen=True, slots=True)
 class Digest(Notice):
     findings: tuple[Findings, ...]  # of the owners who cannot be reached
+    reminded: tuple[Findings, ...]  # of those who get a reminder of their own
     others: Others
 
 

@@ -64,7 +64,7 @@ class Notices:
                 return notices, to_stop
 
             notices, to_stop = await self._journal.write(write)
-            if review:
+            if review and not (round_due and await self._journal.read(daily.is_due, self._config)):
                 self._retry_at = -math.inf
         for notice in notices:
             log.info("notice.issued", kind=type(notice).__name__, key=notice.key, owner=notice.owner)
@@ -76,6 +76,11 @@ class Notices:
     def delivered(tx: Tx, key: str) -> None:
         """Safe to repeat, and to call with any key."""
         auto_stop.delivered(tx, key)
+
+    @staticmethod
+    def warning_stands(tx: Tx, key: str) -> bool:
+        """Whether the `StopWarning` with this key is still true."""
+        return auto_stop.stands(tx, key)
 
     async def _review(self, round_due: bool) -> Review | None:
         """None unless it is time to read the cloud, and it can be read."""

@@ -1,11 +1,13 @@
 """A small cloud, and machines whose use a test decides."""
 
+from contextlib import contextmanager
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from hunter.sim.compute import ComputeCloud, Delay, Settings
+from hunter.sim.network import BACKEND_ERROR
 from tests.world import World
 
 ZONE = "us-central1-a"
@@ -47,6 +49,15 @@ def rest(world, name, **how):
 
 def work(world, name):
     world.gce.set_use(name, world.now, gpu_percent=90, cpu_percent=40)
+
+
+@contextmanager
+def failing(world, *words, reply=BACKEND_ERROR):
+    """Calls whose path holds one of these words get this reply."""
+    real = world.gce.handle
+    world.gce.handle = lambda call, now: reply if any(w in call.path for w in words) else real(call, now)
+    yield
+    world.gce.handle = real
 
 
 def names(items):

@@ -4,8 +4,9 @@ import pytest
 
 from hunter.errors import NotAllowedError, UsageError
 from hunter.machines import Readiness, Use, wording
+from hunter.providers.transport import Reply
 from hunter.sim.network import Fault
-from tests.machines.kit import DAY, HOUR, MINUTE, ZONE, names, plant, rest, small_world, win, work
+from tests.machines.kit import DAY, HOUR, MINUTE, ZONE, failing, names, plant, rest, small_world, win, work
 from tests.world import ANN, BOB, virtual_time
 
 pytestmark = virtual_time
@@ -144,3 +145,33 @@ async def test_a_tpu_fleet_is_judged_in_two_queries(world):
     calls = world.networks["tpu"].watch()
     assert [each.use for each in (await review(world)).assessments] == [Use.IDLE, Use.BUSY, Use.UNKNOWN]
     assert sum("timeSeries" in seen.call.path for seen in calls) == 2
+
+
+async def test_a_machine_whose_report_cannot_be_read_is_not_deleted(world):
+    name = await win(world, age_s=DAY)
+    async with world.process() as service:
+        [shown] = (await service.idle.preview()).idle
+        rest(world, name, logged_in=True)
+        with failing(world, "getGuestAttributes"):
+            cleaned = await service.idle.delete([shown.machine.id], ANN)
+    [(_, reason)] = cleaned.spared
+    assert not cleaned.doomed and "reporter cannot be read" in reason
+
+
+@pytest.mark.parametrize(
+    ("status", "reason", "message", "use"),
+    [
+        (404, "notFound", "The resource 'gpu-hunter/' of type 'Guest Attribute' was not found", Use.IDLE),
+        (412, "conditionNotMet", "constraints/compute.disableGuestAttributesAccess violated", Use.IDLE),
+        (403, "forbidden", "Required 'compute.instances.getGuestAttributes' permission", Use.UNKNOWN),
+        (403, "rateLimitExceeded", "Rate Limit Exceeded", Use.UNKNOWN),
+    ],
+)
+async def test_monitoring_alone_proves_idleness_only_if_there_is_no_report(
+    world, status, reason, message, use
+):
+    await win(world, age_s=DAY)
+    reply = Reply(status, {"error": {"message": message, "errors": [{"reason": reason}]}})
+    with failing(world, "getGuestAttributes", reply=reply):
+        [found] = (await review(world)).assessments
+    assert found.use is use

@@ -8,7 +8,19 @@ from hunter.journal import memos, resources
 from hunter.machines import Alert, Digest, Expiring, Preempted, Reminder, Stopped, StopWarning
 from hunter.model import Status
 from hunter.sim.network import Fault
-from tests.machines.kit import DAY, HOUR, MINUTE, names, plant, rest, set_time, small_world, win, work
+from tests.machines.kit import (
+    DAY,
+    HOUR,
+    MINUTE,
+    failing,
+    names,
+    plant,
+    rest,
+    set_time,
+    small_world,
+    win,
+    work,
+)
 from tests.world import ANN, BOB, virtual_time
 
 pytestmark = virtual_time
@@ -283,3 +295,31 @@ async def test_a_warning_that_was_answered_while_nobody_watched_is_void(world, a
     rest(world, name)
     await asyncio.sleep(7 * HOUR)
     assert kinds(await front.run(HOUR)) == [StopWarning] and not stopped(world)
+
+
+async def test_a_failed_read_keeps_the_round_open(world):
+    front = after_nine(world)
+    name = await win(world, age_s=10 * HOUR)
+    with failing(world, "timeSeries", "getGuestAttributes"):
+        assert await front.run(10 * MINUTE, every_s=5 * MINUTE) == []
+    [reminder] = await front.run(HOUR)
+    assert names(reminder.findings.idle) == [name]
+
+
+async def test_a_read_that_keeps_failing_delays_the_round_by_half_an_hour(world):
+    front = after_nine(world)
+    name = await win(world, age_s=2 * DAY)
+    with failing(world, "getGuestAttributes"):
+        assert await front.run() == []
+        [reminder] = await front.run(40 * MINUTE, every_s=20 * MINUTE)
+    assert names(reminder.findings.unknown) == [name]
+
+
+async def test_a_failed_read_puts_off_a_stop_but_keeps_its_warning(world):
+    front = await after_the_round(world)
+    world.set("idle", auto_stop=True)
+    name = await win(world, age_s=DAY)
+    assert kinds(await front.run()) == [StopWarning]
+    with failing(world, "timeSeries", "getGuestAttributes"):
+        assert await front.run(3 * HOUR, every_s=HOUR) == [] and not stopped(world)
+    assert kinds(await front.run(HOUR)) == [Stopped] and stopped(world) == [name]

@@ -3,10 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
-import structlog
-
 from hunter.clock import Clock
-from hunter.errors import CloudError
+from hunter.errors import CloudError, Kind, Scope
 from hunter.model import Resource
 from hunter.provider import Report, Usage
 from hunter.providers.gce import reporter
@@ -19,7 +17,8 @@ GPU_METRIC = "agent.googleapis.com/gpu/utilization"  # from 0 to 100
 _REPORTS_AT_ONCE = 8  # so that a look never queues behind a whole fleet's reports
 _NO_GPU_DATA = "Nothing reports its GPU use. Fix: install the Ops Agent on it."
 _NO_REPORT = "Its reporter has published nothing since it started."
-log = structlog.get_logger()
+
+_Reports = dict[str, Report | CloudError | None]
 
 
 class Meter:
@@ -32,7 +31,7 @@ class Meter:
     async def usage(self, resources: Sequence[Resource], since: float) -> dict[str, Usage]:
         now = self._clock.now()
         usage: dict[str, Usage] = {}
-        reports = await self.reports(resources)
+        reports = await self._reports(resources)
         for project in dict.fromkeys(resource.project for resource in resources):
             group = [resource for resource in resources if resource.project == project]
             ids = [resource.cloud_id for resource in group if resource.cloud_id]
@@ -52,30 +51,38 @@ class Meter:
         )
 
     async def reports(self, resources: Sequence[Resource]) -> dict[str, Report | None]:
+        """Leaves out those that could not be read."""
+        found = await self._reports(resources)
+        return {name: report for name, report in found.items() if not isinstance(report, CloudError)}
+
+    async def _reports(self, resources: Sequence[Resource]) -> _Reports:
         reporting = [resource for resource in resources if reporter.MARK in dict(resource.offering.details)]
         reports = await asyncio.gather(*map(self._report, reporting))
         return {resource.name: report for resource, report in zip(reporting, reports, strict=True)}
 
-    async def _report(self, resource: Resource) -> Report | None:
+    async def _report(self, resource: Resource) -> Report | CloudError | None:
         path = f"{instance_path(resource)}/getGuestAttributes"
         try:
             async with self._turns:
-                answer = await self._api.read(path, {"queryPath": f"{reporter.NAMESPACE}/"})
-        except CloudError as error:  # a 404 until the first report
-            log.debug("gce.no_report", name=resource.name, error=str(error))
-            return None
+                answer = await self._api.fetch(path, {"queryPath": f"{reporter.NAMESPACE}/"})
+        except CloudError as error:
+            # A 404 until the first report, or a policy under which none can be published.
+            has_none = (error.kind, error.scope) == (Kind.REJECTED, Scope.REQUEST)
+            return None if has_none else error
         items = answer.get("queryValue", {}).get("items", ())
         text = next((item.get("value", "") for item in items if item.get("key") == reporter.KEY), "")
         return reporter.parse(text, resource.started_at, self._clock.now())
 
 
-def _usage(
-    resource: Resource, gpu: Readings, cpu: Readings, reports: dict[str, Report | None], step_s: float
-) -> Usage:
+def _usage(resource: Resource, gpu: Readings, cpu: Readings, reports: _Reports, step_s: float) -> Usage:
     cloud_id, report = resource.cloud_id or "", reports.get(resource.name)
     gpus = () if gpu.problem else gpu.series.get(cloud_id, ())
     cpus = () if cpu.problem else cpu.series.get(cloud_id, ())
-    problem = gpu.problem or cpu.problem
+    problem, cpu_series = gpu.problem or cpu.problem, cpus[0] if cpus else ()
+    if isinstance(report, CloudError):
+        problem = f"Its reporter cannot be read: {report}"
+        return Usage(gpus, cpu_series, step_s, problem=problem, failed=True, report_unread=True)
     if not (problem or gpus or report):
-        problem = _NO_REPORT if resource.name in reports else _NO_GPU_DATA
-    return Usage(gpus, cpus[0] if cpus else (), step_s, report, problem=problem)
+        lack = _NO_REPORT if resource.name in reports else _NO_GPU_DATA
+        return Usage(gpus, cpu_series, step_s, problem=lack)
+    return Usage(gpus, cpu_series, step_s, report, problem=problem, failed=bool(problem))
