@@ -16,11 +16,19 @@ BAD_TOKEN = {
     *("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"),
     *("missing_scope", "not_allowed_token_type"),
 }
-# An admin can mend a token, and what was owed must still be there when they have.
-_PASSING = BAD_TOKEN | {
-    *("ratelimited", "rate_limited", "message_limit_exceeded", "internal_error", "fatal_error"),
-    *("service_unavailable", "request_timeout", "team_added_to_org", "org_login_required"),
+BAD_MESSAGE = {"invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long"}
+# What will always be said of this message or place. Anything else may pass, or an admin may mend it,
+# and what was owed must still be there then.
+_PERMANENT = BAD_MESSAGE | {
+    *("no_text", "invalid_arguments", "view_too_large", "not_enabled"),
+    *("expired_trigger_id", "exchanged_trigger_id", "invalid_trigger_id"),
+    *("message_not_found", "cant_update_message", "edit_window_closed"),
+    *("channel_not_found", "not_in_channel", "is_archived", "is_inactive", "ekm_access_denied"),
+    *("restricted_action", "restricted_action_read_only_channel", "restricted_action_thread_only_channel"),
+    *("no_permission", "team_access_not_granted", "messages_tab_disabled", "cannot_dm_bot"),
+    *("user_not_found", "user_not_visible", "user_not_in_channel", "user_disabled"),
 }
+_ABOUT_EVERY_CALL = BAD_TOKEN | {"ratelimited", "rate_limited"}
 _SPENT_URL = (400, 403, 404, 410)
 _ANSWER_TRIES = 3
 _LONGEST_ANSWER_WAIT_S = 30.0
@@ -39,9 +47,10 @@ class RefusedError(SlackError):
 class UnavailableError(SlackError):
     """Worth another try. The call may have taken effect."""
 
-    def __init__(self, code: str, retry_after_s: float | None = None) -> None:
+    def __init__(self, code: str, retry_after_s: float | None = None, *, general: bool = False) -> None:
         super().__init__(code)
         self.retry_after_s = retry_after_s
+        self.general = general or code in _ABOUT_EVERY_CALL  # other calls would fare no better
 
 
 def proxy_for(url: str) -> str | None:
@@ -75,7 +84,7 @@ class SlackApi:
             self.token_refused |= error.code in BAD_TOKEN
             raise
         self.calls[method, "ok"] += 1
-        self.token_refused = False
+        self.token_refused &= method == "response_url"  # which takes no token
         return answer
 
     async def post(self, channel: str, message: Message) -> tuple[str, str]:
@@ -109,7 +118,7 @@ class SlackApi:
             code = body.get("error") if isinstance(body, dict) else None
             raise _error(code, status, response.headers) from None
         except (aiohttp.ClientError, OSError) as error:  # their texts may quote a response URL
-            raise UnavailableError(type(error).__name__) from None
+            raise UnavailableError(type(error).__name__, general=True) from None
         if not isinstance(data, dict):
             raise UnavailableError("not_json")
         return data
@@ -130,4 +139,4 @@ def _error(code: object, status: int, headers: Any) -> SlackError:
         return UnavailableError("ratelimited", float(told) if str(told).isdecimal() else None)
     if status != 200 or not isinstance(code, str) or not code.isidentifier():
         return UnavailableError(f"http_{status}")
-    return UnavailableError(code) if code in _PASSING else RefusedError(code)
+    return RefusedError(code) if code in _PERMANENT else UnavailableError(code)

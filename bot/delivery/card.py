@@ -7,13 +7,13 @@ from dataclasses import replace
 import structlog
 
 from bot.delivery import records
-from bot.delivery.api import RefusedError
+from bot.delivery.api import BAD_MESSAGE, RefusedError
 from bot.delivery.records import Record
 from bot.delivery.writer import Shared
 from bot.views import card as view
 from bot.views import outcomes
 from bot.views.blocks import Block, Message, context
-from bot.views.text import who
+from bot.views.text import is_user_id, who
 from hunter.machines import Readiness
 from hunter.model import Hunt, HuntState, Resource, Snapshot, Status
 
@@ -24,7 +24,6 @@ _FIRST_GATHER_S, _LONGEST_GATHER_S = 30.0, 900.0
 _LONGEST_EDIT_GAP_S = 120.0
 _TICK_S = 60.0  # for the time so far, when nothing else changes
 _LONGEST_BOOT_S = 900.0
-_OUR_MISTAKES = ("invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long")
 
 
 class Card:
@@ -40,6 +39,8 @@ class Card:
         self._place = record.channel  # fixed, so that the writer never runs two of its posts at once
         self._shown: Message | None = None
         self._shown_state: tuple[HuntState, int] | None = None
+        self._posted_state: tuple[HuntState, int] | None = None
+        self._was_deleted = False
         self._shown_at = 0.0
         self._shown_last = False  # nothing will change after what the card shows
         self._timers: dict[str, asyncio.TimerHandle] = {}
@@ -64,7 +65,7 @@ class Card:
         if self.record.ts is None:
             if not hunt.state.ended and not self._homeless:
                 self._writer.posts.submit(self._place, ("card", hunt.id), self._post_card)
-        elif (hunt.state, min(hunt.won, 1)) != self._shown_state:
+        elif _state(hunt) != self._shown_state:
             self._after("edit", 0, lambda: self._edit_soon(urgent=True))
         else:
             gap_s = min((self._clock.now() - hunt.created_at) / 20, _LONGEST_EDIT_GAP_S)
@@ -119,13 +120,17 @@ class Card:
         cancelled = hunt.state is HuntState.CANCELLED
         return await self._service.journal.read(records.cancelled_by, hunt) if cancelled else None
 
+    async def _reader(self) -> str:
+        return await self._service.journal.read(records.reader, self.hunt)
+
     async def _announce(self) -> None:
         snapshot, record = await self._snapshot(), self.record
         hunt, fresh = snapshot.hunt, self._fresh(snapshot)
         if not record.end_told and (fresh or hunt.state.ended):
-            by = await self._cancelled_by(hunt)
-            if fresh or by != hunt.owner:  # nobody needs telling of their own cancel
-                await self._post(outcomes.outcome(snapshot, fresh, self._service.config.slack.command, by))
+            by, reader = await self._cancelled_by(hunt), await self._reader()
+            if fresh or by != reader:  # nobody needs telling of their own cancel
+                addressed = replace(snapshot, hunt=replace(hunt, owner=reader))
+                await self._post(outcomes.outcome(addressed, fresh, self._service.config.slack.command, by))
             record.announced = [machine.id for machine in snapshot.machines]
             record.announcements += 1
             record.announced_at = self._clock.now()
@@ -139,6 +144,7 @@ class Card:
             message = await self._render(snapshot)
             self.record.ts = await self._post(message)
             self._homeless = self.record.ts is None
+            self._posted_state = _state(snapshot.hunt)
             self._note_shown(snapshot, message)
             if self.hunt.revision > snapshot.hunt.revision:
                 self.redraw()
@@ -156,11 +162,17 @@ class Card:
                 await self._api.call("chat.update", channel=record.channel, ts=record.ts, **body)
             except RefusedError as error:
                 log.warning("card.not_edited", hunt=self.hunt.id, error=error.code)
-                if error.code not in _OUR_MISTAKES:
-                    record.ts = None  # deleted or out of reach, so another is posted
+                self._give_up_card(error.code, snapshot.hunt)
         self._note_shown(snapshot, message)
         self._shown_last &= boots is self._boots  # else news came meanwhile, and another edit is queued
         await self._retire_if_done()
+
+    def _give_up_card(self, code: str, hunt: Hunt) -> None:
+        """Have another posted only for a new state, or for the first that someone deletes."""
+        first_deleted = code == "message_not_found" and not self._was_deleted
+        self._was_deleted |= first_deleted
+        if code not in BAD_MESSAGE and (first_deleted or _state(hunt) != self._posted_state):
+            self.record.ts = None
 
     async def _retire_if_done(self) -> None:
         """Forget the hunt once its owner has been told and its card has nothing more to show."""
@@ -179,7 +191,7 @@ class Card:
     def _note_shown(self, snapshot: Snapshot, message: Message) -> None:
         hunt = snapshot.hunt
         self._shown, self._shown_at = message, self._clock.monotonic()
-        self._shown_state = hunt.state, min(hunt.won, 1)
+        self._shown_state = _state(hunt)
         self.booting = [machine for machine in snapshot.machines if self._is_awaited(machine)]
         tidying = any(not resource.doubtful for resource in snapshot.unsettled)
         self._shown_last = hunt.state.ended and not tidying and not self.booting
@@ -197,19 +209,19 @@ class Card:
         return replace(message, blocks=[*message.blocks, view.moved(self.hunt.reply_to)])
 
     async def _post(self, message: Message) -> str | None:
-        """To the hunt's channel, or else to its owner. Returns None if Slack will take it nowhere."""
+        """To the hunt's channel, or else by DM. Returns None if Slack will take it nowhere."""
         record = self.record
         while True:
             try:
                 record.channel, ts = await self._api.post(record.channel, self._placed(message))
             except RefusedError as error:
                 log.warning("slack.refused", hunt=self.hunt.id, channel=record.channel, error=error.code)
-                if error.code in _OUR_MISTAKES and message.blocks:
+                if error.code in BAD_MESSAGE and message.blocks:
                     message = replace(message, blocks=[])  # the bare text is better than nothing
-                elif record.moved:
+                elif record.moved or not is_user_id(reader := await self._reader()):
                     return None
                 else:
-                    record.channel, record.moved, record.ts = self.hunt.owner, True, None
+                    record.channel, record.moved, record.ts = reader, True, None
             else:
                 self.placed.set()
                 return ts
@@ -217,6 +229,10 @@ class Card:
     async def _save(self) -> None:
         if not self._closed:
             await self._service.journal.write(records.save, self.hunt.id, replace(self.record))
+
+
+def _state(hunt: Hunt) -> tuple[HuntState, int]:
+    return hunt.state, min(hunt.won, 1)
 
 
 def _may_be_booting(machine: Resource, now: float) -> bool:

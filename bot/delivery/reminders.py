@@ -16,7 +16,7 @@ from bot.views.notices import Notices, forwarded
 from bot.views.text import is_user_id
 from hunter.errors import HunterError
 from hunter.journal import Tx, memos
-from hunter.machines import Digest, Notice, Reminder
+from hunter.machines import Digest, Expiring, Notice, Reminder, StopWarning
 
 log = structlog.get_logger()
 
@@ -29,7 +29,8 @@ class _Letter:
     for_team: bool
     text: str
     blocks: list[Block]
-    stale_at: float | None  # for a daily one, whose place the next day's takes
+    stale_at: float | None  # when it stops being worth sending
+    warns_of_stop: bool = False
 
 
 class Reminders:
@@ -37,6 +38,8 @@ class Reminders:
         self._service, self._api, self._writer = shared.service, shared.api, shared.writer
         self._config = shared.service.config.idle
         self._view = Notices(shared.service.config.slack.command, keep_s(shared.service.config))
+        self._unsettled: dict[str, bool] = {}  # dealt with, but still in the outbox: whether delivered
+        self._caught_up = False  # with what happened while no bot ran
 
     async def run(self) -> None:
         while True:
@@ -50,14 +53,27 @@ class Reminders:
             await asyncio.sleep(self._writer.pace.notices_s)
 
     async def _issue(self) -> None:
-        if await self._service.notices.issue(self._file, is_user_id):
-            await self._queue_all()
+        await self._service.notices.issue(self._file, is_user_id)
+        self._caught_up = True
+        await self._queue_all()
 
     def _file(self, tx: Tx, notice: Notice) -> None:
         message = self._view.render(notice, tx.now)
-        stale_at = self._midnight_after(tx.now) if isinstance(notice, Reminder | Digest) else None
-        letter = _Letter(notice.owner, notice.for_team, message.text, list(message.blocks), stale_at)
+        letter = _Letter(
+            notice.owner,
+            notice.for_team,
+            message.text,
+            list(message.blocks),
+            self._stale_at(notice, tx.now),
+            isinstance(notice, StopWarning),
+        )
         memos.put(tx, _OUTBOX, notice.key, asdict(letter))
+
+    def _stale_at(self, notice: Notice, now: float) -> float | None:
+        """The next day's reminder takes the place of this one, and a warning is no use after the event."""
+        if isinstance(notice, Expiring):
+            return max(machine.expires_at or now for machine in notice.machines)
+        return self._midnight_after(now) if isinstance(notice, Reminder | Digest) else None
 
     def _midnight_after(self, now: float) -> float:
         zone = ZoneInfo(self._config.timezone)
@@ -75,15 +91,23 @@ class Reminders:
         if (stored := await journal.read(memos.get, _OUTBOX, key)) is None:
             return
         letter = _Letter(**stored)
-        is_stale = letter.stale_at is not None and self._service.clock.now() >= letter.stale_at
-        delivered = not is_stale and await self._post(key, letter)
+        if letter.warns_of_stop and not self._caught_up:
+            return
+        if key not in self._unsettled:
+            self._unsettled[key] = await self._is_current(key, letter) and await self._post(key, letter)
 
         def settle(tx: Tx) -> None:
             memos.drop(tx, _OUTBOX, key)
-            if delivered:
+            if self._unsettled[key]:
                 self._service.notices.delivered(tx, key)
 
         await journal.write(settle)
+        del self._unsettled[key]
+
+    async def _is_current(self, key: str, letter: _Letter) -> bool:
+        if letter.warns_of_stop:
+            return await self._service.journal.read(self._service.notices.warning_stands, key)
+        return letter.stale_at is None or self._service.clock.now() < letter.stale_at
 
     async def _post(self, key: str, letter: _Letter) -> bool:
         """To its owner, or else to the team."""

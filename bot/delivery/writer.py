@@ -5,7 +5,7 @@ Slack, one call is made, and it shows the newest state.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Iterator
 from dataclasses import dataclass
 
 import structlog
@@ -47,6 +47,8 @@ class Lane:
         self._tasks = tasks
         self._pauses = backoff(retry_s, 60)
         self._queues: dict[bool, dict[Hashable, dict[Hashable, Job]]] = {True: {}, False: {}}  # by urgency
+        self._own_pauses: dict[Hashable, Iterator[float]] = {}  # of each job that fails by itself
+        self._resting: set[Hashable] = set()  # jobs that wait out such a pause
         self._busy: set[Hashable] = set()
         self._running: set[Hashable] = set()
         self._wake = asyncio.Event()
@@ -80,8 +82,9 @@ class Lane:
         if len(self._running) < _MOST_IN_FLIGHT:
             for urgent, queue in self._queues.items():
                 for place, jobs in queue.items():
-                    if place not in self._busy:
-                        return urgent, place, next(iter(jobs))
+                    for key in () if place in self._busy else jobs:
+                        if key not in self._resting:
+                            return urgent, place, key
         return None
 
     def _take(self, urgent: bool, place: Hashable, key: Hashable) -> Job:
@@ -95,25 +98,37 @@ class Lane:
         try:
             await job()
             self._pauses = backoff(self._retry_s, 60)
+            self._own_pauses.pop(key, None)
         except (UnavailableError, HunterError) as error:
-            told_s = error.retry_after_s if isinstance(error, UnavailableError) else None
-            pause_s = told_s or next(self._pauses)
-            log.warning("slack.postponed", lane=self._name, error=str(error), pause_s=round(pause_s, 1))
-            self._bucket.pause(pause_s)
+            if isinstance(error, UnavailableError) and error.general:
+                self._bucket.pause(pause_s := error.retry_after_s or next(self._pauses))
+            else:
+                pause_s = next(self._own_pauses.setdefault(key, backoff(self._retry_s, 60)))
+                self._rest(key, pause_s)
+            log.warning(
+                "slack.postponed", lane=self._name, key=str(key), error=str(error), pause_s=round(pause_s, 1)
+            )
             self.submit(place, key, job, urgent=urgent)
-        except Exception:
+        except Exception:  # not even a fault of ours may lose an outcome
             log.exception("slack.job_crashed", lane=self._name, key=str(key))
-            self._tasks.spawn(f"retry {key}", self._retry_later(urgent, place, key, job))
+            self._rest(key, _AFTER_CRASH_S)
+            self.submit(place, key, job, urgent=urgent)
         self._running.remove(place)
         self._wake.set()
         await asyncio.sleep(self._gap_s)
         self._busy.remove(place)
         self._wake.set()
 
-    async def _retry_later(self, urgent: bool, place: Hashable, key: Hashable, job: Job) -> None:
-        """Not even a fault of ours may lose an outcome, or hold up the others."""
-        await asyncio.sleep(_AFTER_CRASH_S)
-        self.submit(place, key, job, urgent=urgent)
+    def _rest(self, key: Hashable, pause_s: float) -> None:
+        """Hold back one job, however often it is submitted meanwhile, and let the others by."""
+
+        async def wake_later() -> None:
+            await asyncio.sleep(pause_s)
+            self._resting.discard(key)
+            self._wake.set()
+
+        self._resting.add(key)
+        self._tasks.spawn(f"retry {key}", wake_later())
 
 
 class Writer:

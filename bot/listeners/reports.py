@@ -19,7 +19,7 @@ async def idle(visit: Visit, text: str) -> Listing:
     review = await visit.service.idle.review(
         None if everyone else name, unmanaged=everyone and visit.is_admin
     )
-    return use.idle(review, name, visit.may_act_on, keep_s(visit.service.config))
+    return use.idle(review, name, visit.may_act_on, visit.service.clock.now(), keep_s(visit.service.config))
 
 
 async def cost(visit: Visit, text: str) -> Listing:

@@ -68,8 +68,10 @@ class Visit:
         owned = (await service.machines.list(name, check=False)).machines
         boots = await service.idle.readiness(owned)
         blocks = home(name, under_way, owned, boots, service.clock.now(), self.command)
+        # An ID may appear only once, and the tab has its own buttons for each machine.
+        above = [{key: value for key, value in block.items() if key != "block_id"} for block in first]
         await self.api.answer(
-            "views.publish", user_id=name, view={"type": "home", "blocks": [*first, *blocks]}
+            "views.publish", user_id=name, view={"type": "home", "blocks": [*above, *blocks]}
         )
 
     async def ask(self, **about: Any) -> str:

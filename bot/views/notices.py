@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.views import machines, use
-from bot.views.blocks import Block, Message, actions, context, divider, footnote, handle, say, section
+from bot.views.blocks import Block, Message, context, divider, footnote, say, section
 from bot.views.text import code, lines, when, who
 from hunter.machines import (
     Alert,
@@ -12,19 +12,22 @@ from hunter.machines import (
     Expiring,
     Findings,
     Notice,
+    Others,
     Preempted,
     Reminder,
     Stopped,
     StopWarning,
     wording,
 )
-from hunter.model import Resource
+from hunter.model import Resource, Status
 from hunter.units import format_duration, plural
 
 Rows = list[list[Block]]
 
 _MOST_ROWS = 8  # of four blocks each, and a fifth once one of its buttons has been pressed
 _MOST_OTHERS = 8
+_MOST_OWNERS = 15
+_NAMES_A_BLOCK = 40
 _FATES = {"stop": "stops", "delete": "*deletes*", None: "ends"}
 
 
@@ -34,36 +37,39 @@ class Notices:
     keep_s: float
 
     def render(self, notice: Notice, now: float) -> Message:
-        owner = notice.owner
+        owner, whose = notice.owner, " all" if notice.for_team else ""
+        in_idle, in_list = f"idle{whose}", f"list{whose}"
         match notice:
             case Reminder(findings=findings):
                 title = f"💤 {who(owner)}, {_summary([findings])}."
-                return self._message(title, self._findings(findings, owner, now), "idle")
+                return self._message(title, self._findings(findings, owner, now), in_idle)
             case Digest():
                 return self._digest(notice, now)
             case Alert(assessments=found):
                 title = f"💸 {who(owner)}, {_subject([a.machine for a in found])} doing nothing"
                 rows = [[*use.row(a, owner, as_idle=True), self._buttons(a.machine)] for a in found]
-                return self._message(f"{title}, at {wording.daily(found)}.", rows, "idle")
+                return self._message(f"{title}, at {wording.daily(found)}.", rows, in_idle)
             case StopWarning(assessments=found, grace_s=grace_s):
                 title = (
                     f"⏳ {who(owner)}, {_subject([a.machine for a in found])} idle, and will be stopped in "
                     f"{format_duration(grace_s)} unless used or kept. Disks stay; a GPU may not come back."
                 )
-                return self._message(title, [[*use.row(a, owner), self._buttons(a.machine)] for a in found])
+                rows = [[*use.row(a, owner), self._buttons(a.machine)] for a in found]
+                rest = _named([each.machine for each in found[_MOST_ROWS:]])
+                return Message(title, [*self._message(title, rows, in_idle).blocks, *rest])
             case Expiring(machines=found, then=then):
                 first = when(min(machine.expires_at or now for machine in found))
                 title = (
                     f"⏳ {who(owner)}, the cloud {_FATES[then]} {_names(found)} {first}. "
                     "Save your work: `keep` cannot extend a time limit."
                 )
-                return self._message(title, [[section(use.title(m, owner))] for m in found])
+                return self._message(title, [[section(use.title(m, owner))] for m in found], in_list)
             case Preempted(machines=found):
                 title = f"⚡ {who(owner)}, the cloud preempted {_names(found)}."
-                return self._message(title, [_down(machine, owner) for machine in found])
+                return self._message(title, [_down(machine, owner) for machine in found], in_list)
             case Stopped(machines=found):
                 title = f"🛑 {who(owner)}, I stopped {_names(found)} for being idle, as I warned."
-                return self._message(title, [_down(machine, owner) for machine in found])
+                return self._message(title, [_down(machine, owner) for machine in found], in_list)
         raise TypeError(f"no view for {type(notice).__name__}")
 
     def _digest(self, digest: Digest, now: float) -> Message:
@@ -71,41 +77,43 @@ class Notices:
         title = "📋 *Today's GPU digest.*"
         if rows:
             title += f" Among owners whom I cannot message, {_summary(digest.findings)}."
-        message, blocks = self._message(title, rows, "idle all"), []
-        for heading, group in use.others(digest.others):
-            shown = group[:_MOST_OTHERS]
+        blocks = self._message(title, rows, "idle all").blocks
+        return Message(title, [*blocks, *self._reminded(digest.reminded), *self._others(digest.others)])
+
+    def _reminded(self, found: Sequence[Findings]) -> list[Block]:
+        entries = [f"{who(each.owner)}: {_summary([each])}." for each in found[:_MOST_OWNERS]]
+        more = self._more(len(found) - _MOST_OWNERS, "idle all")
+        return [section(lines("*Reminded by DM*", *entries)), *more] if found else []
+
+    def _others(self, others: Others) -> list[Block]:
+        """Strays are for admins, so the channel learns only their number and cost."""
+        blocks, where = [], f"Admins see them all with `{self.command} idle all`."
+        if shown := use.idle_first(others.unmanaged)[:_MOST_OTHERS]:
             entries = [f"{e.machine.name} ({e.machine.offering.zone}): {wording.use(e)}" for e in shown]
-            more = f"And {len(group) - len(shown)} more." if len(group) > len(shown) else None
-            blocks += [section(f"*{heading}*"), footnote(lines(*entries, more))]
-        if blocks:
-            blocks.append(context("I never touch those. `hunter adopt NAME --owner USER` takes one over."))
-        return Message(title, [*message.blocks, *blocks])
+            hidden = len(others.unmanaged) - len(shown)
+            more = f"And {hidden} more. {where} " if hidden else ""
+            advice = context(f"{more}I never touch those. `hunter adopt NAME --owner USER` takes one over.")
+            blocks += [section(f"*{wording.UNMANAGED}*"), footnote(lines(*entries)), advice]
+        if others.strays:
+            running = [each for each in others.strays if each.machine.status is Status.RUNNING]
+            cost = f"{len(running)} running, at {wording.daily(running)}" if running else "none running"
+            count = plural(len(others.strays), "machine")
+            blocks.append(section(f"*{wording.STRAYS}:* {count}, {cost}. {where}"))
+        return blocks
 
     def _findings(self, findings: Findings, reader: str, now: float) -> Rows:
         running = [[*use.row(a, reader), self._buttons(a.machine)] for a in findings.idle + findings.unknown]
-        stopped = [
-            [divider(), section(use.title(m, reader)), footnote(wording.stopped(m, now)), self._buttons(m)]
-            for m in findings.stopped
-        ]
-        doubtful = [
-            [
-                divider(),
-                section(use.title(r, reader)),
-                footnote(f"{wording.DOUBTFUL} An admin adopts it with: hunter adopt {r.name}"),
-                actions(machines.delete_button(r)) | {"block_id": handle(r)},
-            ]
-            for r in findings.doubtful
-        ]
-        return running + stopped + doubtful
+        return running + [row for _, row in use.stopped_and_doubtful(findings, reader, now, self.keep_s)]
 
     def _buttons(self, machine: Resource) -> Block:
         return use.buttons(machine, self.keep_s)
 
-    def _message(self, title: str, rows: Rows, rest_in: str = "list") -> Message:
+    def _message(self, title: str, rows: Rows, rest_in: str) -> Message:
         blocks = [block for row in rows[:_MOST_ROWS] for block in row]
-        if len(rows) > _MOST_ROWS:
-            blocks.append(context(f"And {len(rows) - _MOST_ROWS} more: see `{self.command} {rest_in}`."))
-        return say(title, *blocks)
+        return say(title, *blocks, *self._more(len(rows) - _MOST_ROWS, rest_in))
+
+    def _more(self, hidden: int, rest_in: str) -> list[Block]:
+        return [context(f"And {hidden} more: see `{self.command} {rest_in}`.")] if hidden > 0 else []
 
 
 def forwarded(message: Message, owner: str) -> Message:
@@ -128,6 +136,13 @@ def _down(machine: Resource, reader: str) -> list[Block]:
         return [section(lines(use.title(machine, reader), "Its cloud deleted it too."))]
     text = lines(use.title(machine, reader), "Its disk is whole. Start hunts for its GPU again.")
     return [divider(), section(text), machines.buttons(machine)]
+
+
+def _named(found: Sequence[Resource]) -> list[Block]:
+    names = [code(machine.name) for machine in found]
+    return [
+        section(", ".join(names[at : at + _NAMES_A_BLOCK])) for at in range(0, len(names), _NAMES_A_BLOCK)
+    ]
 
 
 def _names(found: Sequence[Resource]) -> str:

@@ -18,7 +18,7 @@ from bot.views.blocks import (
 )
 from bot.views.paging import Listing
 from bot.views.text import code, dotted, escape, lines, some, when, who
-from hunter.machines import Assessment, Cleaned, Others, Preview, Review, Use, wording
+from hunter.machines import Assessment, Cleaned, Findings, Others, Preview, Review, Use, wording
 from hunter.model import Resource, Sighting
 from hunter.units import format_duration, plural
 
@@ -43,6 +43,21 @@ def row(each: Assessment, reader: str, *, as_idle: bool = False) -> list[Block]:
     return [divider(), section(lines(title(each.machine, reader), quiet)), footnote(wording.use(each))]
 
 
+def stopped_and_doubtful(
+    findings: Findings, reader: str, now: float, keep_s: float
+) -> list[tuple[Resource, list[Block]]]:
+    """Each with its row, of which the last block holds the buttons."""
+    entries = [(m, wording.stopped(m, now), buttons(m, keep_s)) for m in findings.stopped] + [
+        (
+            resource,
+            f"{wording.DOUBTFUL} An admin adopts it with: hunter adopt {resource.name}",
+            actions(machines.delete_button(resource)) | {"block_id": handle(resource)},
+        )
+        for resource in findings.doubtful
+    ]
+    return [(m, [divider(), section(title(m, reader)), footnote(note), last]) for m, note, last in entries]
+
+
 def idle_first(assessments: Sequence[Assessment]) -> list[Assessment]:
     return sorted(assessments, key=lambda each: (_ORDER.index(each.use), -(each.usd_per_day or 0)))
 
@@ -52,10 +67,17 @@ def others(found: Others) -> list[tuple[str, list[Assessment]]]:
     return [(heading, idle_first(group)) for heading, group in groups if group]
 
 
-def idle(review: Review, reader: str, may_act: Callable[[Resource], bool], keep_s: float) -> Listing:
+def idle(
+    review: Review, reader: str, may_act: Callable[[Resource], bool], now: float, keep_s: float
+) -> Listing:
     rows = [
         row(each, reader) + ([buttons(each.machine, keep_s)] if may_act(each.machine) else [])
         for each in idle_first(review.assessments)
+    ]
+    rows += [
+        blocks if may_act(machine) else blocks[:-1]
+        for findings in review.findings
+        for machine, blocks in stopped_and_doubtful(findings, reader, now, keep_s)
     ]
     for heading, group in others(review.others):
         rows += [[section(f"*{heading}*"), *row(group[0], reader)], *(row(e, reader) for e in group[1:])]

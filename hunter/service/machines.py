@@ -100,6 +100,7 @@ class Machines:
         self, name: str, actor: Actor, *, timeout_s: float | None = None, reply_to: str | None = None
     ) -> Hunt:
         """Begin a hunt for a stopped machine's capacity. However that ends, the machine stays whole."""
+        rules.admit(self._config, actor, reply_to)
         await self.get(name, check=True)
         await self._engine.enlist()
 

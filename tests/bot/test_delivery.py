@@ -5,12 +5,13 @@ from functools import partial
 
 import pytest
 
+from bot.delivery.api import UnavailableError
 from bot.delivery.writer import Pace, Writer
 from bot.demo import GPUS, Fault
 from bot.views.blocks import say
 from bot.views.text import escape
 from hunter.tasks import Tasks
-from tests.bot.office import ZONE, Person
+from tests.bot.office import ZONE, DirectApi, Person
 from tests.world import ANN, begin, virtual_time
 
 pytestmark = virtual_time
@@ -82,6 +83,7 @@ async def test_a_dead_slack_delays_no_hunt_and_hears_of_it_afterwards(office, wo
         ({"status": 503}, 1),
         ({"status": 403}, 1),
         ({"error": "token_revoked"}, 1),
+        ({"error": "accesslimited"}, 1),
         ({"error": {"from": "a gateway"}}, 1),
     ],
 )
@@ -153,6 +155,51 @@ async def test_a_job_that_crashes_is_tried_again_and_holds_up_no_other():
     await asyncio.sleep(120)
     await tasks.close()
     assert done == ["second", "first"]
+
+
+async def test_a_message_that_keeps_failing_backs_off_alone():
+    tasks, tries, done = Tasks(), [], asyncio.Event()
+
+    async def poison():
+        tries.append(1)
+        raise UnavailableError("internal_error")
+
+    async def card():
+        done.set()
+
+    lane = Writer(Pace(), tasks).posts
+    for _ in range(300):
+        lane.submit(GPUS, "poison", poison, urgent=True)
+        await asyncio.sleep(1)
+    lane.submit(GPUS, "card", card)
+    await asyncio.wait_for(done.wait(), 3)
+    await tasks.close()
+    assert 5 < len(tries) < 20
+
+
+@pytest.mark.parametrize(("error", "cards"), [("edit_window_closed", 1), ("message_not_found", 2)])
+async def test_refused_edits_do_not_flood_the_channel(office, error, cards):
+    office.api.faults.append(Fault("chat.update", times=math.inf, error=error))
+    async with office.bot():
+        await office.ann.type(f"/gpu l4 {ZONE}")
+        await asyncio.sleep(300)
+    assert len(office.public(button="Cancel")) == cards
+
+
+async def test_only_a_call_with_the_token_shows_that_it_works_again(office):
+    api = DirectApi(office.api.client())
+    office.api.faults.append(Fault("chat.postMessage", error="token_revoked"))
+    with pytest.raises(UnavailableError):
+        await api.post(GPUS, say("hello"))
+
+    async def accept(url, **body):
+        return {}
+
+    api._respond = accept
+    await api.call("response_url", url="http://127.0.0.1/respond")
+    assert api.token_refused
+    await api.post(GPUS, say("hello"))
+    assert not api.token_refused
 
 
 def test_long_text_is_cut_between_entities_and_mentions():

@@ -1,7 +1,7 @@
 import asyncio
 import re
 
-from bot.demo import Fault
+from bot.demo import GPUS, Fault
 from hunter.model import Status
 from hunter.sim.memory import MemoryDisk
 from tests.bot.office import ZONE
@@ -197,3 +197,29 @@ async def test_the_reports_have_slack_forms(office, world):
         }
         for text, pattern in expected.items():
             assert re.search(pattern, (await office.bob.ask(f"/gpu {text}")).text, re.DOTALL)
+
+
+async def test_stop_in_app_home_ends_in_its_answer(office, world):
+    world.stock([ZONE])
+    async with office.bot():
+        _, name = await office.ann.win()
+        await office.ann.open_home()
+        await office.ann.click(await office.ann.home(name), "Stop")
+        await asyncio.sleep(200)
+        assert f"{name} is stopped" in (await office.ann.home()).text
+
+
+async def test_start_heeds_the_channels_and_tells_whoever_asked_if_the_owner_is_not_in_slack(office, world):
+    world.stock([ZONE])
+    world.set("slack", channels=[GPUS])
+    office.workspace.add_channel("C0OTHER", "other")
+    name = (await world.hunt(f"l4 {ZONE} --owner carol")).machines[0].name
+    async with office.bot() as service:
+        await service.machines.stop(name, service.me)
+        await office.admin.type(f"/gpu start {name}", "C0OTHER")
+        await office.admin.sees("cannot be started here", private=True)
+        office.workspace.channels[GPUS].refusal = "not_in_channel"
+        await office.admin.type(f"/gpu start {name}")
+        outcome = await office.admin.sees("running again", channel=office.admin.dm)
+    assert "@U0ADMIN" in outcome.text
+    assert "carol" not in {call.channel for call in office.calls("chat.postMessage")}

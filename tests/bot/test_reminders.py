@@ -66,12 +66,13 @@ async def test_a_week_with_restarts_and_a_clock_change_sends_exactly_these(offic
     to_ann, to_bob = (office.public(channel=person.dm) for person in (office.ann, office.bob))
     assert hours(to_ann) == ["Thu 09", "Fri 14", "Sat 09", "Sun 09", "Mon 11", "Tue 09"]
     assert hours(to_bob) == ["Thu 09", "Sun 09", "Mon 11", "Tue 09", "Wed 09"]
-    assert len(office.public()) == 11 and not office.memos()
+    assert len(office.public()) - len(office.public("digest")) == 11 and not office.memos()
     assert to_ann[0].buttons == ["Keep 2d", "Stop", "Delete"] and to_ann[0].notified == {"U0ANN"}
     assert "so far" in to_ann[0].text and "under 5%" in to_ann[0].text
 
 
 async def test_an_outage_of_days_ends_in_one_reminder(office, world):
+    world.set("idle", channel=None)
     office.make_idle(await machine(world, "U0ANN"), DAY)
     office.api.faults.append(Fault(times=2, retry_after_s=23 * HOUR))
     async with office.bot():
@@ -130,3 +131,67 @@ async def test_auto_stop_follows_only_a_warning_that_was_delivered(office, world
     warning, done = office.public()
     assert "will be stopped in 2h" in warning.text and f"I stopped {told}" in done.text
     assert {m.name: m.status for m in world.alive()} == {told: Status.STOPPED, untold: Status.RUNNING}
+
+
+async def test_a_reminder_is_posted_once_though_the_journal_cannot_be_written(office, world):
+    office.make_idle(await machine(world, "U0ANN"), DAY)
+    office.api.down = True
+    async with office.bot():
+        await asyncio.sleep(60)
+        world.disk.set_writable(False)
+        office.api.down = False
+        await asyncio.sleep(600)
+        world.disk.set_writable(True)
+        await office.until(lambda: not office.memos())
+    assert len(office.public(channel=office.ann.dm)) == 1
+
+
+async def test_a_stop_warning_names_every_machine(office, world):
+    world.set("idle", auto_stop=True)
+    for each in (await world.hunt(f"l4 {ZONE} --owner U0ANN --count 10")).machines:
+        office.make_idle(each.name, DAY)
+    async with office.bot():
+        warning = await office.ann.sees("will be stopped")
+    assert all(name in warning.text for name in office.names())
+
+
+async def test_warnings_that_an_outage_made_untrue_are_not_delivered(office, world):
+    world.set("idle", auto_stop=True)
+    used, idle = await machine(world, "U0ANN"), await machine(world, "U0ANN")
+    await machine(world, "U0BOB", "--for 1h")
+    office.make_idle(used, DAY)
+    office.make_idle(idle, DAY)
+    office.api.down = True
+    async with office.bot():
+        await asyncio.sleep(HOUR + 300)
+    world.gce.set_use(used, world.now, gpu_percent=90, cpu_percent=40)
+    await asyncio.sleep(300)
+    office.api.down = False
+    async with office.bot():
+        await asyncio.sleep(60)
+    [warning] = office.public("will be stopped")
+    assert idle in warning.text and used not in warning.text
+    assert not office.public(channel=office.bob.dm) and not office.memos()
+
+
+async def test_the_digest_has_a_line_for_each_owner_and_names_no_stray(office, world):
+    office.make_idle(await machine(world, "U0ANN"), DAY)
+    async with office.bot():
+        await office.bob.sees("digest.*@U0ANN: 1 machine is idle", channel="C0TEAM")
+    for number in range(9):
+        world.gce.plant(ZONE, f"box-{number}", {}, world.now)
+    world.gce.plant(ZONE, "mislaid", {"managed-by": "gpu-hunter"}, world.now)
+    await asyncio.sleep(DAY)
+    async with office.bot():
+        digest = await office.bob.sees(r"And 1 more.*idle all.*Strays.*1 running, at \$", channel="C0TEAM")
+    assert "mislaid" not in digest.text
+
+
+async def test_idle_shows_the_stopped_machines_that_a_reminder_may_leave_out(office, world):
+    name = await machine(world, "U0ANN")
+    world.gce.shut_down(name, world.now)
+    await asyncio.sleep(120)
+    world.gce.backdate(name, 8 * DAY, world.now)
+    async with office.bot():
+        answer = await office.ann.ask("/gpu idle")
+    assert name in answer.text and "still paying" in answer.text
