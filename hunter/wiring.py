@@ -103,16 +103,16 @@ class Hunter(Service):
     async def plant_idle_machine(self, owner: str) -> Resource:
         """In the demo, give someone a machine that has been idle for a day, and make their reminder due.
 
-        While they have that machine, this only returns it.
+        While they have that machine, no other is planted.
         """
         if self._demo is None:
             raise UsageError("Only the demo can plant a machine. Add `--demo`.")
-        for machine in (await self.machines.list(owner, check=False)).machines:
-            if machine.name.startswith(_PLANTED):
-                return machine
-        name = _PLANTED + self._engine.context.token(4)
-        self._demo.plant_idle(name, labels_for(self.journal.uuid, owner), self.clock.now())
-        machine, _ = await self.machines.adopt(name, owner, self.me)
+        owned = (await self.machines.list(owner, check=False)).machines
+        machine = next((each for each in owned if each.name.startswith(_PLANTED)), None)
+        if machine is None:
+            name = _PLANTED + self._engine.context.token(4)
+            self._demo.plant_idle(name, labels_for(self.journal.uuid, owner), self.clock.now())
+            machine, _ = await self.machines.adopt(name, owner, self.me)
         await self.journal.write(daily.make_due, owner)
         return machine
 
