@@ -4,6 +4,7 @@ To add a command, write it with `runner.command` and list it in `app.COMMANDS`. 
 config and rich inside functions or under TYPE_CHECKING, so that `--help` and `wait` start quickly.
 """
 
+import gc
 import shlex
 import shutil
 import signal
@@ -25,6 +26,7 @@ def stop_signals() -> list[signal.Signals]:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # imports make many objects and little garbage
     signals = stop_signals()
     for number in signals:
         signal.signal(number, _interrupt)
@@ -39,6 +41,7 @@ def main() -> None:
     finally:
         for number in signals:
             signal.signal(number, signal.SIG_DFL)
+        gc.freeze()  # all is closed, so the exit need not walk the SDK's objects
 
 
 def _interrupt(number: int, _: FrameType | None) -> None:

@@ -73,9 +73,10 @@ def _root(
     """
 
 
-def build() -> typer.Typer:
+def build(asked: str) -> typer.Typer:
+    """With only the command that was asked for, if there is such a one, as each takes time to build."""
     app = typer.Typer(callback=_root, rich_markup_mode=None, context_settings={"max_content_width": 110})
-    for name, function, settings in COMMANDS:
+    for name, function, settings in [each for each in COMMANDS if each[0] == asked] or COMMANDS:
         app.command(name, **{"cls": usage.Command, **settings})(function)
     return app
 
@@ -86,7 +87,7 @@ def invoke(argv: Sequence[str], program: str = "hunter") -> int:
     out = Output(program, as_json=usage.wants_json(argv))
     try:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, stop_signals())
-        root = typer.main.get_command(build())
+        root = typer.main.get_command(build(argv[0]))
         code = root.main(argv, "hunter", standalone_mode=False, obj=out)
     except HunterError as error:
         return out.finish(error.exit_code, str(error))
