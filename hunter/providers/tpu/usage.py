@@ -25,7 +25,7 @@ async def read_usage(
         ]
         for name in names:
             if problem := chips.problem or cpus.problem:
-                usage[name] = Usage(step_s=step_s, problem=problem)
+                usage[name] = Usage(step_s=step_s, problem=problem, failed=True)
                 continue
             # A pod has a series for each worker: keep the busiest at each time.
             cpu = dict(sorted(point for series in cpus.series.get(name, ()) for point in series))
