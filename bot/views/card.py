@@ -87,7 +87,8 @@ def _tidying(snapshot: Snapshot) -> str | None:
     if snapshot.unsettled and snapshot.hunt.state is not HuntState.HUNTING:
         return f"clearing away {plural(len(snapshot.unsettled), 'spare attempt')}"
     if snapshot.duplicates and not snapshot.unsettled:
-        return f"{plural(snapshot.duplicates, 'duplicate')} deleted ({format_usd(snapshot.duplicates_usd)})"
+        cost = "" if snapshot.hunt.usd_high is None else f" ({format_usd(snapshot.duplicates_usd)})"
+        return f"{plural(snapshot.duplicates, 'duplicate')} deleted{cost}"
     return None
 
 

@@ -68,7 +68,7 @@ class Doctor:
     def _not_in_use(self) -> list[Check]:
         searched, checks = self._context.searched, []
         if "gce" not in searched:
-            fix = "`hunter init` writes a config that has one."
+            fix = "Set gce.project, or run `hunter init` if you have no config."
             checks.append(Check("Google Cloud", "unknown", "There is no gce.project.", fix))
         elif "tpu" not in searched:
             checks.append(Check("Cloud TPU", "unknown", "gce.endpoint is set, and tpu.endpoint is not."))

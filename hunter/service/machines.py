@@ -41,7 +41,9 @@ def find(tx: Tx, name: str) -> Resource:
         return kept[0]
     if any(resource.kept_at is not None for resource in known):
         raise UsageError(f"{name} has been deleted.")
-    near = difflib.get_close_matches(name[:64], [machine.name for machine in machines.kept(tx)], 1, 0.75)
+    names = [machine.name for machine in machines.kept(tx)]
+    near = [each for each in names if name and each.startswith(name)]
+    near += difflib.get_close_matches(name[:64], names, 1, 0.75)
     hint = f"Did you mean {near[0]}?" if near else "`list` shows those that it has."
     raise UsageError(f"This hunter has no machine named {name[:64]!r}. {hint}")
 

@@ -94,10 +94,11 @@ async def test_a_refused_delete_is_said_at_once(world, service):
     assert world.now - began < 5
 
 
-async def test_a_misspelt_name_gets_a_suggestion(service):
+@pytest.mark.parametrize("typed", [slice(None, 4), slice(1, None)])
+async def test_a_misspelt_name_gets_a_suggestion(service, typed):
     machine = await win(service)
     with pytest.raises(UsageError, match=f"Did you mean {machine.name}"):
-        await service.delete(machine.name[:-1])
+        await service.delete(machine.name[typed])
 
 
 async def test_later_calls_go_to_the_stored_project(world, service):

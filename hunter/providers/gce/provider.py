@@ -28,7 +28,7 @@ from hunter.rate import Bucket
 _PREEMPTED = "compute.instances.preempted"
 _LABEL_POLLS = 5
 _NO_PROJECT = "No Google Cloud project is set in gce.project."
-_PROJECT_FIX = "run `hunter init` to write a config, or add --demo to try the simulated cloud."
+_PROJECT_FIX = "set it, run `hunter init` if you have no config, or add --demo to try the simulated cloud."
 
 
 class GceProvider:

@@ -33,7 +33,7 @@ class Offer:
     @classmethod
     def of(cls, row: Row) -> Self:
         def gb(field: str) -> float | None:
-            return None if (mb := number(row, field)) is None else round(mb / 1000, 1)
+            return None if (mb := number(row, field)) is None else round(mb / 1024, 1)
 
         return cls(
             id=int(row["id"]),

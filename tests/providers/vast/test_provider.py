@@ -144,8 +144,8 @@ async def test_searches_are_cached_and_stop_at_the_daily_quota(bench):
 async def test_offers_follow_the_query_and_order(bench):
     offers = await bench.provider.offers("dph<1", "dph-", 16, 2)
     assert [(offer.id, offer.accelerator, offer.gpu_ram_gb) for offer in offers] == [
-        (100004, "a100", 41.0),
-        (100003, "l4", 24.6),
+        (100004, "a100", 40.0),
+        (100003, "l4", 24.0),
     ]
 
 
