@@ -1,7 +1,7 @@
 """The project's words as types: request, offering, resource, attempt, hunt. Times are Unix seconds."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -233,6 +233,11 @@ class Resource:
         if self.cloud_id is not None and (self.kept_at is not None or JOURNAL_LABEL not in self.labels):
             return sighting.cloud_id == self.cloud_id
         return sighting.labels.get(JOURNAL_LABEL) == self.labels.get(JOURNAL_LABEL)
+
+
+def names_and_zones(resources: Iterable[Resource]) -> str:
+    """Enough for a person to find each in the cloud's console."""
+    return ", ".join(f"{resource.name} ({resource.offering.zone})" for resource in resources)
 
 
 class Outcome(StrEnum):

@@ -6,7 +6,17 @@ from collections.abc import Mapping, Sequence
 from hunter.cli import documents
 from hunter.cli.output import Output, Stream
 from hunter.cli.tables import Cell, when
-from hunter.model import HuntState, Offering, Outcome, Resource, Sighting, Snapshot, Status, Tier
+from hunter.model import (
+    HuntState,
+    Offering,
+    Outcome,
+    Resource,
+    Sighting,
+    Snapshot,
+    Status,
+    Tier,
+    names_and_zones,
+)
 from hunter.units import format_duration, format_price, format_usd, plural
 
 OUTCOME_STYLES = {
@@ -116,8 +126,7 @@ def race_cost(snapshots: Sequence[Snapshot]) -> str:
 
 
 def in_flight(snapshot: Snapshot) -> str:
-    names = ", ".join(f"{each.name} ({each.offering.zone})" for each in snapshot.unsettled)
-    return f"In flight, or not confirmed gone: {names}"
+    return f"In flight, or not confirmed gone: {names_and_zones(snapshot.unsettled)}"
 
 
 def trouble(snapshot: Snapshot) -> str | None:

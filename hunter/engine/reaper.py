@@ -10,7 +10,7 @@ from hunter.engine.context import Context
 from hunter.engine.tender import Tender
 from hunter.errors import CloudError
 from hunter.journal import Tx, hunts, resources
-from hunter.model import Order, Request, Resource
+from hunter.model import Order, Request, Resource, names_and_zones
 from hunter.tasks import backoff
 
 log = structlog.get_logger()
@@ -29,7 +29,7 @@ class Reaper:
 
     def describe(self, left: Sequence[Resource]) -> str:
         """For a person who must know what may still be costing money."""
-        names = ", ".join(f"{resource.name} ({resource.offering.zone})" for resource in left)
+        names = names_and_zones(left)
         problem = next(filter(None, map(self.problem, left)), None)
         cause = f" The cloud said: {problem}" if problem else ""
         return f"Not confirmed gone, and may be costing money: {names}.{cause} `hunter cleanup` carries on."

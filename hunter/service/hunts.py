@@ -7,7 +7,18 @@ from hunter.config import Config
 from hunter.engine import Engine, Plan, policy, sweep
 from hunter.errors import HunterError, JournalError, UnsettledError
 from hunter.journal import Tx, actions, attempts, hunts, machines, processes, snapshots
-from hunter.model import Actor, Attempt, Hunt, HuntState, Order, Origin, Request, Resource, Snapshot
+from hunter.model import (
+    Actor,
+    Attempt,
+    Hunt,
+    HuntState,
+    Order,
+    Origin,
+    Request,
+    Resource,
+    Snapshot,
+    names_and_zones,
+)
 from hunter.request import parse
 from hunter.service import orders, rules
 from hunter.service.opening import Opened, Opening
@@ -184,15 +195,12 @@ class Hunts:
         await context.tasks.finish(f"resume {hunt_id}", resume())
 
     def _unwritable(self, error: JournalError, current: Sequence[Snapshot]) -> HunterError:
-        def names(found: Sequence[Resource]) -> str:
-            return ", ".join(f"{resource.name} ({resource.offering.zone})" for resource in found)
-
         text = f"{error} No more creates were sent."
         if kept := [machine for snapshot in current for machine in snapshot.machines]:
-            text += f" Yours, and running: {names(kept)}."
+            text += f" Yours, and running: {names_and_zones(kept)}."
         if in_flight := self._engine.reaper.tended():
             fix = "Once the journal can be written, `hunter cleanup` deletes them."
-            return UnsettledError(f"{text} These may be running too: {names(in_flight)}. {fix}")
+            return UnsettledError(f"{text} These may be running too: {names_and_zones(in_flight)}. {fix}")
         return JournalError(text)
 
 

@@ -60,8 +60,8 @@ class Upkeep:
                 raise UnsettledError(self._engine.reaper.describe(left))
             if not left and (late or not self._engine.is_winding_down()):
                 return
-            dead = await self._journal.read(processes.dead, context.locks)
-            if dead and hunt_ids:
+            dead = await self._journal.read(processes.dead, context.locks) if hunt_ids else []
+            if dead:
                 await self._engine.recover()
             await context.until_changed(written)
 
