@@ -14,6 +14,7 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	shellcheck hunter/guest/*.sh
 
 torture: .venv/installed  ## 10,000 seeded simulations, and a SIGKILL at every step of a real hunt
 	$(BIN)/python -m tests.torture.seeds 0 10000
@@ -27,6 +28,7 @@ bench: .venv/installed  ## the figures in docs/performance.md
 	$(BIN)/python -m tests.benchmarks.load
 	$(BIN)/python -m tests.benchmarks.journal
 	$(BIN)/python -m tests.benchmarks.jobs
+	$(BIN)/python -m tests.benchmarks.overnight
 
 pins:  ## pin the newest versions that pyproject.toml allows
 	$(PYTHON) -m venv --clear .venv

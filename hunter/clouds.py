@@ -28,6 +28,17 @@ PACKAGES = [
 ]
 
 KEEP_ALIVE = {"ServerAliveInterval": "15"}  # or ssh waits for ever on a machine that has gone
+# The user's ssh config is for their own logins. Ours need a plain pipe, lend nothing, and leave nothing open.
+_UNATTENDED = {
+    "BatchMode": "yes",
+    "RequestTTY": "no",
+    "ControlMaster": "no",
+    "ControlPath": "none",
+    "ClearAllForwardings": "yes",
+    "ForwardAgent": "no",
+    "ForwardX11": "no",
+    "PermitLocalCommand": "no",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +115,7 @@ class Cloud(ABC):
         """
         program, *rest = machine.ssh
         settings = host_key_settings(machine) | KEEP_ALIVE | {"ConnectTimeout": "15"}
-        settings |= {} if prompts else {"BatchMode": "yes"}
+        settings |= session_settings(remote, prompts=prompts)
         return [program, *options, *as_options(settings), *rest, *([] if remote is None else ["--", remote])]
 
     def asks_to_try_later(self, said: str) -> bool:
@@ -158,6 +169,13 @@ def places() -> list[str]:
 def host_key_alias(machine: Resource) -> str:
     """Clouds reuse addresses and proxy ports, so host keys are filed by machine."""
     return re.sub(r"[^a-z0-9.-]", "-", f"hunter.{machine.name}.{machine.cloud_id}".lower())
+
+
+def session_settings(remote: str | None, *, prompts: bool) -> dict[str, str]:
+    settings = {} if prompts else dict(_UNATTENDED)
+    if remote is not None:
+        settings["RemoteCommand"] = "none"  # ssh refuses to run two commands
+    return settings
 
 
 def as_options(settings: dict[str, str]) -> list[str]:

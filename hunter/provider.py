@@ -147,6 +147,10 @@ class Provider(Protocol):
     async def start(self, resource: Resource, request_id: str) -> str:
         """Send the start once. No capacity is a STOCKOUT, here or from `wait`, and leaves it stopped."""
 
+    async def limit_run(self, resource: Resource, seconds: int) -> None:
+        """Set how long a stopped machine may next run, if the cloud counts that from each start."""
+        return
+
     async def adopt(self, resource: Resource) -> None:
         """Add `resource.labels` to a machine made elsewhere, keeping the labels it has."""
 
@@ -169,7 +173,7 @@ class Provider(Protocol):
         """Every machine with our `managed-by` label; with `unmanaged`, all others with accelerators too."""
 
     async def preempted(self, resource: Resource) -> bool:
-        """Whether the cloud's own records say that it took the machine away since `resource.started_at`."""
+        """Whether the cloud's own records say that its latest stop since `started_at` was the cloud's."""
 
     async def accounts(self, resource: Resource) -> Mapping[str, str]:
         """Who asked for its `create`, and for its latest `stop`, `start` or `delete`, if the cloud knows."""

@@ -1,6 +1,7 @@
 """Durations and money, as people write and read them."""
 
 import re
+from collections.abc import Iterable
 
 from hunter.errors import UsageError
 
@@ -59,3 +60,9 @@ def plural(count: int, noun: str) -> str:
 def format_bytes(size: float) -> str:
     unit, scale = next((each for each in (("GB", 1e9), ("MB", 1e6)) if size >= each[1]), ("kB", 1e3))
     return f"{size / scale:.1f} {unit}"
+
+
+def some_of(names: Iterable[str], most: int = 3) -> str:
+    distinct = list(dict.fromkeys(names))
+    shown = ", ".join(distinct[:most])
+    return f"{shown} and {len(distinct) - most} more" if len(distinct) > most else shown

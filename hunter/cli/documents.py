@@ -89,7 +89,8 @@ def hunt(snapshot: Snapshot) -> Document:
 
 
 def item(item: Item) -> Document:
-    return {name: getattr(item, name) for name in ("number", "state", "exit_code", "tries", "machine")}
+    names = ("number", "state", "exit_code", "tries", "machine", "cause", "unfetched")
+    return {name: getattr(item, name) for name in names}
 
 
 def _command_run(run: CommandRun) -> Document:
@@ -100,6 +101,8 @@ def _command_run(run: CommandRun) -> Document:
         "exit_code": run.exit_code,
         "tries": int(run.state is not CommandState.WAITING),
         "machine": run.machine,
+        "cause": run.cause,
+        "unfetched": False,
     }
 
 

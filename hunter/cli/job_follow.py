@@ -64,7 +64,7 @@ class JobFollower(Watcher):
             display.cancel()
             self._screen.clear()
             await self._hooks.wait()
-            await self._cli.settle([outcome.job.hunt_id])
+            await self._cli.settle([outcome.job.id])
         except (Exception, asyncio.CancelledError) as error:
             self._hooks.stop()
             await self._cli.wind_down(error)
@@ -124,7 +124,7 @@ class JobFollower(Watcher):
         while self._screen.is_terminal:
             if self._job:
                 with suppress(JournalError):
-                    snapshot, tally = await self._hunter.jobs.progress(self._job.hunt_id)
+                    snapshot, tally = await self._hunter.jobs.progress(self._job.id)
                     if not self._is_streaming:
                         working, now = list(self._activities.values()), self._hunter.clock.now()
                         self._screen.draw(job_views.frame(snapshot, tally, working, now, *self._screen.size))
@@ -134,7 +134,7 @@ class JobFollower(Watcher):
         if self._job is None:
             return
         with suppress(JournalError):
-            latest = await self._hunter.jobs.outcome(self._job.hunt_id)
+            latest = await self._hunter.jobs.outcome(self._job.id)
             outcome = replace(latest, setup_output=outcome.setup_output if outcome else None)
         if outcome is None:
             return

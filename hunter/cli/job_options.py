@@ -7,10 +7,13 @@ import typer
 
 from hunter.request.known_words import are_request_words
 
-NAMES = ("workdir", "setup", "each", "fetch", "output", "env", "rm", "retries", "detach")
+NAMES = ("workdir", "include", "setup", "each", "fetch", "output", "env", "rm", "retries", "detach")
 
 Workdir = Annotated[
     str | None, typer.Option(metavar="DIR", help="Copy this folder, and run the command in it.")
+]
+Include = Annotated[
+    list[str] | None, typer.Option(metavar="PATH", help="Send this too, though it would be left out.")
 ]
 Setup = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Shell text to run once on each machine first.")
@@ -18,13 +21,16 @@ Setup = Annotated[
 Each = Annotated[
     str | None, typer.Option(metavar="FILE", help="Run the command for each line, on up to --count machines.")
 ]
-Fetch = Annotated[list[str] | None, typer.Option(metavar="PATH", help="Bring this back when an item ends.")]
+Fetch = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH", help="Bring back this path or pattern."),
+]
 Folder = Annotated[str | None, typer.Option(metavar="DIR", help="Where results and logs go (hunter-ID).")]
 Env = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Pass this variable on.")]
 Rm = Annotated[bool, typer.Option("--rm", help="Delete each machine once its results are here.")]
 Retries = Annotated[
     int | None,
-    typer.Option(metavar="N", min=0, help="How often to run an item again after a preemption (3)."),
+    typer.Option(metavar="N", min=0, help="The most times to run an item again after a preemption."),
 ]
 Detach = Annotated[bool, typer.Option("--detach", help="Return once the command has started.")]
 

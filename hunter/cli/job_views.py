@@ -11,23 +11,26 @@ from typing import TYPE_CHECKING
 from hunter.cli import live, tables
 from hunter.cli.output import Output, Stream
 from hunter.cli.tables import Cell
-from hunter.model import HuntState, Item, ItemState, Resource, Snapshot, names_and_zones
+from hunter.model import HuntState, Item, ItemState, Resource, Snapshot
 from hunter.reports.wording import hourly_cost, race_cost
-from hunter.units import format_bytes, format_duration, format_usd, plural
+from hunter.units import format_bytes, format_duration, format_usd, plural, some_of
 
 if TYPE_CHECKING:
     from rich.live import Live
     from rich.text import Text
 
     from hunter.jobs.outcome import Outcome
+    from hunter.jobs.workdir import Contents
     from hunter.service.jobs import Checked
 
 _BAR = 20
 _MOST_NAMED = 20  # failed items
+_MOST_HELD_BACK = 40
 _STYLES = {ItemState.DONE: "green", ItemState.FAILED: "red", ItemState.RUNNING: "cyan"}
 _CAUSES = {
     "killed": "it was killed, and left no exit code",
     "halted": "it was ended early",
+    "unstarted": "it was not started",
     **{how: f"its machine was {how}" for how in ("preempted", "rebooted", "stopped", "deleted")},
 }
 
@@ -120,11 +123,13 @@ def counts(tally: Mapping[ItemState, int]) -> str:
 def ending(item: Item) -> list[Cell]:
     cause = f"exit code {item.exit_code}" if item.exit_code else _CAUSES.get(item.ending or "")
     state = "is queued again" if item.state is ItemState.QUEUED else item.state
-    return [
-        f"Item {item.number} ",
-        (state, _STYLES.get(item.state, "yellow")),
-        f": {cause}." if cause else ".",
-    ]
+    cells: list[Cell] = [f"Item {item.number} ", (state, _STYLES.get(item.state, "yellow"))]
+    if item.cause:
+        cause = f"{cause}, as {item.cause}"
+    cells.append(f": {cause}." if cause else ".")
+    if item.shortfall and item.unfetched:
+        cells.append((f" Not fetched in full. {item.shortfall}", "yellow"))
+    return cells
 
 
 def plan(stream: Stream, checked: "Checked", *, in_full: bool) -> None:
@@ -136,15 +141,19 @@ def plan(stream: Stream, checked: "Checked", *, in_full: bool) -> None:
         stream.line(
             f"It sends {plural(len(folder.paths), 'path')}, {format_bytes(folder.size)}, from {folder.root}."
         )
-    if folder and folder.credentials:
-        stream.line(
-            ("Note: ", "yellow"), f"Left out, as credentials: {', '.join(folder.credentials)}. Use --env."
-        )
-    if folder and folder.links_out:
-        some = ", ".join(folder.links_out[:3]) + ", ..." * (len(folder.links_out) > 3)
-        stream.line(("Note: ", "yellow"), f"Sent as links, which may lead nowhere on the machine: {some}.")
-    if checked.unstopped:
-        stream.line(("Note: ", "yellow"), checked.unstopped)
+    notes = _folder_notes(folder) if folder else []
+    for note in filter(None, [*notes, checked.unstopped]):
+        stream.line(("Note: ", "yellow"), note)
+
+
+def _folder_notes(folder: "Contents") -> list[str]:
+    notes = {
+        "Held back, as credentials: {}. Use --env, or name one with --include.": folder.credentials,
+        "Held back, as hidden and not tracked by git: {}. --include sends one.": folder.hidden,
+        "Sent as links, which may lead nowhere on the machine: {}.": folder.links_out,
+        "Empty submodules: {}. `git submodule update --init` fills them.": folder.empty_submodules,
+    }
+    return [note.format(some_of(names, _MOST_HELD_BACK)) for note, names in notes.items() if names]
 
 
 def failures(out: Output, snapshot: Snapshot) -> None:
@@ -164,19 +173,25 @@ def summary(out: Output, outcome: "Outcome") -> None:
     cost = "an unknown amount" if outcome.usd is None else f"about {format_usd(outcome.usd)}"
     results = f" Results are in {_short(job.output)}." if os.path.isdir(job.output) else ""  # noqa: PTH112
     if out.simulated:
-        line((f"Simulated job {job.hunt_id}: ", "bold"), f"{counts(tally)}. Nothing was executed or fetched.")
+        line((f"Simulated job {job.id}: ", "bold"), f"{counts(tally)}. Nothing was executed or fetched.")
     else:
-        line((f"Job {job.hunt_id}: ", "bold"), f"{counts(tally)}.{results}")
+        line((f"Job {job.id}: ", "bold"), f"{counts(tally)}.{results}")
     line(f"It {'has cost' if snapshot.machines else 'cost'} {cost}. The race: {race_cost([snapshot])}.")
     if outcome.unfetched and snapshot.hunt.state.ended:
-        out.warn(
-            f"Kept, as there may be results that were not fetched: {names_and_zones(outcome.unfetched)}."
-        )
+        out.warn(f"Kept, as there may be results that were not fetched: {_standing(outcome.unfetched)}.")
+    if outcome.old_disks:
+        out.warn(f"Kept, with the work that it had when it was preempted: {_standing(outcome.old_disks)}.")
+    if any(item.unfetched and item.shortfall for item in outcome.items) and outcome.unfetched:
+        line(f"To fetch other paths: {out.hint('attach', job.id, '--fetch', 'PATH')}")
     if outcome.unfetched or tally[ItemState.QUEUED]:
-        line(f"To take it up again: {out.hint('attach', job.hunt_id)}")
+        line(f"To take it up again: {out.hint('attach', job.id)}")
     if snapshot.machines:
         held = f"{plural(len(snapshot.machines), 'machine')}, {hourly_cost(snapshot.machines)}"
-        line(f"{held}. When you are done: {out.hint('delete', '--hunt', job.hunt_id)}")
+        line(f"{held}. When you are done: {out.hint('delete', '--hunt', job.id)}")
+
+
+def _standing(machines: Sequence[Resource]) -> str:
+    return ", ".join(f"{each.name} ({each.offering.zone}, {each.status})" for each in machines)
 
 
 def _short(path: "str | os.PathLike[str]") -> str:

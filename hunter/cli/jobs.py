@@ -1,15 +1,14 @@
 """`attach` and `logs`."""
 
 import codecs
-import io
 from functools import partial
 from typing import Annotated, Any
 
 import typer
 
+from hunter import streams
 from hunter.cli import options
 from hunter.cli.job_follow import JobFollower, pass_on
-from hunter.cli.output import Stream
 from hunter.cli.runner import Cli, command
 from hunter.cli.usage import Command
 from hunter.errors import UsageError
@@ -35,12 +34,17 @@ async def attach(
         typer.Option(metavar="KEY=VALUE", help="As given to run. It is needed to rent more."),
     ] = None,
     startup_script: Annotated[str | None, typer.Option(metavar="FILE", help="Likewise.")] = None,
+    fetch: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="In place of the job's paths.")
+    ] = None,
 ) -> int:
     """Take a job up where it stands, and see it to its end."""
     hunter = cli.hunter
     secrets = [f"--metadata={each}" for each in metadata or ()]
     secrets += [f"--startup-script={startup_script}"] if startup_script else []
-    return await JobFollower(cli).follow(partial(hunter.jobs.attach, hunt_id, hunter.me, secrets=secrets))
+    return await JobFollower(cli).follow(
+        partial(hunter.jobs.attach, hunt_id, hunter.me, secrets=secrets, fetch=fetch or ())
+    )
 
 
 @command
@@ -50,14 +54,19 @@ async def logs(
     number: Annotated[int | None, typer.Argument(metavar="N", help="The item, if there are several.")] = None,
 ) -> None:
     """Show an item's output so far."""
-    out, decoder, text = cli.out, codecs.getincrementaldecoder("utf-8")("replace"), io.StringIO()
-    show = partial(pass_on, Stream(text) if out.as_json else out.result, decoder)
+    out, decoder = cli.out, codecs.getincrementaldecoder("utf-8")("replace")
+
+    async def show_as_json(data: bytes) -> None:
+        out.add_to_json_text("output", decoder.decode(data))
+        await streams.room()
+
+    show = show_as_json if out.as_json else partial(pass_on, out.result, decoder)
     [snapshot] = await cli.hunter.hunts.get([hunt_id])
     if snapshot.hunt.request.command:
         await show(await _latest_lines(cli, hunt_id, number))
     else:
         await cli.hunter.jobs.logs(hunt_id, number, show, out.warn)
-    out.document["output"] = text.getvalue()
+    await show(b"")  # so that the key is there
 
 
 async def _latest_lines(cli: Cli, hunt_id: int, number: int | None) -> bytes:

@@ -92,6 +92,7 @@ class Output:
         self.has_command = False  # a job's, whose exit codes must not be taken for ours
         self.flags: list[str] = []
         self._program = program
+        self._has_json_text = False
 
     @property
     def preview(self) -> Stream:
@@ -105,6 +106,13 @@ class Output:
         self.document["problems"] = distinct = list(dict.fromkeys(problems))
         for problem in distinct:
             self.warn(problem)
+
+    def add_to_json_text(self, key: str, text: str) -> None:
+        """For one key whose text may be too long to hold. It is printed at once, ahead of the other keys."""
+        if not self._has_json_text:
+            self.stdout.file.write(f'{{\n  {json.dumps(key)}: "')
+            self._has_json_text = True
+        self.stdout.file.write(json.dumps(text)[1:-1])
 
     def hint(self, *words: object) -> str:
         return f"{self._program} {shlex.join([*map(str, words), *self.flags])}"
@@ -128,7 +136,10 @@ class Output:
             self.notes.line(("" if code >= ExitCode.CANCELLED else "Error: ", "bold red"), error)
         if self.as_json and (self.document or self.simulated is not None):
             label = {} if self.simulated is None else {"simulated": self.simulated}
-            self.stdout.file.write(json.dumps(_finite(label | self.document), indent=2, default=str) + "\n")
+            text = json.dumps(_finite(label | self.document), indent=2, default=str)
+            if self._has_json_text:
+                text = '",' + text.removeprefix("{")
+            self.stdout.file.write(f"{text}\n")
         self.stdout.file.flush()
         patience_s = 1 if code >= ExitCode.CANCELLED else None  # a signal is obeyed even if nobody reads
         streams.drain(patience_s)

@@ -83,6 +83,7 @@ async def run(
     ] = None,
     yes: Yes = False,
     workdir: job_options.Workdir = None,
+    include: job_options.Include = None,
     setup: job_options.Setup = None,
     each: job_options.Each = None,
     fetch: job_options.Fetch = None,
@@ -95,7 +96,9 @@ async def run(
     """Hunt for a request or the config's rows, and run any command."""
     hunter = cli.hunter
     words, to_run = job_options.cut(words or []) if cli.out.has_command else (words, [])
-    job = JobOptions(to_run, workdir, setup, each, fetch or (), output, env or (), rm, retries, detach)
+    job = JobOptions(
+        to_run, workdir, setup, each, fetch or (), output, env or (), rm, retries, detach, include or ()
+    )
     if job != JobOptions([]):
         if only:
             raise UsageError("A job runs on one request, not on rows. Give that in place of --only.")

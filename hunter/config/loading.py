@@ -68,11 +68,17 @@ def _xdg(variable: str, default: str) -> Path:
 
 
 def _anchored(name: str, table: dict[str, object], folder: Path) -> dict[str, object]:
-    """A checked preset, whose script is found from any working directory."""
-    if not (script := read_preset(name, table).get("startup_script")):
-        return table
-    others = {key: value for key, value in table.items() if find_option(key) != find_option("startup-script")}
-    return others | {"startup_script": str(path_from(folder, script))}
+    """A checked preset, whose script and folder are found from any working directory."""
+    script, anchored = read_preset(name, table).get("startup_script"), {}
+    for key, value in table.items():
+        if key.lower() == "workdir" and value:
+            anchored[key] = str(path_from(folder, str(value)))
+    if script:
+        table = {
+            key: value for key, value in table.items() if find_option(key) != find_option("startup-script")
+        }
+        anchored["startup_script"] = str(path_from(folder, script))
+    return table | anchored
 
 
 def _is_another_programs(path: Path) -> bool:

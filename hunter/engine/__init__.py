@@ -5,7 +5,8 @@ The service uses only what this module exports.
 
 from hunter.engine.context import Context, Intervals
 from hunter.engine.engine import Engine
+from hunter.engine.lifecycle.power import Start
 from hunter.engine.lifecycle.sweep import Sweep
 from hunter.engine.scheduling.plan import Plan
 
-__all__ = ["Context", "Engine", "Intervals", "Plan", "Sweep"]
+__all__ = ["Context", "Engine", "Intervals", "Plan", "Start", "Sweep"]

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from hunter.engine.hunt import ActiveHunt
 from hunter.engine.refusals import gist
-from hunter.engine.scheduling.plan import Plan, some_of
+from hunter.engine.scheduling.plan import Plan
 from hunter.errors import CloudError, Kind
 from hunter.model import Cause, Offering, Quota
+from hunter.units import some_of
 
 _MOST_ERRORS = 3
 _CAUSES = {Kind.STOCKOUT: Cause.CAPACITY, Kind.QUOTA: Cause.QUOTA, Kind.QUOTA_LIMIT: Cause.QUOTA}

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import structlog
 
@@ -58,7 +59,8 @@ class Engine:
             await self._heartbeat()
             self._revision = await context.journal.read(hunts.revision)
             self.registered = True
-        intervals, keep_alive = context.intervals, KeepAlive(context, self._supervisor, self._hunts)
+        intervals = context.intervals
+        keep_alive = KeepAlive(context, self._supervisor, self._hunts, self._prices)
         context.tasks.spawn("dispatcher", self._dispatcher.run())
         self.repeat("watch", intervals.watch_s, self._watch, when=self._has_hunts)
         self.repeat("heartbeat", intervals.heartbeat_s, self._heartbeat)
@@ -225,6 +227,13 @@ class Engine:
     def start_duty(self, resource_id: int, kind: duties.Kind) -> None:
         """Carry out a duty that the journal gives to this process. Safe to repeat."""
         self._duties.start(resource_id, kind)
+
+    def restart(self, machine: Resource, hunt: Hunt, unwanted: asyncio.Event) -> power.Start:
+        """For a job's machine, within its --max-price and --for. The caller runs it."""
+        terms = power.Terms.of(hunt, self._prices)
+        if hunt.state.ended and hunt.request.run_for_s:  # it is started only to be fetched from
+            terms = replace(terms, until=self._context.clock.now() + hunt.request.run_for_s)
+        return power.Start(self._context, machine, hunt.id, unwanted, hunt_is_open=False, terms=terms)
 
     async def refresh(self, machines: Sequence[Resource], *, team: bool = False) -> list[str]:
         """Bring the journal up to date on these machines. Returns what could not be checked.

@@ -1,14 +1,16 @@
 """The demo's machines, which execute nothing and have nothing to fetch."""
 
 import shlex
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
-from hunter.jobs.link import Phase, Progress, Report, Sink
+from hunter.jobs.link import Phase, Progress, Report, Results, Sink
 from hunter.model import Resource
 
 
 class DemoLink:
+    writes_files = False
+
     def __init__(self, machine: Resource) -> None:
         self.machine = machine
         self._started: dict[str, Sequence[str]] = {}
@@ -21,10 +23,17 @@ class DemoLink:
     async def has_driver(self) -> bool:
         return True
 
-    async def upload(self, progress: Progress) -> None:
+    async def upload(self, unsafe: Collection[str], progress: Progress) -> None:
         """Nothing is sent."""
 
-    async def start(self, name: str, words: Sequence[str], env: Mapping[str, str], item: int | None) -> None:
+    async def start(
+        self,
+        name: str,
+        words: Sequence[str],
+        env: Mapping[str, str],
+        item: int | None,
+        unsafe: Collection[str],
+    ) -> None:
         self._started[name] = words
 
     async def follow(self, name: str, log: Path | None, show: Sink, *, wait: bool = True) -> Report:
@@ -42,8 +51,14 @@ class DemoLink:
     async def forget(self, name: str) -> None:
         self._started.pop(name, None)
 
-    async def fetch(self, folder: Path, progress: Progress) -> list[str]:
+    async def results(self, name: str) -> Results:
+        return Results()
+
+    async def fetch(self, name: str, folder: Path, size: int, progress: Progress) -> list[str]:
         return []
+
+    async def has_local_ssd_files(self) -> bool:
+        return False
 
     async def close(self) -> None:
         """Nothing is open."""

@@ -3,11 +3,14 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
-from hunter.errors import HunterError, JournalError
-from hunter.jobs.worker import Assignment, SetupError, Worker
-from hunter.journal import Tx, hunts, jobs, processes
-from hunter.model import Cause, Hunt, HuntState, Resource, ResourceState
+from hunter.errors import CloudError, HunterError, JournalError
+from hunter.jobs.assignment import Assignment
+from hunter.jobs.preparing import SetupError
+from hunter.jobs.worker import Worker
+from hunter.journal import Tx, hunts, jobs, placements, processes
+from hunter.model import Cause, Hunt, HuntState, Resource
 from hunter.units import format_duration
 
 
@@ -16,50 +19,58 @@ class _View:
     hunt: Hunt
     cancelled: bool
     queued: int  # counted only as far as --count, so that a long list costs no more than a short one
+    at_work: int
     machines: list[Resource]  # empty unless the hunt has changed
+    outworn: list[Resource]  # replaced, and with no work on them that is still needed
 
 
 class Driver:
     """The caller holds the job's lock."""
 
-    def __init__(self, assignment: Assignment, most: int, timeout_s: float) -> None:
-        """It rents until `most` machines are at work, and with none at work hunts for `timeout_s`."""
+    def __init__(self, assignment: Assignment, most: int, why_not_rent: str | None = None) -> None:
+        """It rents until `most` machines are at work, unless there is a reason not to."""
         self.troubles: list[str] = []
         self.setup_output: str | None = None
+        self.detached = False
         self._assignment = assignment
         self._context, self._job = assignment.context, assignment.job
-        self._most = most
-        self._timeout_s = timeout_s
+        self._most = 0 if why_not_rent else most
+        self._why_not_rent = why_not_rent
         self._workers: dict[int, Worker] = {}  # by machine, as are the next two
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._left: set[int] = set()
 
     async def run(self) -> None:
         """Until no more can be done, or the job is cancelled."""
+        if await self._context.journal.read(jobs.is_cancelled, self._job.id):
+            return await self.halt(restarts=True)  # it is taken up only for what was not fetched
         try:
             cancelled = await self._hand_out()
         finally:
             await self._drop_tasks()
         if cancelled:
-            await self.halt()
-        elif self._assignment.detach and await self._context.journal.read(self._has_all_started):
-            await self._change(processes.pause)
-        else:
-            await self._change(jobs.conclude, " ".join(self.troubles) or self._why_no_machine())
+            return await self.halt()
+        await self._see_off_replaced()
+        self.detached = self._assignment.detach and await self._context.journal.read(self._has_all_started)
+        if self.detached:
+            return await self._change(processes.pause)
+        return await self._change(jobs.conclude, " ".join(self.troubles) or self._why_no_machine())
 
-    async def halt(self) -> None:
+    async def halt(self, *, restarts: bool = False) -> None:
         """End the commands, fetch what there is, and honour --rm. The hunt must be paused or over."""
-        for machine in await self._context.journal.read(jobs.workers, self._job.hunt_id):
+        for machine in await self._context.journal.read(placements.workers, self._job.id):
             if machine.id not in self._left:
-                self._start(machine, Worker.halt)
+                self._start(machine, partial(Worker.halt, restarts=restarts))
         try:
             await asyncio.gather(*self._tasks.values())
         finally:
             await self._drop_tasks()
+        await self._see_off_replaced()
 
     async def _hand_out(self) -> bool:
         """Returns whether it is cancelled."""
-        context, revision, queued = self._context, -1, None
+        context, timeout_s = self._context, self._assignment.timeout_s
+        revision, demand, seen_off = -1, None, set()
         busy_at = context.clock.monotonic()
         while True:
             written = context.journal.next_write()
@@ -72,37 +83,59 @@ class Driver:
             for machine in view.machines:
                 if machine.id not in self._workers:
                     self._start(machine, Worker.work)
+            for machine in view.outworn:
+                if machine.id not in self._tasks and machine.id not in seen_off:
+                    seen_off.add(machine.id)
+                    await self._see_off(machine)
             if not (view.queued and hunt.state.active):
                 for machine_id in self._tasks:
                     self._workers[machine_id].unneeded.set()
-            if self._tasks:
-                busy_at = context.clock.monotonic()
-            elif not (view.queued and hunt.state is HuntState.HUNTING):
+            is_hunting = bool(view.queued) and hunt.state is HuntState.HUNTING
+            if not (self._tasks or is_hunting):
                 return False
-            elif hunt.keeping_since and context.clock.monotonic() - busy_at > self._timeout_s:
-                error = f"No machine came in {format_duration(self._timeout_s)}. {hunt.waiting or ''}"
+            if view.at_work:
+                busy_at = context.clock.monotonic()
+            elif is_hunting and hunt.keeping_since and context.clock.monotonic() - busy_at > timeout_s:
+                error = f"No machine came in {format_duration(timeout_s)}. {hunt.waiting or ''}"
                 await self._change(hunts.end, HuntState.TIMED_OUT, Cause.CAPACITY, error.strip())
-            if view.queued != queued:
-                queued = view.queued
+            if (view.queued, view.at_work) != demand:
+                demand = view.queued, view.at_work
                 await self._want_workers()
             await context.until_changed(written)
 
     def _view(self, tx: Tx, revision: int) -> _View:
-        hunt = hunts.get(tx, self._job.hunt_id)
-        machines = jobs.workers(tx, hunt.id) if hunt.revision != revision else []
-        queued = len(jobs.queued(tx, hunt.id, hunt.request.count))
-        return _View(hunt, jobs.is_cancelled(tx, hunt.id), queued, machines)
+        hunt = hunts.get(tx, self._job.id)
+        return _View(
+            hunt=hunt,
+            cancelled=jobs.is_cancelled(tx, hunt.id),
+            queued=len(jobs.queued(tx, hunt.id, hunt.request.count)),
+            at_work=placements.count_at_work(tx, hunt.id),
+            machines=placements.workers(tx, hunt.id) if hunt.revision != revision else [],
+            outworn=placements.replaced(tx, hunt.id, only_safe=True),
+        )
 
     def _has_all_started(self, tx: Tx) -> bool:
-        hunt_id = self._job.hunt_id
-        return bool(jobs.holding(tx, hunt_id)) and not (self.troubles or jobs.queued(tx, hunt_id, 1))
+        job_id = self._job.id
+        return bool(placements.holding(tx, job_id)) and not (self.troubles or jobs.queued(tx, job_id, 1))
 
     def _why_no_machine(self) -> str:
-        if not self._most:
-            return (
-                "No machine was rented: give --metadata and --startup-script again, as they are not stored."
-            )
+        if self._why_not_rent:
+            return f"No machine was rented. {self._why_not_rent}"
         return "No machine is left for its items, and a --same-zone set cannot be topped up."
+
+    async def _see_off_replaced(self) -> None:
+        for machine in await self._context.journal.read(placements.replaced, self._job.id):
+            await self._see_off(machine)
+
+    async def _see_off(self, replaced: Resource) -> None:
+        """Delete it if its work is safe, and stop it if it has come up late."""
+        try:
+            replaced, _ = await self._assignment.engine.examine(replaced)
+            is_down = replaced.status.down
+        except CloudError:
+            is_down = replaced.parked
+        if is_down or self._job.deletes:  # or else somebody may be using it
+            await Worker(self._assignment, replaced).leave()
 
     def _start(self, machine: Resource, work: Callable[[Worker], Awaitable[None]]) -> None:
         if machine.id not in self._workers:
@@ -117,7 +150,7 @@ class Driver:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _see_out(self, worker: Worker, work: Callable[[Worker], Awaitable[None]]) -> None:
-        context, watcher, name = self._context, self._assignment.watcher, worker.machine.name
+        watcher, name = self._assignment.watcher, worker.machine.name
         try:
             await work(worker)
         except SetupError as error:
@@ -128,16 +161,14 @@ class Driver:
             self._most -= 1  # the fault may be here, and would then meet each machine rented in its place
             self.troubles.append(f"Gave up on {name}. {error}")
             watcher.warn(self.troubles[-1])
-        machine = await context.persist(jobs.release, self._job, worker.machine.id, context.process)
-        if machine.state is ResourceState.SURPLUS:
-            self._assignment.engine.ensure_deleted(machine)
-        self._left.add(machine.id)
-        watcher.doing(machine, None)
+        await worker.leave()
+        self._left.add(worker.machine.id)
+        watcher.doing(worker.machine, None)
         await self._want_workers()
 
     async def _want_workers(self) -> None:
-        hunt = await self._context.persist(jobs.want_workers, self._job, frozenset(self._left), self._most)
+        hunt = await self._context.persist(placements.want_workers, self._job, self._most)
         self._assignment.engine.hunt_changed(hunt)
 
     async def _change(self, change: Callable[..., Hunt], *args: object) -> None:
-        self._assignment.engine.hunt_changed(await self._context.persist(change, self._job.hunt_id, *args))
+        self._assignment.engine.hunt_changed(await self._context.persist(change, self._job.id, *args))

@@ -1,6 +1,6 @@
 """What a job needs of one machine. `ssh.SshLink` is the real one; the demo and simulations have their own."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -21,23 +21,48 @@ class Phase(StrEnum):
     ABSENT = "absent"  # never started
     RUNNING = "running"
     EXITED = "exited"
+    UNSTARTED = "unstarted"  # its runner ended before the command itself began
     REBOOTED = "rebooted"  # it had not ended when the machine went down
     KILLED = "killed"  # its runner is gone, and left no exit code
+
+
+class Sign(StrEnum):
+    """What the machine noticed about a run."""
+
+    WROTE = "wrote"  # to its folder, before a reboot
+    LOG_CUT = "cut"
+    DISK_FULL = "full"
+    OUT_OF_MEMORY = "oom"
 
 
 @dataclass(frozen=True, slots=True)
 class Report:
     phase: Phase
     exit_code: int | None = None
+    signs: frozenset[Sign] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Results:
+    """What there is to fetch of one run. Paths are relative to its folder."""
+
+    size: int = 0
+    matches: Sequence[str] = ()  # of the paths to fetch
+    missing: Sequence[str] = ()  # the paths to fetch that matched nothing
+    unreadable: Sequence[str] = ()
+    left_out: Sequence[str] = ()  # a sentence for each kind of link that is not sent
+    written: Sequence[str] = ()  # some of what the run wrote, if a path is missing
 
 
 class Link(Protocol):
     """Every call is safe to repeat. Any `HunterError` but `UnreachableError` would only happen again.
 
-    A `name` stands for one run of one command on this machine.
+    A `name` stands for one run of one command on this machine. `unsafe` names the runs whose results must be
+    set aside, and not erased, when the folder is put back for another.
     """
 
     machine: Resource  # as last seen, since its address can change
+    writes_files: bool  # on this computer
 
     async def open(
         self, look: Callable[[], Awaitable[Resource]], timeout_s: float, on_wait: Callable[[str], None]
@@ -46,11 +71,18 @@ class Link(Protocol):
 
     async def has_driver(self) -> bool: ...
 
-    async def upload(self, progress: Progress) -> None:
+    async def upload(self, unsafe: Collection[str], progress: Progress) -> None:
         """The job's folder, unless it is there already."""
 
-    async def start(self, name: str, words: Sequence[str], env: Mapping[str, str], item: int | None) -> None:
-        """Start it detached, unless it was ever started. A new `item` finds the fetched paths as at first."""
+    async def start(
+        self,
+        name: str,
+        words: Sequence[str],
+        env: Mapping[str, str],
+        item: int | None,
+        unsafe: Collection[str],
+    ) -> None:
+        """Start it detached, unless it was ever started. With no `item` it is the set-up's text."""
 
     async def follow(self, name: str, log: Path | None, show: Sink, *, wait: bool = True) -> Report:
         """Pass on the output that this link has not yet passed on, after a short wait for news."""
@@ -61,7 +93,11 @@ class Link(Protocol):
     async def forget(self, name: str) -> None:
         """So that the name can be started again."""
 
-    async def fetch(self, folder: Path, progress: Progress) -> list[str]:
-        """Return once the results and the log are on disk here, with any warnings."""
+    async def results(self, name: str) -> Results: ...
+
+    async def fetch(self, name: str, folder: Path, size: int, progress: Progress) -> list[str]:
+        """Return once the results and the log are on disk here, with any warnings. Raises if some are not."""
+
+    async def has_local_ssd_files(self) -> bool: ...
 
     async def close(self) -> None: ...

@@ -2,18 +2,15 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from hunter import catalog
 from hunter.errors import UsageError
-from hunter.model import Job, Request
-from hunter.request.files import read_text
-
-_LARGEST_LIST = 16 << 20
-_RETRIES = 3
+from hunter.jobs import lines
+from hunter.model import Job, Line, Request
+from hunter.request.parsing import Presets, job_options_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,24 +27,36 @@ class JobOptions:
     rm: bool = False
     retries: int | None = None
     detach: bool = False
+    include: Sequence[str] = ()
 
 
-def check(options: JobOptions, request: Request) -> tuple[Job, dict[int, list[str]]]:
-    """The job, and each item's own words by its number."""
-    for name in ("command", "fetch", "env"):
+def with_preset(options: JobOptions, request: Request, presets: Presets) -> JobOptions:
+    """What was typed wins over the preset."""
+    if request.job_preset is None:
+        return options
+    preset = job_options_of(request.job_preset, presets)
+    untyped = {name: value for name, value in preset.items() if getattr(options, name) in (None, (), [])}
+    return replace(options, **untyped)
+
+
+def check(options: JobOptions, request: Request) -> tuple[Job, dict[int, Line]]:
+    """The job, and each item's line by its number."""
+    for name in ("command", "fetch", "env", "include"):
         if isinstance(getattr(options, name), str):
             raise UsageError(f"Give {name} as a list of words, not as one text.")
     if not options.command or not options.command[0]:
         raise UsageError(
             "Give the command after --, as in `hunter run l4 us --workdir . -- python train.py`."
         )
-    if "\0" in "".join([*options.command, *options.fetch, options.setup or ""]):
+    if "\0" in "".join([*options.command, *options.fetch, *options.include, options.setup or ""]):
         raise UsageError("A command, a path or --setup cannot hold a NUL character.")
     for name in ("workdir", "each", "output"):
         if getattr(options, name) == "":
             raise UsageError(f"--{name} is empty. Give a path, or leave the option out.")
+    if options.include and not options.workdir:
+        raise UsageError("--include names a file of --workdir, and there is none. Add `--workdir .`.")
     if request.keep_alive:
-        raise UsageError("A job replaces its own preempted machines. Drop --keep-alive; see --retries.")
+        raise UsageError("A job brings back its own preempted machines. Drop --keep-alive; see --retries.")
     for choice in request.choices:
         if (tpu := catalog.find_tpu(choice.accelerator)) and tpu.pod:
             raise UsageError(
@@ -58,22 +67,25 @@ def check(options: JobOptions, request: Request) -> tuple[Job, dict[int, list[st
         raise UsageError(f"With --detach nothing would be left to {what}. Drop one, and use tmux or nohup.")
     if options.retries is not None and options.retries < 0:
         raise UsageError(f"--retries takes a number from 0, not {options.retries}.")
-    lines = _lines(Path(options.each)) if options.each else {n + 1: [] for n in range(request.count)}
+    if options.each:
+        items = lines.read(Path(options.each), options.command)
+    else:
+        items = dict.fromkeys(range(1, request.count + 1), Line())
     job = Job(
-        items=len(lines),
+        items=len(items),
         command=tuple(options.command),
         output=_output(Path(options.output or ".")),
         setup=options.setup or None,
         has_workdir=bool(options.workdir),
         each=bool(options.each),
-        fetch=tuple(dict.fromkeys(map(_fetched, options.fetch))),
+        fetch=paths_to_fetch(options.fetch),
         env=tuple(dict.fromkeys(options.env)),
-        rm=options.rm or bool(options.each),
-        retries=_RETRIES if options.retries is None else options.retries,
+        rm=options.rm,
+        retries=options.retries,
         has_secrets=bool(request.metadata or request.startup_script),
     )
     variables(job)
-    return job, lines
+    return job, items
 
 
 def variables(job: Job) -> Mapping[str, str]:
@@ -88,25 +100,8 @@ def variables(job: Job) -> Mapping[str, str]:
     return {name: os.environ[name] for name in job.env}
 
 
-def _lines(path: Path) -> dict[int, list[str]]:
-    items = {}
-    for number, line in enumerate(read_text(path.expanduser(), _LARGEST_LIST).split("\n"), 1):
-        if line.strip() and not line.strip().startswith("#"):
-            try:
-                items[number] = shlex.split(_without_comment(line))
-            except ValueError as error:
-                raise UsageError(f"{path}, line {number}: {str(error).lower()}.") from None
-    if not items:
-        raise UsageError(f"--each {path} has no items. Give one on each line.")
-    return items
-
-
-def _without_comment(line: str) -> str:
-    """As in a shell, only a # that starts a word starts a comment. shlex would cut `a#b` too."""
-    for token in re.finditer(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[ \t]#""", line):
-        if token[0][0] in " \t":
-            return line[: token.start()]
-    return line
+def paths_to_fetch(texts: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(_fetched, texts)))
 
 
 def _fetched(text: str) -> str:

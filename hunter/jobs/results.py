@@ -4,6 +4,8 @@ import os
 import tarfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import datetime
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -14,11 +16,12 @@ _BLOCK = tarfile.BLOCKSIZE
 _PIECE = 1 << 18
 _LONGEST_NAME = 1 << 13
 _PARTIAL = ".hunter-partial"
+_RENAMED_LOG = "log.fetched"  # for a result whose name is taken by the command's output
 _Parser = Generator[int, bytes, None]  # yields how many bytes it needs next
 
 
 class Unpacker:
-    """Unpacks GNU tar archives as they arrive: only the `wanted` paths, and only inside `folder`.
+    """Unpacks GNU tar archives as they arrive: only what `wanted` matches, and only inside `folder`.
 
     It follows no link, and deletes nothing but a file that it replaces.
     """
@@ -27,7 +30,8 @@ class Unpacker:
         self.size = 0
         self.written: dict[Path, None] = {}
         self._folder = folder
-        self._wanted = [PurePosixPath(path) for path in wanted]
+        self._wanted = wanted
+        self._has_renamed = False
         self._skipped, self._first_skipped = 0, ""
         self._held = bytearray()
         self._between = True  # two members
@@ -45,17 +49,18 @@ class Unpacker:
     def check_whole(self) -> None:
         if self._held or not self._between:
             raise HunterError("What it sent was cut short.")
+        if self._skipped:
+            more = f" and {plural(self._skipped - 1, 'other')}" if self._skipped > 1 else ""
+            why = "not asked for, not a file, or leads outside the output folder"
+            raise HunterError(f"Left out {self._first_skipped[:200]!r}{more}: {why}.")
 
     def close(self) -> None:
         self._parser.close()
 
     def warnings(self) -> list[str]:
-        if not self._skipped:
-            return []
-        more = f" and {plural(self._skipped - 1, 'other')}" if self._skipped > 1 else ""
-        return [
-            f"Left out {self._first_skipped[:200]!r}{more}: not a file, or leads outside the output folder."
-        ]
+        if self._has_renamed:
+            return [f"The result named log is saved as {_RENAMED_LOG}, since log has the command's output."]
+        return []
 
     def _parse(self) -> _Parser:
         long: dict[bytes, str] = {}
@@ -80,8 +85,9 @@ class Unpacker:
             yield from self._place(member)
 
     def _place(self, member: tarfile.TarInfo) -> _Parser:
-        name = PurePosixPath(member.name)
-        asked_for = ".." not in name.parts and any(map(name.is_relative_to, self._wanted))
+        name, asked_for = local_name(member.name), is_asked_for(member.name, self._wanted)
+        if name != PurePosixPath(member.name):
+            self._has_renamed = True
         if asked_for and member.isreg():
             with _replacing(self._made(name.parent) / name.name) as partial:
                 with partial.open("xb") as file:
@@ -97,7 +103,7 @@ class Unpacker:
             with _replacing(self._made(name.parent) / name.name) as partial:
                 partial.symlink_to(member.linkname)
         else:
-            self._skipped, self._first_skipped = self._skipped + 1, self._first_skipped or str(name)
+            self._skipped, self._first_skipped = self._skipped + 1, self._first_skipped or member.name
         yield from self._copy(member.size, None)
 
     def _copy(self, size: int, file: IO[bytes] | None) -> _Parser:
@@ -120,6 +126,66 @@ class Unpacker:
             path.mkdir(exist_ok=True)
             self.written[path] = None
         return path
+
+
+def is_asked_for(path: str, patterns: Sequence[str]) -> bool:
+    """Whether a path stays inside the folder, and a pattern could match it or a folder above it."""
+    name = PurePosixPath(path)
+    if name.is_absolute() or ".." in name.parts or not name.parts:
+        return False
+    return any(
+        name.is_relative_to(pattern) or _matches(name.parts, PurePosixPath(pattern).parts)
+        for pattern in patterns
+    )
+
+
+def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    if not pattern:
+        return True
+    if pattern[0] == "**":
+        return any(_matches(parts[at:], pattern[1:]) for at in range(len(parts) + 1))
+    return (
+        bool(parts)
+        and fnmatchcase(parts[0], pattern[0].replace("[^", "[!"))
+        and _matches(parts[1:], pattern[1:])
+    )
+
+
+def local_name(path: str) -> PurePosixPath:
+    name = PurePosixPath(path)
+    if name.parts and name.parts[0].lower() == "log":
+        return PurePosixPath(_RENAMED_LOG, *name.parts[1:])
+    return name
+
+
+def earlier_folder(output: Path, now: float) -> Path:
+    return output / f"earlier-{datetime.fromtimestamp(now).astimezone():%Y%m%d-%H%M%S}"
+
+
+def move_aside(paths: Iterable[Path], output: Path, earlier: Path) -> list[str]:
+    """Move what is at these paths, or is in the way of a folder above one. Returns their names."""
+    moved = []
+    for path in paths:
+        name = _obstacle(path.relative_to(output), output)
+        if name is None:
+            continue
+        target = earlier / name
+        while os.path.lexists(target):
+            target = target.with_name(f"{target.name}~")
+        with _writing(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            (output / name).rename(target)
+        moved.append(str(name))
+    return moved
+
+
+def _obstacle(name: Path, output: Path) -> Path | None:
+    for above in reversed(name.parents[:-1]):
+        if (output / above).is_symlink() or (output / above).is_file():
+            return above
+    path = output / name
+    is_empty_folder = path.is_dir() and not path.is_symlink() and not any(path.iterdir())
+    return name if os.path.lexists(path) and not is_empty_folder else None
 
 
 def _stays_inside(name: PurePosixPath, target: str) -> bool:

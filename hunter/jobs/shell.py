@@ -24,7 +24,7 @@ _LONGEST_REPLY = 1 << 16
 _CLOSE_S = 2.0
 # The machine counts a process of this name as work, so one whose hunter has vanished must not stay.
 _LOOP = 'while IFS= read -r -d "" -t 300 call; do eval "$call"; done'
-_REMOTE = f"exec bash -c {shlex.quote(_LOOP)} gpu-hunter-job"
+_REMOTE = f"exec bash --norc -c {shlex.quote(_LOOP)} gpu-hunter-job"
 
 
 class Shell:
@@ -51,6 +51,9 @@ class Shell:
         except OSError as error:
             complaints.close()
             raise UnreachableError(f"Cannot run {argv[0]}: {error.strerror}.") from None
+        assert process.stdin
+        # A .bashrc that ends in `exec zsh` takes the remote command's place. That shell reads this line.
+        process.stdin.write(f"{_REMOTE}\n\0".encode())
         return cls(process, complaints)
 
     async def call(

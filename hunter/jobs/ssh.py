@@ -1,29 +1,37 @@
-"""A job's link to a real machine: calls to `runner.sh`, over the user's own ssh or gcloud."""
+"""A job's link to a real machine: calls to the scripts in `guest/`, over the user's own ssh or gcloud."""
 
 import asyncio
+import os
 import re
 import shlex
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar
 
+from hunter import guest
 from hunter.clock import Clock
 from hunter.errors import HunterError
-from hunter.jobs.link import Phase, Progress, Report, Sink, UnreachableError
-from hunter.jobs.results import Unpacker, append, flush
+from hunter.jobs.link import Phase, Progress, Report, Results, Sign, Sink, UnreachableError
+from hunter.jobs.results import Unpacker, append, flush, is_asked_for
 from hunter.jobs.shell import CHUNK, Shell
 from hunter.model import Job, Resource
 from hunter.remote import login
+from hunter.units import some_of
 
 T = TypeVar("T")
 
 _LOGIN_S = 120.0
 _FOLLOW_TURNS = 200  # ten seconds
+_LONGEST_LISTING = 64 << 20
+_REPORT = re.compile(rf"({'|'.join(Phase)})(?: ([0-9]{{1,3}}))?((?: (?:{'|'.join(Sign)}))*)")
+_LEFT_OUT = {"nowhere": "nowhere", "shared": "into shared storage", "loop": "round in a circle"}
 
 
 class SshLink:
+    writes_files = True
+
     def __init__(self, job: Job, machine: Resource, clock: Clock) -> None:
         self._job = job
         self.machine = machine
@@ -43,12 +51,12 @@ class SshLink:
     async def has_driver(self) -> bool:
         return await self._call("driver") == "yes"
 
-    async def upload(self, progress: Progress) -> None:
-        if self._job.archive is None:
+    async def upload(self, unsafe: Collection[str], progress: Progress) -> None:
+        version = self._job.digest or Path(self._job.archive or "none").name
+        has_archive = await self._call(f"unsafe=({shlex.join(unsafe)}); has_archive {version}")
+        if self._job.archive is None or has_archive == "yes":
             return
         archive = Path(self._job.archive)
-        if await self._call(shlex.join(["has_archive", archive.name])) == "yes":
-            return
         try:
             with archive.open("rb") as file:  # noqa: ASYNC230
                 size = archive.stat().st_size
@@ -58,14 +66,22 @@ class SshLink:
                         yield chunk
                         progress(file.tell(), size)
 
-                await self._call(shlex.join(["unpack", archive.name, str(size)]), data=chunks())
+                await self._call(f"unpack {version} {size}", data=chunks())
         except OSError as error:
             raise HunterError(f"Cannot read the packed --workdir, {archive}: {error.strerror}.") from None
 
-    async def start(self, name: str, words: Sequence[str], env: Mapping[str, str], item: int | None) -> None:
+    async def start(
+        self,
+        name: str,
+        words: Sequence[str],
+        env: Mapping[str, str],
+        item: int | None,
+        unsafe: Collection[str],
+    ) -> None:
         passed = shlex.join(f"{key}={value}" for key, value in env.items())
         owner = str(item) if item and self._job.each else ""
-        await self._call(f"passed=({passed}); {shlex.join(['start', name, owner, *words])}")
+        call = shlex.join(["start", name, owner, *words])
+        await self._call(f"passed=({passed}); unsafe=({shlex.join(unsafe)}); {call}")
 
     async def follow(self, name: str, log: Path | None, show: Sink, *, wait: bool = True) -> Report:
         if name != self._followed:
@@ -78,11 +94,13 @@ class SshLink:
             await show(data)
 
         reply = await self._call(f"follow {name} {self._offset} {_FOLLOW_TURNS * wait}", take)
-        if not (said := re.fullmatch("(absent|running|rebooted|killed)|exited ([0-9]{1,3})", reply)):
+        said = _REPORT.fullmatch(reply)
+        if not said or (said[1] == Phase.EXITED) != bool(said[2]):
             raise HunterError("Its answer makes no sense.")
         if log and not self._offset:
             await _in_thread(append, log, 0, b"")
-        return Report(Phase(said[1])) if said[1] else Report(Phase.EXITED, int(said[2]))
+        exit_code = int(said[2]) if said[2] else None
+        return Report(Phase(said[1]), exit_code, frozenset(map(Sign, said[3].split())))
 
     async def stop(self, name: str) -> None:
         await self._call(f"stop {name}")
@@ -91,24 +109,54 @@ class SshLink:
         await self._call(f"forget {name}")
         self._followed = ""
 
-    async def fetch(self, folder: Path, progress: Progress) -> list[str]:
-        paths, unpacker = self._job.fetch, Unpacker(folder, self._job.fetch)
-        missing: list[str] = []
-        if paths:
-            total, *absent = re.findall("[0-9]{1,18}", await self._call("measure")) or ["0"]
-            missing = [f"There is no {path} to fetch." for at, path in enumerate(paths) if str(at) in absent]
+    async def results(self, name: str) -> Results:
+        if not self._job.asks_back:
+            return Results()
+        listing = bytearray()
 
-            async def take(data: bytes) -> None:
-                await _in_thread(unpacker.feed, data)
-                progress(unpacker.size, int(total))
+        async def take(data: bytes) -> None:
+            listing.extend(data)
+            if len(listing) > _LONGEST_LISTING:
+                raise HunterError("Its results have too many names. Give --fetch the folder that holds them.")
 
-            try:
-                await self._call("pack", take)
+        size = await self._call(f"describe {name}", take)
+        if not re.fullmatch("[0-9]{1,18}", size):
+            raise HunterError("Its answer makes no sense.")
+        paths = defaultdict(list)
+        for record in os.fsdecode(bytes(listing)).split("\0"):
+            kind, _, path = record.partition(" ")
+            paths[kind].append(path.removeprefix("./"))
+        return Results(
+            size=int(size),
+            matches=sorted(path for path in paths["match"] if is_asked_for(path, self._job.fetch)),
+            missing=_printable(paths["missing"]),
+            unreadable=_printable(paths["unreadable"]),
+            left_out=[
+                f"Left out, as a link that leads {where}: {some_of(_printable(paths[kind]))}."
+                for kind, where in _LEFT_OUT.items()
+                if paths[kind]
+            ],
+            written=_printable(paths["wrote"]),
+        )
+
+    async def fetch(self, name: str, folder: Path, size: int, progress: Progress) -> list[str]:
+        unpacker = Unpacker(folder, self._job.fetch or ["*"])
+
+        async def take(data: bytes) -> None:
+            await _in_thread(unpacker.feed, data)
+            progress(unpacker.size, size)
+
+        try:
+            if self._job.asks_back:
+                await self._call(f"pack {name}", take)
                 unpacker.check_whole()
-            finally:
-                unpacker.close()
+        finally:
+            unpacker.close()
         await _in_thread(flush, [*unpacker.written, folder / "log", folder, folder.parent])
-        return missing + unpacker.warnings()
+        return unpacker.warnings()
+
+    async def has_local_ssd_files(self) -> bool:
+        return await self._call("local_ssd") != "no"
 
     async def close(self) -> None:
         shell, self._shell = self._shell, None
@@ -128,18 +176,27 @@ class SshLink:
         return reply
 
     async def _connect(self) -> Shell:
-        job, script = self._job, files(__package__).joinpath("runner.sh").read_text()
+        job = self._job
         settings = [
-            f"here=$HOME/gpu-hunter/{shlex.quote(self.machine.name)}",
-            "work=$here/work" if job.has_workdir else "work=$HOME",
+            f'here=$(realpath "$HOME")/gpu-hunter/{shlex.quote(self.machine.name)}',
+            "work=$here/work" if job.has_workdir else 'work=$(realpath "$HOME")',
+            f"setup={job.setup_name}",
+            f"version={job.digest or 'none'}.{job.setup_name}",
             f"paths=({shlex.join(job.fetch)})",
+            f"fetches_changes={str(job.fetches_changes).lower()}",
         ]
+        scripts = [guest.runner(), guest.script("folder"), guest.script("results")]
         self._shell = await Shell.open(self.machine)
         with suppress(TimeoutError):
             async with asyncio.timeout(_LOGIN_S):
-                await self._shell.call("\n".join([script, *settings, "this_boot"]))
+                await self._shell.call("\n".join([*scripts, *settings, "this_boot"]))
                 return self._shell
         raise UnreachableError("It does not answer.")
+
+
+def _printable(paths: Sequence[str]) -> list[str]:
+    """For messages, which are journalled. A name may be any bytes."""
+    return [os.fsencode(path).decode(errors="replace")[:200] for path in paths]
 
 
 async def _in_thread(work: Callable[..., T], *args: object) -> T:

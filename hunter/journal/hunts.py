@@ -112,9 +112,9 @@ def end(tx: Tx, hunt_id: int, state: HuntState, cause: Cause | None = None, erro
 
 
 def _cancel_job(tx: Tx, hunt_id: int) -> None:
-    unfinished = "SELECT 1 FROM items WHERE hunt_id = ?1 AND state IN ('queued', 'running')"
-    tx.run(f"UPDATE jobs SET cancelled = true WHERE hunt_id = ?1 AND EXISTS ({unfinished})", hunt_id)
-    tx.run("UPDATE items SET state = 'cancelled' WHERE hunt_id = ? AND state = 'queued'", hunt_id)
+    unfinished = "SELECT 1 FROM items WHERE job_id = ?1 AND state IN ('queued', 'running')"
+    tx.run(f"UPDATE jobs SET cancelled = true WHERE id = ?1 AND EXISTS ({unfinished})", hunt_id)
+    tx.run("UPDATE items SET state = 'cancelled' WHERE job_id = ? AND state = 'queued'", hunt_id)
 
 
 def expire(tx: Tx, hunt_id: int, why: tuple[Cause, str] | None = None) -> Hunt:

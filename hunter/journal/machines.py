@@ -121,7 +121,7 @@ def hand_over(
     resources.keep(tx, resource := resources.get(tx, resource_id), detail, index)
     if index is None and resource.hunt_id is not None:  # a duplicate: no command runs on it, nor --rm
         commands.withdraw(tx, resource_id)
-        if hunts.get(tx, resource.hunt_id).has_job:
+        if tx.run("DELETE FROM placements WHERE resource_id = ?", resource_id):
             tx.update("resources", resource_id, hunt_id=None)
             hunts.touch(tx, resource.hunt_id)
     resource = resources.get(tx, resource_id)
@@ -148,6 +148,7 @@ def spare(tx: Tx, resource_id: int, why: str, index: int | None = None) -> Resou
         state=state,
         surplus_at=None,
         delete_action=None,
+        deleted_by_job=None,
         spare_action=action,
         problem=None,
     )

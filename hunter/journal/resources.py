@@ -113,6 +113,10 @@ def keep(tx: Tx, resource: Resource, detail: str = "", index: int | None = None)
     tx.update("resources", resource.id, state=ResourceState.KEPT, kept_at=tx.now, index=index, doubtful=False)
     attempts.conclude(tx, resource.id, Outcome.WON, detail)
     commands.expect(tx, resource)
+    place = (
+        "INSERT OR IGNORE INTO placements (job_id, resource_id, rank) SELECT id, ?, ? FROM jobs WHERE id = ?"
+    )
+    tx.run(place, resource.id, index, resource.hunt_id)
 
 
 def free_indexes(tx: Tx, hunt_id: int, resource_id: int | None = None) -> None:

@@ -9,7 +9,7 @@ from hunter.errors import JournalError
 APPLICATION_ID = 0x47505548  # "GPUH"
 
 _FOLDER = Path(__file__).with_name("migrations")
-MIGRATIONS = [(_FOLDER / f"{number}.sql").read_text(encoding="utf-8") for number in (1, 2)]
+MIGRATIONS = [(_FOLDER / f"{number}.sql").read_text(encoding="utf-8") for number in (1, 2, 3)]
 
 
 def version_of(db: sqlite3.Connection, where: str) -> int:

@@ -9,7 +9,7 @@ from hunter.journal.locks import Locks
 from hunter.model import Hunt, Outcome, ResourceState, Snapshot, ZoneState
 
 
-def of(tx: Tx, hunt: Hunt, locks: Locks) -> Snapshot:
+def of(tx: Tx, hunt: Hunt, locks: Locks, *, with_items: bool = True) -> Snapshot:
     live = resources.live(tx, "hunt_id = ?", hunt.id)
     if hunt.starts is not None and hunt.won:
         live += resources.live(tx, "id = ? AND state = 'kept'", hunt.starts)
@@ -40,7 +40,7 @@ def of(tx: Tx, hunt: Hunt, locks: Locks) -> Snapshot:
         duplicates_usd=duplicates_usd,
         commands=tuple(replace(run, output="") for _, run in runs),
         orphaned=orphaned,
-        items=jobs.items(tx, hunt.id) if hunt.has_job else (),
+        items=jobs.items(tx, hunt.id) if with_items else (),
         silent_s=quiet_s if quiet_s > processes.SILENT_AFTER_S else None,
     )
 

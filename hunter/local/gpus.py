@@ -62,6 +62,7 @@ class Gpu:
     never_readable: bool = False  # the figures are missing by design, not through a fault
     has_display: bool = False
     persistent: bool = True  # the driver stays loaded between programs
+    needs_reset: bool = False
 
     @property
     def free_mib(self) -> float:
@@ -116,6 +117,8 @@ def why_not_free(gpu: Gpu, min_free: MinFree | None) -> Obstacle | None:
     """Without `min_free` a GPU must be unused; with it, it may be shared."""
     if obstacle := ruled_out(gpu, min_free):
         return obstacle
+    if gpu.needs_reset:
+        return Obstacle("faulty", "it needs a reset")
     if not (figures := gpu.figures):
         return Obstacle("unreadable", "nvidia-smi does not give all its figures")
     # With MPS its server is the one process that an exclusive card allows, and jobs go through it.

@@ -14,10 +14,13 @@ from hunter.local.gpus import Client, Figures, Gpu
 # The name comes last because cells are not quoted, and it may hold a comma.
 _GPU_FIELDS = (
     "index,uuid,memory.total,memory.used,memory.free,utilization.gpu,"
-    "compute_mode,mig.mode.current,display_active,persistence_mode,name"
+    "compute_mode,mig.mode.current,display_active,persistence_mode,temperature.gpu,pstate,name"
 )
 _BY_DESIGN = ("N/A", "Not Supported", "Insufficient Permissions")  # unlike "Unknown Error", these never pass
 _NO_DEVICES = 6  # nvidia-smi's exit code
+_NEEDS_RESET = "requires reset"
+_LOST = re.compile(r"Unable to determine the device handle|GPU is lost|fallen off the bus", re.IGNORECASE)
+_WARNS = 14  # its exit code for a damaged infoROM, on a card that works
 
 
 class ReadError(HunterError):
@@ -45,11 +48,15 @@ class Smi:
         done = self._run([f"--query-{subject}={fields}", "--format=csv,noheader,nounits"], timeout_s)
         if done.returncode == _NO_DEVICES and subject == "gpu":
             return []
-        if done.returncode:
+        commas = fields.count(",")
+        lines = [line for line in done.stdout.splitlines() if line.strip() and not _is_remark(line)]
+        # A card that is lost must not hide the others. Their processes may rightly be none.
+        has_lost_one = _LOST.search(done.stdout + done.stderr) and (lines or subject != "gpu")
+        if done.returncode not in (0, _WARNS) and not has_lost_one:
             said = _printable(f"{done.stderr} {done.stdout}")[:300]
             raise ReadError(f"nvidia-smi failed with exit code {done.returncode}: {said!r}.")
-        commas = fields.count(",")
-        lines = [line for line in done.stdout.splitlines() if line.strip()]
+        if subject == "gpu" and not lines and done.stdout.strip():
+            raise ReadError(f"nvidia-smi printed {_printable(done.stdout)[:200]!r} in place of its figures.")
         if odd := [line for line in lines if line.count(",") < commas]:
             raise ReadError(f"nvidia-smi printed {odd[0][:200]!r} in place of its figures.")
         return [[_printable(cell) for cell in line.split(",", commas)] for line in lines]
@@ -88,8 +95,12 @@ def _start(arguments: list[str]) -> subprocess.Popen[str]:
         raise ReadError(f"nvidia-smi cannot be run: {error.strerror}.") from None
 
 
+def _is_remark(line: str) -> bool:
+    return line.startswith("WARNING") or bool(_LOST.search(line.partition(",")[0]))
+
+
 def _gpu(row: list[str], processes: list[list[str]]) -> Gpu:
-    index, uuid, total, used, free, load, compute_mode, mig, display, persistence, name = row
+    index, uuid, total, used, free, load, compute_mode, mig, display, persistence, *health, name = row
     if not index.isdecimal():
         raise ReadError(f"nvidia-smi printed {index[:200]!r} in place of a GPU's index.")
     memory = [total, used, free]
@@ -111,6 +122,7 @@ def _gpu(row: list[str], processes: list[list[str]]) -> Gpu:
         never_readable=sound and not figures,
         has_display=display == "Enabled",
         persistent=persistence == "Enabled",
+        needs_reset=any(_NEEDS_RESET in cell for cell in health),
     )
 
 

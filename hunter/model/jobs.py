@@ -1,6 +1,7 @@
 """Commands that run on a hunt's machines."""
 
-from collections.abc import Iterable
+import hashlib
+import os
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """A command to run on a hunt's machines, once for each item. See docs/jobs.md."""
+    """A command to run on machines, once for each item. See docs/jobs.md."""
 
     command: tuple[str, ...]
     output: str  # a folder here
@@ -16,25 +17,69 @@ class Job:
     each: bool = False  # its items are lines of a file, and not one for each machine
     has_workdir: bool = False
     archive: str | None = None  # that folder, packed
+    digest: str | None = None  # of that folder's contents
     setup: str | None = None
     fetch: tuple[str, ...] = ()
     env: tuple[str, ...] = ()  # names only
-    rm: bool = False
-    retries: int = 3
+    rm: bool = False  # as typed
+    retries: int | None = None  # as typed
     has_secrets: bool = False  # its request has metadata or a startup script, which are not journalled
-    hunt_id: int = 0
+    id: int = 0  # the same as its hunt's
 
     @property
     def numbered(self) -> bool:
         return self.each or self.items > 1
 
+    @property
+    def deletes(self) -> bool:
+        """Whether a machine goes once it has no more to do."""
+        return self.rm or self.each
+
+    @property
+    def fetches_changes(self) -> bool:
+        """Whether all that an item writes comes back."""
+        return self.each and not self.fetch and not self.rm
+
+    @property
+    def asks_back(self) -> bool:
+        """Whether anything but the log is fetched."""
+        return bool(self.fetch) or self.fetches_changes
+
+    @property
+    def setup_name(self) -> str:
+        """On a machine. It goes by the text, so that a set-up which has been corrected runs."""
+        if not self.setup:
+            return ""
+        return f"setup-{hashlib.sha256(os.fsencode(self.setup)).hexdigest()[:12]}"
+
     def folder(self, number: int) -> Path:
         return Path(self.output, str(number) if self.numbered else "")
 
-    def words(self, arguments: Iterable[str]) -> list[str]:
-        if not (self.each and "{}" in self.command):
-            return [*self.command, *arguments]
-        return [new for word in self.command for new in (arguments if word == "{}" else [word])]
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """An item's line of a list."""
+
+    words: tuple[str, ...] = ()
+    text: str = ""
+
+
+class Ending(StrEnum):
+    """Of a try."""
+
+    EXITED = "exited"
+    HALTED = "halted"  # by a cancel or an interrupt
+    UNSTARTED = "unstarted"  # the command itself never began
+    KILLED = "killed"
+    PREEMPTED = "preempted"
+    REBOOTED = "rebooted"
+    STOPPED = "stopped"
+    DELETED = "deleted"
+
+    @property
+    def is_loss(self) -> bool:
+        """Whether it was cut short by nobody's choice, and so may be repeated."""
+        return self in (Ending.PREEMPTED, Ending.REBOOTED)
 
 
 class ItemState(StrEnum):
@@ -56,6 +101,9 @@ class Item:
     machine: str | None  # of its latest try
     ending: str | None  # how that ended
     log: Path  # its results are beside this
+    cause: str | None = None  # of a failure, if the machine could tell
+    unfetched: bool = False  # it has ended, and its results are not all here
+    shortfall: str | None = None  # why not, if a fetch was tried
 
 
 class CommandState(StrEnum):

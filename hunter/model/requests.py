@@ -59,11 +59,19 @@ class Request:
     on_ready: str | None = None
     command: str | None = field(default=None, repr=False)  # shell text that each machine runs by itself, once
     slack_preset: str | None = None  # whose script and metadata apply; they are read from the config
+    job_preset: str | None = None  # likewise, for a job's options
 
     def public(self) -> Self:
         """The part that is journalled and shown. Metadata and hooks may hold secrets."""
         return replace(
-            self, owner=None, key=None, local_key=False, metadata=(), startup_script=None, on_ready=None
+            self,
+            owner=None,
+            key=None,
+            local_key=False,
+            metadata=(),
+            startup_script=None,
+            on_ready=None,
+            job_preset=None,
         )
 
     def goal(self) -> Self:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
+from typing import Any
 
 from hunter import catalog
 from hunter.catalog.wording import did_you_mean, quote
@@ -17,6 +18,9 @@ from hunter.request.text import without_curly_quotes
 Presets = Mapping[str, Mapping[str, object]]
 _NO_PRESETS: Presets = MappingProxyType({})
 _LENT = {"startup_script", "metadata"}
+_JOB_TEXTS = ("workdir", "setup")
+_JOB_LISTS = ("include", "fetch", "env")
+_JOB_KEYS = (*_JOB_TEXTS, *_JOB_LISTS, "retries")
 
 
 def parse(text: str | Sequence[str], presets: Presets = _NO_PRESETS, *, slack: bool = False) -> Request:
@@ -27,6 +31,11 @@ def parse(text: str | Sequence[str], presets: Presets = _NO_PRESETS, *, slack: b
     _check_allowed(typed)
     preset = typed.get("preset")
     draft = _expand(typed, presets)
+    if "job_preset" in draft:
+        raise UsageError(
+            f"The preset {quote(draft['job_preset'])} has a job's options, which Slack cannot carry out. "
+            "Use it on the command line."
+        )
     lent = lent_to_slack(preset, presets) if preset and draft.keys() & _LENT else {}
     _check_slack({field: value for field, value in draft.items() if field not in lent})
     # Neither is journalled, so each start of the hunt reads them from the config.
@@ -72,13 +81,35 @@ def parse_options(words: Sequence[str], presets: Presets) -> Draft:
 def read_preset(name: str, table: Mapping[str, object]) -> Draft:
     """The fields of `Request` that a preset sets. It need not be a whole request."""
     _is_for_slack(name, table)
+    options = {key: value for key, value in table.items() if key.lower() not in ("slack", *_JOB_KEYS)}
     try:
-        draft = from_table({key: value for key, value in table.items() if key.lower() != "slack"})
+        draft = from_table(options)
+        if _job_options(table):
+            draft["job_preset"] = name
     except UsageError as error:
         raise UsageError(f"In the preset {quote(name)}: {error}") from None
     if "preset" in draft:
         raise UsageError(f"The preset {quote(name)} names another preset. Write the options out.")
     return draft
+
+
+def job_options_of(wanted: str, presets: Presets) -> dict[str, Any]:
+    _, table = _find_preset(wanted, presets)
+    return _job_options(table)
+
+
+def _job_options(table: Mapping[str, object]) -> dict[str, Any]:
+    options: dict[str, Any] = {key.lower(): value for key, value in table.items() if key.lower() in _JOB_KEYS}
+    for key, value in options.items():
+        if key in _JOB_TEXTS and not isinstance(value, str):
+            raise UsageError(f"{key} takes text, in quotes.")
+        if key == "retries" and (type(value) is not int or value < 0):
+            raise UsageError("retries takes a number from 0, without quotes.")
+        if key in _JOB_LISTS:
+            options[key] = [value] if isinstance(value, str) else value
+            if not isinstance(options[key], list) or not all(isinstance(each, str) for each in options[key]):
+                raise UsageError(f'{key} takes a list of texts, as in {key} = ["a", "b"].')
+    return options
 
 
 def _expand(draft: Draft, presets: Presets) -> Draft:

@@ -44,7 +44,7 @@ class Service:
         self.ssh_keys = SshKeys(context.journal)
         self.hunts = Hunts(config, context, self._engine)
         self.machines = Machines(config, context, self._engine)
-        self.jobs = Jobs(config, context, self._engine, self.hunts, self.machines)
+        self.jobs = Jobs(config, context, self._engine, self.hunts)
         self.deleting = Deleting(config, context, self._engine)
         self.idle = Idle(config, context, self._engine, self.deleting)
         self.notices = Notices(config, context, self._engine, self.idle, self.machines)
@@ -91,14 +91,15 @@ class Service:
         env: Sequence[str] = (),
         rm: bool = False,
         retries: int | None = None,
+        include: Sequence[str] = (),
     ) -> list[Item]:
         """Run a job, and return its items once all have ended. Cancelling the call is like Ctrl-C."""
-        options = JobOptions(command, workdir, setup, each, fetch, output, env, rm, retries)
+        options = JobOptions(command, workdir, setup, each, fetch, output, env, rm, retries, include=include)
         outcome = await self.jobs.run(
             await self.jobs.check(self._parse(request), options), self.me, Watcher()
         )
         if outcome.error:
-            advice = f"`hunter attach {outcome.job.hunt_id}` takes it up again."
+            advice = f"`hunter attach {outcome.job.id}` takes it up again."
             raise HunterError(f"{outcome.error} {advice}\n{outcome.setup_output or ''}".strip())
         return list(outcome.items)
 

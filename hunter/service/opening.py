@@ -34,6 +34,10 @@ class Opening:
     def open(self, tx: Tx, request: Request, plan: Plan) -> Opened:
         if self.context.journal.is_lost:
             raise JournalError(f"Nothing was started. {self.context.journal.trouble()}")
+        if request.job_preset and not self.add_job:
+            raise UsageError(
+                f"The preset {request.job_preset!r} has a job's options. Give the command after --."
+            )
         if (
             request.key
             and (old := hunts.by_key(tx, request.key))

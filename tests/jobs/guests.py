@@ -6,10 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from hunter.errors import HunterError
-from hunter.jobs.link import Phase, Report, UnreachableError
+from hunter.jobs.link import Phase, Report, Results, Sign, UnreachableError
 from hunter.jobs.options import JobOptions
 from hunter.jobs.watcher import Watcher
-from hunter.model import Job, Status
+from hunter.model import Job, Line, Status
 from hunter.service.jobs import Checked
 
 
@@ -23,12 +23,22 @@ class Run:
     exit_code: int
     cut_by: str | None = None  # what ended it early
     fetched: bool = False
+    resumed_s: float = 0  # of work that it found in a checkpoint
+    saved_s: float = 0  # of work in its checkpoint, once it is cut short
+    forgets: bool = False  # it leaves no `out`, only `other`
+
+    @property
+    def succeeded(self):
+        return self.exit_code == 0 and not self.cut_by
 
 
 class Guests:
     """`behave(item)` gives a run's length and exit code. Take machines down here, so that their runs end."""
 
-    def __init__(self, world, behave=lambda item: (100, 0), follow_s=10):
+    def __init__(self, world, behave=lambda item: (100, 0), follow_s=10, checkpoint_s=None):
+        self.checkpoint_s = checkpoint_s
+        self.forgets = lambda item: False
+        self.ssd_files = False
         self.world, self.behave, self.follow_s = world, behave, follow_s
         self.runs = []
         self.named = defaultdict(dict)  # by machine, then name
@@ -36,9 +46,10 @@ class Guests:
         self.driver_at = 0
         self.fetch_error = None
         self.taken = {}  # by machine: how the cloud or a person took it away
+        self.losses = []
 
     def install(self, service, step=None):
-        service.jobs.connect = lambda job, machine: _Link(self, machine, step)
+        service.jobs.connect = lambda job, machine: _Link(self, job, machine, step)
         return service
 
     def of(self, item):
@@ -49,19 +60,25 @@ class Guests:
 
     def reboot(self, name, cut_by="rebooted"):
         for run in self.named[name].values():
-            if not run.cut_by and self.world.now < run.ends_at:
+            if run.cut_by == "killed":
                 run.cut_by = cut_by
+            if not run.cut_by and self.world.now < run.ends_at:
+                run.cut_by, run.saved_s = cut_by, run.resumed_s
+                if self.checkpoint_s:
+                    run.saved_s += (self.world.now - run.began_at) // self.checkpoint_s * self.checkpoint_s
 
     def take(self, name, how):
-        """`how` is preempted, stopped or deleted."""
+        """`how` is preempted, maintained, stopped or deleted."""
         world = self.world
         for cloud in world.clouds.values():
             if any(each.name == name and each.status is Status.RUNNING for each in cloud.alive(world.now)):
-                if how == "stopped" and cloud is not world.gce:
+                if how in ("stopped", "maintained") and cloud is not world.gce:
                     return
-                act = {"preempted": cloud.preempt, "stopped": world.gce.shut_down, "deleted": cloud.remove}
-                act[how](name, world.now)
+                acts = {"preempted": cloud.preempt, "deleted": cloud.remove}
+                acts |= {"stopped": world.gce.shut_down, "maintained": world.gce.maintain}
+                acts[how](name, world.now)
                 self.taken[name] = how
+                self.losses.append((name, how))
                 self.reboot(name)
 
     def is_up(self, machine):
@@ -70,9 +87,12 @@ class Guests:
 
 
 class _Link:
-    def __init__(self, guests, machine, step):
+    writes_files = False
+
+    def __init__(self, guests, job, machine, step):
+        self._job = job
         self.machine, self._guests, self._step = machine, guests, step
-        self._runs, self._followed = guests.named[machine.name], None
+        self._runs = guests.named[machine.name]
 
     async def _cross(self):
         """One way of a call. A cut on the way back leaves the call done, and its caller not knowing."""
@@ -98,27 +118,37 @@ class _Link:
         await self._cross()
         return self._guests.world.now >= self._guests.driver_at
 
-    async def upload(self, progress):
+    async def upload(self, unsafe, progress):
         await self._cross()
 
-    async def start(self, name, words, env, item):
+    async def start(self, name, words, env, item, unsafe):
         await self._cross()
         if name not in self._runs:
             now, (seconds, code) = self._guests.world.now, self._guests.behave(item)
-            self._runs[name] = Run(self.machine.name, item, dict(env), now, now + seconds, code)
-            self._guests.runs.append(self._runs[name])
+            run = Run(self.machine.name, item, dict(env), now, now + seconds, code)
+            before = [each for each in self._runs.values() if each.item][-1:]  # the folder is the last item's
+            if item and before and before[0].item == item:
+                run.resumed_s = min(before[0].saved_s, seconds)
+                run.ends_at -= run.resumed_s
+            run.forgets = self._guests.forgets(item)
+            self._runs[name] = run
+            self._guests.runs.append(run)
         await self._cross()
 
     async def follow(self, name, log, show, *, wait=True):
         await self._cross()
-        run = self._followed = self._runs.get(name)
+        run = self._runs.get(name)
         if run and not run.cut_by and wait:
             await asyncio.sleep(min(self._guests.follow_s, max(0, run.ends_at - self._guests.world.now)))
             await self._cross()
-        if run is None or run.cut_by:
+        if run is None:
+            return Report(Phase.ABSENT)
+        if run.cut_by == "rebooted":
             return Report(
-                {None: Phase.ABSENT, "rebooted": Phase.REBOOTED}.get(run and run.cut_by, Phase.KILLED)
+                Phase.REBOOTED, signs=frozenset([Sign.WROTE] if run.saved_s > run.resumed_s else [])
             )
+        if run.cut_by:
+            return Report(Phase.KILLED)
         if self._guests.world.now < run.ends_at:
             return Report(Phase.RUNNING)
         await show(f"item {run.item} ends\n".encode())
@@ -135,25 +165,37 @@ class _Link:
         await self._cross()
         self._runs.pop(name, None)
 
-    async def fetch(self, folder, progress):
+    def _missing(self, name):
+        return ["out"] if name in self._runs and self._runs[name].forgets and "out" in self._job.fetch else []
+
+    async def results(self, name):
+        await self._cross()
+        return Results(missing=self._missing(name), written=["other"])
+
+    async def fetch(self, name, folder, size, progress):
         await self._cross()
         if self._guests.fetch_error:
             raise HunterError(self._guests.fetch_error)
         await self._cross()
-        self._followed.fetched = True
+        if run := self._runs.get(name):
+            run.fetched = run.fetched or not (self._missing(name) and run.succeeded)
         return []
+
+    async def has_local_ssd_files(self):
+        await self._cross()
+        return self._guests.ssd_files
 
     async def close(self):
         pass
 
 
-async def run(service, text, items=None, watcher=None, detach=False, command=("train",), **job):
+async def run(service, text, items=None, watcher=None, detach=False, command=("train",), halts=True, **job):
     """What `run` does, with no files. With `items`, the job is a list of that many."""
     request = service.hunts.parse(text, service.me)
-    lines = {n + 1: [str(n)] * bool(items) for n in range(items or request.count)}
-    job = Job(command, "/results", len(lines), each=bool(items), **{"rm": bool(items)} | job)
+    lines = {n + 1: Line((str(n),), str(n)) if items else Line() for n in range(items or request.count)}
+    job = Job(command, "/results", len(lines), each=bool(items), **job)
     checked = Checked(request, JobOptions(command, detach=detach), job, lines, None, None)
-    return await service.jobs.run(checked, service.me, watcher or Watcher())
+    return await service.jobs.run(checked, service.me, watcher or Watcher(), lambda: halts)
 
 
 async def attach(service, hunt_id=1, **how):

@@ -89,21 +89,6 @@ async def test_a_worker_that_is_still_setting_up_goes_once_the_last_item_is_take
     await world.holds_only([])
 
 
-@pytest.mark.parametrize("text", [ONE, "tpu-v3-8 us-central1 --spot", "l4 vast --spot"])
-async def test_a_preempted_item_runs_again_until_its_retries_are_spent(world, guests, text):
-    for number in (1, 2, 3):
-        world.vast.add_host(number, gpu_name="L4")
-    world.tpu.set_stock("us-central1-b", 9, world.now)
-    async with process(guests) as service:
-        task = asyncio.create_task(run(service, text, retries=1))
-        for count in (1, 2):
-            guests.take(await running(guests, count), "preempted")
-        outcome = await task
-    assert (outcome.exit_code, states(outcome)) == (125, [("failed", None, 2)])
-    assert [ran.env["HUNTER_INDEX"] for ran in guests.runs] == ["0", "0"]
-    await world.holds_only([])
-
-
 async def test_after_a_reboot_it_runs_again_on_the_same_machine_with_no_second_set_up(guests):
     async with process(guests) as service:
         task = asyncio.create_task(run(service, ONE, setup="pip install"))
@@ -164,9 +149,10 @@ async def test_an_unreachable_machine_is_named_kept_and_not_replaced(world, gues
 async def test_results_that_cannot_be_fetched_keep_their_machine(world, guests):
     guests.fetch_error = "Cannot write out: No space left on device."
     async with process(guests) as service:
-        outcome = await run(service, ONE, rm=True)
+        outcome = await run(service, ONE, rm=True, fetch=("out",))
     assert outcome.exit_code == 125 and "No space" in outcome.error and len(outcome.unfetched) == 1
     await world.holds_only(outcome.unfetched)
+    assert [machine.status for machine in world.alive()] == ["stopped"]
 
 
 async def test_attach_starts_a_machine_that_stopped_with_results_on_it(world, guests):
@@ -196,17 +182,6 @@ async def test_results_outlast_a_preemption_of_the_restart_that_was_to_fetch_the
     assert [ran.fetched for ran in guests.runs] == [True] and len(world.history()) == 1
 
 
-async def test_a_worker_whose_results_were_fetched_is_replaced_like_any_other(world, guests):
-    async with process(guests) as service, asyncio.timeout(3600):
-        task = asyncio.create_task(run(service, f"{ONE} --idle-stop 5m", 2))
-        guests.cut_until[name := await running(guests)] = world.now + 400
-        world.gce.set_use(name, world.now, gpu_percent=0, cpu_percent=0)
-        assert await running(guests, 2) == name
-        guests.take(name, "preempted")
-        assert states(await task) == [("done", 0, 1), ("done", 0, 2)]
-    await world.holds_only([])
-
-
 async def test_a_machine_that_went_idle_while_this_computer_slept_is_started_again(world, guests):
     async with process(guests) as service:
         task = asyncio.create_task(run(service, f"{ONE} --idle-stop 5m", rm=True))
@@ -231,6 +206,7 @@ async def test_attach_rents_nothing_without_the_metadata(world, guests):
     async with process(guests) as service:
         await run(service, f"{ONE} --metadata token=hush", detach=True, has_secrets=True)
         guests.take(guests.runs[0].machine, "preempted")
+        world.gce.remove(guests.runs[0].machine, world.now)
         assert "--metadata" in (await attach(service)).error and len(guests.runs) == 1
         assert (await attach(service, secrets=["--metadata=token=hush"])).exit_code == 0
     assert "hush" in str(world.gce.machine(guests.runs[1].machine, world.now).body)
@@ -294,16 +270,18 @@ async def test_a_second_process_waits_for_the_first(guests):
         assert states(await attach(other)) == states(await task) == [("done", 0, 1)] * 3
 
 
-async def test_for_counts_from_the_first_machine(world, guests):
+@pytest.mark.parametrize("restarts", [True, False])
+async def test_for_counts_from_the_first_machine(world, guests, restarts):
     guests.behave = lambda item: (1000, 0)
     async with process(guests) as service:
         task = asyncio.create_task(run(service, f"{ONE} --for 30m", 5))
         first = await running(guests)
         await asyncio.sleep(600)
         guests.take(first, "preempted")
-        await running(guests, 2)
+        world.stock([world.history()[0].zone], int(restarts))
+        assert (await running(guests, 2) == first) == restarts
         machine = await service.machines.get(guests.runs[1].machine, check=True)
-        assert machine.expires_at == pytest.approx(guests.runs[0].began_at + 1800, abs=60)
+        assert machine.expires_at == pytest.approx(guests.runs[0].began_at + 1800, abs=90)
         assert "--for ran out" in (await task).error
 
 
@@ -337,7 +315,8 @@ async def test_with_no_worker_left_the_timeout_applies_again(world, guests):
 async def test_a_same_zone_set_is_not_topped_up(world, guests):
     async with process(guests) as service:
         task = asyncio.create_task(run(service, "l4 asia-southeast1-a --spot --count 2 --same-zone"))
-        guests.take(await running(guests, 2), "preempted")
+        guests.take(name := await running(guests, 2), "preempted")
+        world.gce.remove(name, world.now)
         assert "--same-zone" in (await task).error and len(world.history()) == 2
 
 

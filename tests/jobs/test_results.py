@@ -68,10 +68,11 @@ def test_files_long_names_and_inner_links_arrive_beside_what_was_there(tmp_path)
     ],
     ids=lambda member: member[0],
 )
-def test_what_leads_outside_or_was_not_asked_for_is_left_out_and_said(tmp_path, member):
+def test_what_leads_outside_or_was_not_asked_for_is_left_out_and_counts_as_not_fetched(tmp_path, member):
     member = (member[0].format(outside=tmp_path), *member[1:])
-    [warning] = unpack(tmp_path / "got", archive(member, ("out/fine", b"x")))
-    assert member[0] in warning and files(tmp_path) == ["got/out/fine"]
+    with pytest.raises(HunterError) as error:
+        unpack(tmp_path / "got", archive(member, ("out/fine", b"x")))
+    assert member[0] in str(error.value) and files(tmp_path) == ["got/out/fine"]
 
 
 def test_nothing_is_written_through_a_link(tmp_path):

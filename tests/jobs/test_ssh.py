@@ -43,7 +43,7 @@ def test_send_set_up_run_fetch_and_delete(at):
     at.job(
         'mkdir out; printf "<%s>" "$@" > out/args\n'
         'echo "$TOKEN $FROM $HUNTER_ITEM $(cat set-up)" > out/env; cat\n'
-        "ln -s /etc out/etc; head -c 3000000 /dev/zero > big; echo training; echo é >&2; exit 255"
+        "ln -s /no/such out/etc; head -c 3000000 /dev/zero > big; echo training; echo é >&2; exit 255"
     )
     at.env["TOKEN"] = "hush 'hush'"
     words = [*RUN.split(), "--setup", 'echo "$TOKEN" | wc -c > set-up', "--env", "TOKEN", "--rm"]
@@ -53,11 +53,33 @@ def test_send_set_up_run_fetch_and_delete(at):
     assert (got / "out/args").read_text() == "".join(f"<{word}>" for word in AWKWARD)
     assert (got / "out/env").read_text() == "hush 'hush' profile 1 12\n"
     assert (got / "big").stat().st_size == 3000000 and not (got / "out/etc").is_symlink()
-    assert "There is no none" in done.err and "Left out 'out/etc'" in done.err
+    assert "There is no none" in done.err and "leads nowhere: out/etc" in done.err
     stored = [path for path in at.folder.rglob("*") if path.is_file() and got not in path.parents]
     assert "hush" not in done.err and not [path for path in stored if b"hush" in path.read_bytes()]
     assert at.alive() == [] and not list(at.folder.rglob("*.tar.gz"))
     assert "ServerAliveInterval" in (at.folder / "logins").read_text()
+
+
+def test_a_misspelt_path_costs_nothing_and_nothing_here_is_written_over(at):
+    at.job("echo training; echo new > model.pt")
+    for name in ("got/model.pt", "got/log", "got/paper"):
+        (at.folder / name).parent.mkdir(exist_ok=True)
+        (at.folder / name).write_text("mine")
+    first = at.hunter(f"{RUN} --fetch modle.pt --output got --rm -- ./job")
+    [machine] = at.now(at.gce.alive)
+    assert (first.code, machine.status) == (125, "stopped")
+    assert f"{machine.name} (us-central1-a, stopped)" in first.err and "wrote model.pt" in first.err
+    assert at.hunter("attach 1 --fetch *.pt").code == 0 and at.alive() == []
+    got = at.folder / "got"
+    assert [(got / name).read_text() for name in ("model.pt", "log", "paper")] == [
+        "new\n",
+        "training\n",
+        "mine",
+    ]
+    assert sorted((path.name, path.read_text()) for path in got.glob("earlier-*/*")) == [
+        ("log", "mine"),
+        ("model.pt", "mine"),
+    ]
 
 
 def test_binary_output_comes_through_unchanged(at):
@@ -87,16 +109,11 @@ def test_no_item_of_a_list_sees_anothers_results(at):
     assert at.alive() == []
 
 
-def test_results_behind_links_are_kept_apart_too_but_the_home_folder_is_not_emptied(at, home):
+def test_results_behind_links_are_kept_apart_too(at, home):
     at.job('touch "out/$1" "data/got/$1"; mkdir "out/$1.d"; touch "out/$1.d/x"; chmod 500 "out/$1.d"')
     (at.folder / "runs").write_text("a\nb\n")
-    setup = "mkdir -p ~/disk/out ~/disk/data/got; touch ~/disk/out/0; ln -s ~/disk/* .; ln -s .. up"
-    assert (
-        at.hunter(
-            f"{RUN} --each runs --setup '{setup}' --fetch out --fetch data/got --fetch up -- ./job"
-        ).code
-        == 0
-    )
+    setup = "mkdir -p ~/disk/out ~/disk/data/got; touch ~/disk/out/0; ln -s ~/disk/* ."
+    assert at.hunter(f"{RUN} --each runs --setup '{setup}' --fetch out --fetch data/got -- ./job").code == 0
     got = at.folder / "hunter-1/2"
     assert sorted(path.name for path in [*got.glob("out/*"), *got.glob("data/got/*")]) == [
         "0",
@@ -104,7 +121,6 @@ def test_results_behind_links_are_kept_apart_too_but_the_home_folder_is_not_empt
         "b",
         "b.d",
     ]
-    assert "up is shared" in (at.folder / "hunter-1/1/log").read_text()
 
 
 def test_a_repeat_runs_a_corrected_set_up_and_the_current_folder_is_sent(at, monkeypatch):

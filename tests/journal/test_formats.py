@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from hunter.clock import Clock
-from hunter.journal import FileLocks, actions, attempts, open_journal, schema, snapshots
+from hunter.journal import FileLocks, actions, attempts, jobs, open_journal, placements, schema, snapshots
 from hunter.journal.database import connect
 from hunter.notices import outbox
 from hunter.notices.kinds import Rendered
@@ -21,7 +21,7 @@ FORMATS = Path(__file__).with_name("formats")
 SCHEMA = "SELECT name, sql FROM sqlite_master ORDER BY name"
 
 
-@pytest.mark.parametrize("version", range(1, len(schema.MIGRATIONS) + 1))
+@pytest.mark.parametrize("version", sorted(path.stem for path in FORMATS.glob("*.sql")))
 async def test_an_old_journal_opens_whole_and_gains_todays_schema(tmp_path, version):
     path = tmp_path / "hunter.db"
     with closing(sqlite3.connect(path)) as db:
@@ -117,3 +117,21 @@ def test_no_migration_needs_an_sqlite_newer_than_the_first_release_did():
     """That is 3.32. RHEL 9 and Debian 11 have 3.34."""
     newer = re.compile(r"DROP COLUMN|RETURNING|STRICT;|->>|unixepoch|UPDATE [^;(]* FROM ")
     assert not [found for text in schema.MIGRATIONS for found in newer.findall(text)]
+
+
+async def test_a_list_that_format_2_left_running_opens_whole(tmp_path):
+    options = {"command": ["go"], "output": "/got", "items": 3, "each": True, "fetch": ["out"], "env": []}
+    with closing(sqlite3.connect(path := tmp_path / "hunter.db")) as db, db:
+        db.executescript((FORMATS / "2.sql").read_text())
+        [(box,)] = db.execute("SELECT id FROM resources WHERE state = 'kept'")
+        db.execute("INSERT INTO jobs VALUES (1, ?, 0)", [json.dumps(options | {"rm": True, "retries": 3})])
+        items = [(1, "done", 0, 1, "exited"), (2, "running", None, 2, None), (3, "queued", None, 0, None)]
+        db.executemany(f"""INSERT INTO items VALUES (1, ?, '["a b"]', ?, ?, ?, 0, {box}, ?)""", items)
+        runs = [(1, 5, "exited"), (2, 6, "rebooted"), (2, None, None)]
+        db.executemany(f"INSERT INTO tries VALUES (NULL, 1, ?, {box}, 1, 1, 0, ?, ?)", runs)
+    async with open_journal(path, Clock()) as journal:
+        job = await journal.read(jobs.get, 1)
+        found, stake = await journal.read(jobs.items, 1), await journal.read(placements.stake, job, box)
+    assert (job.deletes, job.rm, job.retries, job.fetch) == (True, False, None, ("out",))
+    assert [(item.number, item.state, item.exit_code, item.tries, item.ending) for item in found] == items
+    assert [each.name for each in stake.unsafe] == ["2.1", "2.2"] and stake.open_try.line.text == "'a b'"

@@ -16,6 +16,7 @@ from hunter.journal import (
     jobs,
     keys,
     machines,
+    placements,
     processes,
     pruning,
     resources,
@@ -97,10 +98,11 @@ async def test_a_commands_own_exit_code_is_final(world):
 
 async def test_no_item_begins_once_its_job_has_ended(world):
     tx, machine = await won(world)
-    job = Job(("train",), "/results", 1, each=True, hunt_id=machine.hunt_id)
-    tx.insert("jobs", hunt_id=job.hunt_id, options="{}")
-    tx.insert("items", hunt_id=job.hunt_id, number=1, arguments="[]")
-    assert jobs.begin_try(tx, job, machine.id) is None and jobs.queued(tx, job.hunt_id, 9) == [1]
+    job = Job(("train",), "/results", 1, each=True, id=machine.hunt_id)
+    tx.insert("jobs", id=job.id, options="{}")
+    tx.insert("items", job_id=job.id, number=1, arguments="[]")
+    tx.insert("placements", job_id=job.id, resource_id=machine.id, rank=0)
+    assert placements.begin_try(tx, job, machine.id) is None and jobs.queued(tx, job.id, 9) == [1]
 
 
 async def test_a_machine_that_is_gone_is_not_spared(world):

@@ -8,12 +8,14 @@ cd "$(dirname "$0")"
 . ./fault
 [ "$2" = --format=csv,noheader,nounits ] || exit 2
 query=${1#--query-}
-exec awk -F '|' -v fields="${query#*=}" '
+awk -F '|' -v fields="${query#*=}" '
     NR == 1 { for (i = 1; i <= NF; i++) column[$i] = i
               n = split(fields, wanted, ",")
               for (i = 1; i <= n; i++) if (!(wanted[i] in column)) exit 2
               next }
-    { for (i = 1; i <= n; i++) printf "%s%s", $column[wanted[i]], (i < n ? ", " : "\n") }' "${query%%=*}"
+    { for (i = 1; i <= n; i++) printf "%s%s", $column[wanted[i]], (i < n ? ", " : "\n") }' \
+    "${query%%=*}" || exit
+exit "${code-0}"
 """
 FREE = {
     "name": "NVIDIA A100",
@@ -25,6 +27,8 @@ FREE = {
     "mig.mode.current": "Disabled",
     "display_active": "Disabled",
     "persistence_mode": "Enabled",
+    "temperature.gpu": 31,
+    "pstate": "P8",
 }
 BUSY = {"memory.used": 30000, "memory.free": 10960}
 

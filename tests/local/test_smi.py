@@ -141,3 +141,20 @@ def test_no_nvidia_smi(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(UsageError, match="no nvidia-smi"):
         Smi()
+
+
+def test_a_card_that_needs_a_reset_is_not_free(smi):
+    smi.show({"pstate": "[GPU requires reset]", "utilization.gpu": "[N/A]"}, {})
+    assert reasons() == ["faulty", None]
+
+
+@pytest.mark.parametrize(
+    ("said", "code"),
+    [
+        ("Unable to determine the device handle for GPU0000:3B:00.0: Unknown Error", 15),
+        ("WARNING: infoROM is corrupted at gpu 0000:00:04.0", 14),
+    ],
+)
+def test_a_lost_card_or_a_warning_does_not_hide_the_others(smi, said, code):
+    smi.fault(f"echo '{said}'; code={code}")
+    assert reasons() == [None]

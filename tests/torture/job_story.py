@@ -1,17 +1,28 @@
-"""One seed's job: it is run through kills, preemptions and cut lines, and `attach` must then finish it."""
+"""One seed's job: it is run through kills, preemptions, maintenance, moving prices and cut lines.
+
+Its items save checkpoints, and some leave no results. `attach` must then finish it.
+"""
 
 import asyncio
+import sqlite3
 from collections import Counter
 from contextlib import suppress
 from random import Random
 
-from hunter.errors import HunterError
+from hunter.errors import HunterError, UsageError
 from hunter.journal import jobs
 from tests.jobs import guests
 from tests.torture import weather
 from tests.torture.process import Process
 
-_REQUESTS = ["l4 asia-southeast1 --spot", "l4 us-east4 vast --spot", "tpu-v3-8 us-central1 --spot"]
+_MOST_USD = 0.5
+_REQUESTS = [
+    f"l4 asia-southeast1 --spot --max-price {_MOST_USD}",
+    "l4 asia-southeast1",
+    "l4 us-east4 vast --spot",
+    "tpu-v3-8 us-central1 --spot",
+]
+_LOST = ("preempted", "maintained")
 
 
 class _Process(Process):
@@ -29,15 +40,21 @@ class JobStory:
     def __init__(self, seed):
         self.draw = draw = Random(seed)
         self.world = weather.make_world(seed, draw)
-        self.guests = guests.Guests(self.world, self._behave)
+        self.guests = guests.Guests(self.world, self._behave, checkpoint_s=15)
+        self.world.gce.settings.spot_prices["asia-southeast1"] = 0.3
         self.stormy = True
         self.journal_free_at = 0  # nothing else holds its write lock
         self.trace = self.guests.runs
         self.tally = Counter(seeds=1)
         self.processes = []
         self.count, self.items = draw.randint(1, 3), draw.choice([None, 3, 9])
-        self.options = {"retries": draw.choice([0, 3]), "setup": draw.choice([None, "pip install"])}
-        self.options["rm"] = bool(self.items) or draw.random() < 0.5
+        self.options = {
+            "retries": draw.choice([0, 3, None, None]),
+            "setup": draw.choice([None, "pip install"]),
+        }
+        self.options |= {"rm": draw.random() < 0.5, "fetch": draw.choice([(), ("out",), ("out",)])}
+        forgotten = draw.choice([(), (), (1,), range(3, 7)])
+        self.guests.forgets = lambda item: item in forgotten
         self.request = f"{draw.choice(_REQUESTS)} --count {self.count} --idle-stop never --timeout 20m"
         self._drivers = []
 
@@ -52,7 +69,12 @@ class JobStory:
             self._upset: 5,
             self._cleanup: 1,
         }
-        events |= {self._cancel: 0.2, self._fill_disk: 1, lambda: weather.change(world, draw): 2}
+        events |= {
+            self._cancel: 0.2,
+            self._fill_disk: 1,
+            self._move_price: 1,
+            lambda: weather.change(world, draw): 2,
+        }
         try:
             self._drive()
             for event in draw.choices(list(events), list(events.values()), k=draw.randint(8, 24)):
@@ -80,8 +102,11 @@ class JobStory:
 
     async def _run_or_attach(self, service):
         if await service.journal.read(jobs.every):
-            return await guests.attach(service)
-        return await guests.run(service, f"{self.request} --key job", self.items, **self.options)
+            outcome = await guests.attach(service)
+        else:
+            outcome = await guests.run(service, f"{self.request} --key job", self.items, **self.options)
+        self._check_exit_code(outcome)
+        return outcome
 
     def _drive(self):
         async def drive(service):
@@ -115,7 +140,15 @@ class JobStory:
         return self.draw.choice([machine.name for machine in self.world.alive()] or ["none"])
 
     def _take(self):
-        self.guests.take(self._machine(), self.draw.choice(["preempted"] * 4 + ["stopped", "deleted"]))
+        self.guests.take(
+            self._machine(), self.draw.choice(["preempted"] * 4 + ["maintained", "stopped", "deleted"])
+        )
+
+    def _move_price(self):
+        """The hunter reads prices once a day, so this also ages what it knows."""
+        self.world.gce.settings.spot_prices["asia-southeast1"] = self.draw.choice([0.3, 0.45, 0.9])
+        with suppress(sqlite3.OperationalError):  # its disk may be full
+            self.world.disk.db.execute("DELETE FROM spot_prices")
 
     def _upset(self):
         if self.draw.random() < 0.3:
@@ -138,6 +171,8 @@ class JobStory:
         await self._kill_all()
         weather.stop_faults(world)
         self.guests.cut_until.clear()
+        world.gce.settings.spot_prices["asia-southeast1"] = 0.3
+        world.disk.db.execute("DELETE FROM spot_prices")
         world.gce.settings.gpu_quota, world.gce.settings.preempt_during_create = 64, 0
         for name, zones in weather.ZONES.items():
             for zone in zones:
@@ -145,7 +180,14 @@ class JobStory:
         await asyncio.sleep(weather.LATE_S)
 
         async def finish(service):
-            outcomes.append(await self._run_or_attach(service))
+            outcome = await self._run_or_attach(service)
+            if outcome.unfetched and outcome.job.fetch:
+                self.tally["fetches_put_right"] += 1
+                await service.upkeep.settle(timeout_s=900)
+                self._check_safety()
+                with suppress(UsageError):  # somebody has deleted the machine
+                    self._check_exit_code(await guests.attach(service, fetch=["other"]))
+            outcomes.append(outcome)
             await service.machines.list()
             await service.upkeep.clean_up()
             await service.upkeep.settle(timeout_s=900)
@@ -155,37 +197,67 @@ class JobStory:
         assert len(outcomes) == 2, "the last attach did not settle"
         return outcomes[-1]
 
+    def _was_lost(self, run):
+        return run.cut_by == "rebooted" or self._disk_is_gone(run)
+
+    def _disk_is_gone(self, run):
+        return run.machine.startswith("tpu") and self.guests.taken.get(run.machine) == "preempted"
+
+    def _is_safe(self, run):
+        """Whether its work may go, judged from what the machines saw and not from the journal."""
+        later = [each for each in self.guests.of(run.item) if each.began_at > run.began_at]
+        if self.options["rm"] and not self.options["fetch"]:
+            return True
+        if not (self.options["fetch"] or self.items):  # nothing was asked back, and nothing may be deleted
+            return any(each.fetched and each.succeeded for each in later)
+        return run.fetched or any(
+            each.fetched and (each.machine == run.machine or each.succeeded) for each in later
+        )
+
     def _check_safety(self):
-        taken = self.guests.taken
         running = Counter(run.item for run in self.guests.running() if run.item)
         assert max(running.values(), default=0) <= 1, f"an item runs twice at once: {running}"
         deleted = {created.name for created in self.world.history() if created.delete_asked_at is not None}
+        went_down = {name for name, how in self.guests.losses if how in _LOST}
         for at, run in enumerate(self.guests.runs):
-            lost = run.cut_by == "rebooted" or taken.get(run.machine) == "preempted"
             if run.item and any(later.item == run.item for later in self.guests.runs[at + 1 :]):
-                assert lost or run.cut_by == "halted", f"run again, though its machine was not lost: {run}"
-            if run.item and run.machine in deleted and taken.get(run.machine) != "deleted":
-                assert run.fetched or lost, f"deleted unfetched: {run}"
+                unseen = run.machine in went_down and not run.fetched
+                assert self._was_lost(run) or unseen or run.cut_by == "halted", (
+                    f"run again for no reason: {run}"
+                )
+            taken_away = self._disk_is_gone(run) or self.guests.taken.get(run.machine) == "deleted"
+            if run.item and run.machine in deleted and not taken_away:
+                assert self._is_safe(run), f"deleted unfetched: {run}"
+
+    def _check_exit_code(self, outcome):
+        if outcome.exit_code == 0:
+            self.tally["successes"] += 1
+            for item in outcome.items:
+                runs = self.guests.of(item.number)
+                assert runs and runs[-1].succeeded and runs[-1].fetched, f"exit 0 is not true of {item}"
 
     def _check_end(self, outcome):
-        assert outcome.error is None and not outcome.unfetched, (outcome.error, outcome.unfetched)
-        assert len(outcome.items) == (self.items or self.count)
+        assert not outcome.unfetched and len(outcome.items) == (self.items or self.count), outcome.unfetched
         assert not [run for run in self.guests.running() if run.item], "a command is left running"
+        went = {
+            how: {name for name, each in self.guests.losses if each == how} for how in ("stopped", "deleted")
+        }
         for item in outcome.items:
             runs = self.guests.of(item.number)
             assert len(runs) <= item.tries and item.state not in ("queued", "running"), item
+            assert not item.unfetched or item.machine in went["deleted"], item
             if item.exit_code is not None:
-                assert (runs[-1].exit_code, runs[-1].cut_by, runs[-1].fetched) == (
-                    item.exit_code,
-                    None,
-                    True,
-                ), item
-            elif item.state == "cancelled":
+                assert (runs[-1].exit_code, runs[-1].cut_by) == (item.exit_code, None), item
+                assert runs[-1].fetched or item.unfetched or self._disk_is_gone(runs[-1]), item
+            elif item.state == "cancelled" or outcome.cancelled:
                 assert outcome.cancelled
-            elif item.ending in ("stopped", "deleted"):
+            elif item.ending in went:
                 assert item.machine in self.guests.taken, item
             else:
-                assert item.state == "failed" and item.tries > self.options["retries"], item
-        left = sorted(machine.name for machine in self.world.alive())
-        assert left == sorted(machine.name for machine in outcome.snapshot.machines), f"not shown: {left}"
-        assert not (self.options["rm"] and left), f"workers are left: {left}"
+                retries = self.options["retries"]
+                assert item.state == "failed" and item.tries > (3 if retries is None else retries), item
+        left = {machine.name: machine.status for machine in self.world.alive()}
+        assert sorted(left) == sorted(each.name for each in outcome.snapshot.machines), f"not shown: {left}"
+        if outcome.job.deletes:
+            assert left.keys() == {each.name for each in outcome.old_disks}, f"workers are left: {left}"
+            assert set(left.values()) <= {"stopped"}, f"an old disk is left running: {left}"

@@ -8,8 +8,9 @@ import structlog
 from hunter.engine.context import Context
 from hunter.engine.hunt import ActiveHunt
 from hunter.engine.lifecycle import sweep
-from hunter.engine.lifecycle.power import Start
+from hunter.engine.lifecycle.power import Start, Terms
 from hunter.engine.lifecycle.supervisor import Supervisor
+from hunter.engine.scheduling.prices import SpotPrices
 from hunter.errors import CloudError
 from hunter.journal import Tx, machines, resources
 from hunter.model import Resource, ResourceState
@@ -28,7 +29,10 @@ class _Losses:
 
 
 class KeepAlive:
-    def __init__(self, context: Context, supervisor: Supervisor, hunts: Mapping[int, ActiveHunt]) -> None:
+    def __init__(
+        self, context: Context, supervisor: Supervisor, hunts: Mapping[int, ActiveHunt], prices: SpotPrices
+    ) -> None:
+        self._prices = prices
         self._context = context
         self._supervisor = supervisor
         self._hunts = hunts
@@ -70,7 +74,8 @@ class KeepAlive:
             if await wait_for(hunt.closed, self._pause_s(hunt, machine)):
                 return
             if provider.traits.restarts_preempted and machine.state is ResourceState.KEPT:
-                await Start(self._context, machine, hunt.id, hunt.closed).run()
+                terms = Terms.of(hunt.row, self._prices)
+                await Start(self._context, machine, hunt.id, hunt.closed, terms=terms).run()
             else:
                 await self._replace(hunt, machine)
         except CloudError as error:

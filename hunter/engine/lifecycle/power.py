@@ -2,20 +2,25 @@
 
 import asyncio
 import itertools
+from dataclasses import dataclass
 
 import structlog
 
 from hunter.engine.context import Context
 from hunter.engine.hunt import ActiveHunt
 from hunter.engine.scheduling.availability import cooldown_s
+from hunter.engine.scheduling.prices import SpotPrices
 from hunter.errors import CloudError, Kind
 from hunter.journal import Tx, attempts, hunts, machines, resources
 from hunter.model import Cause, Hunt, HuntState, Outcome, Resource, ResourceState, Sighting, Status
 from hunter.tasks import backoff, wait_for
+from hunter.units import format_usd
 
 log = structlog.get_logger()
 
 LASTING = (Kind.REJECTED, Kind.QUOTA_LIMIT)
+_LEAST_RUN_S = 60
+_PRICE_CHECK_S = 60.0
 
 
 async def run_start_hunt(context: Context, hunt: ActiveHunt, resource_id: int) -> None:
@@ -55,6 +60,21 @@ def _won(tx: Tx, hunt_id: int) -> Hunt:
     return hunt if hunt.state.ended else hunts.set_won(tx, hunt, 1)
 
 
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What a restart that nobody typed must keep to."""
+
+    prices: SpotPrices
+    max_price: float | None = None
+    until: float | None = None  # when its --for runs out, if the cloud would count that anew
+
+    @classmethod
+    def of(cls, hunt: Hunt, prices: SpotPrices) -> "Terms":
+        """A restricted hunt is held to the price that its caps were checked against."""
+        max_price = hunt.usd_high if hunt.restricted else hunt.request.max_price
+        return cls(prices, max_price, hunt.deadline if hunt.request.run_for_s else None)
+
+
 class Start:
     """Tries to start one stopped machine, as attempts of `hunt_id`, until it runs or `unwanted` is set."""
 
@@ -66,7 +86,10 @@ class Start:
         unwanted: asyncio.Event,
         *,
         hunt_is_open: bool = True,
+        terms: Terms | None = None,
     ) -> None:
+        self.obstacle: str | None = None  # why the latest try did not start it
+        self._terms = terms
         self._hunt_is_open = hunt_is_open
         self.sent = False  # a start of ours may have taken effect
         self._context = context
@@ -99,12 +122,16 @@ class Start:
 
     async def _try_once(self) -> bool:
         context, machine = self._context, self._machine
+        if await self._is_too_dear():
+            await wait_for(self._unwanted, _PRICE_CHECK_S)
+            return True
         if not await context.persist(machines.begin_start, machine.id, self._hunt_id, self._hunt_is_open):
             return False
         await self._provider.changes.take()
         self.sent = True
         log.info("attempt.started", hunt=self._hunt_id, zone=machine.offering.zone, name=machine.name)
         try:
+            await self._limit_run()
             error = await context.follow(machine, await self._provider.start(machine, context.request_id()))
         except CloudError as refusal:
             context.slow_down(self._provider, "changes", refusal)
@@ -118,11 +145,27 @@ class Start:
             await self._missed(error)
         return True
 
+    async def _is_too_dear(self) -> bool:
+        if self._terms is None or self._terms.max_price is None:
+            return False
+        price, most = await self._terms.prices.today(self._machine.offering), self._terms.max_price
+        if price is None or price <= most:
+            return False
+        self.obstacle = f"It now costs {format_usd(price)} an hour, and --max-price is {format_usd(most)}."
+        await self._context.persist(hunts.set_waiting, self._hunt_id, self.obstacle, None)
+        return True
+
+    async def _limit_run(self) -> None:
+        if self._terms and self._terms.until:
+            left_s = max(_LEAST_RUN_S, round(self._terms.until - self._context.clock.now()))
+            await self._provider.limit_run(self._machine, left_s)
+
     async def _missed(self, error: CloudError) -> None:
         context, outcome = self._context, Outcome.of(error)
         self.sent = outcome is Outcome.ERROR  # a plain refusal did nothing
         pause_s = cooldown_s(context.limits.retry_after, next(self._streak), context.random)
         why = f"No capacity in {self._machine.offering.zone}." if outcome is Outcome.STOCKOUT else str(error)
+        self.obstacle = why
 
         def write(tx: Tx) -> None:
             attempts.conclude(tx, self._machine.id, outcome, str(error))

@@ -11,7 +11,7 @@ from hunter.engine.context import Context
 from hunter.engine.lifecycle.supervisor import Supervisor
 from hunter.errors import CloudError, Kind, UsageError
 from hunter.journal import Tx, machines, pruning, resources, sightings, team
-from hunter.model import JOURNAL_LABEL, MANAGED_BY, Resource, ResourceState, Sighting
+from hunter.model import JOURNAL_LABEL, MANAGED_BY, Resource, ResourceState, Sighting, Status
 from hunter.provider import Listing
 
 log = structlog.get_logger()
@@ -79,8 +79,13 @@ async def examine(context: Context, resource_id: int) -> tuple[Resource, bool]:
         if problems := await _reconcile(context, [machine], Listing(())):
             raise CloudError(Kind.UNKNOWN, problems[0])
         machine = await context.journal.read(resources.get, resource_id)
-    is_lost = (machine.status.down or machine.state is not ResourceState.KEPT) and not machine.parked
-    return machine, is_lost and await context.provider_of(machine).preempted(machine)
+    # One whose host has failed counts as starting while it is repaired.
+    is_off = (
+        machine.status.down or machine.status is Status.STARTING or machine.state is not ResourceState.KEPT
+    )
+    if machine.parked or not is_off:
+        return machine, False
+    return machine, await context.provider_of(machine).preempted(machine)
 
 
 async def _projects(context: Context) -> dict[_Project, bool]:

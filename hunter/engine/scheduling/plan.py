@@ -13,7 +13,7 @@ from hunter.engine.scheduling.prices import SpotPrices
 from hunter.errors import CloudError, HunterError, Kind, UsageError
 from hunter.model import Cause, Offering, Quota, Request, Skipped, Survey, Tier
 from hunter.provider import Provider
-from hunter.units import format_usd
+from hunter.units import format_usd, some_of
 
 _SHARED_S = 1.0  # hunts that ask within this long share one plan
 _NO_IDLE_STOP = "only Compute Engine with gce.reporter can switch a machine off when idle; omit --idle-stop"
@@ -243,11 +243,6 @@ def _with_count_checked(plan: Plan, quotas: dict[str, Quota]) -> Plan:
         f"({tightest.metric}, {tightest.place}: {tightest.limit:g}). Lower --count. {plan.quota_fix}"
     )
     return replace(plan, cause=Cause.QUOTA, error=error)
-
-
-def some_of(places: Iterable[str], most: int = 3) -> str:
-    names = list(dict.fromkeys(places))
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def _reasons(skipped: Iterable[Skipped], most: int = 3) -> str:

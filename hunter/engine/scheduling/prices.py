@@ -37,6 +37,13 @@ class SpotPrices:
             await self._ask({item: each for item, each in wanted.items() if not self._is_current(item)})
         return [self._priced(each) for each in offerings]
 
+    async def today(self, offering: Offering) -> float | None:
+        """The price now of an offering that was rented some time ago."""
+        if offering.price_source == "live":
+            offering = replace(offering, price_source="table")
+        [priced] = await self.apply([offering])
+        return priced.usd_per_hour
+
     def _may_be_live(self, offering: Offering) -> bool:
         offered = self._context.providers[offering.provider].traits.live_prices
         return offered and offering.tier is Tier.SPOT and offering.price_source == "table"

@@ -20,7 +20,7 @@ from hunter.providers.google.auth import LOGIN_FIX
 from hunter.units import plural
 
 _ESSENTIAL = ("delete", "get", "create", "setLabels", "setMetadata")
-_HELPFUL = ("stop", "start", "getGuestAttributes")
+_HELPFUL = ("stop", "start", "setScheduling", "getGuestAttributes")
 _Checks = list[Check]
 
 

@@ -33,6 +33,11 @@ _METHODS = (
         "SetLabelsInstance.instancesSetLabelsRequestResource",
     ),
     (f"POST {_INSTANCE}/setMetadata", "Instances.set_metadata_unary", "SetMetadataInstance.metadataResource"),
+    (
+        f"POST {_INSTANCE}/setScheduling",
+        "Instances.set_scheduling_unary",
+        "SetSchedulingInstance.schedulingResource",
+    ),
     (f"GET {_INSTANCE}/getGuestAttributes", "Instances.get_guest_attributes", "GetGuestAttributesInstance"),
     (
         "POST /zones/{zone}/instances/{resource}/testIamPermissions",

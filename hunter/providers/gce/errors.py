@@ -74,12 +74,12 @@ _RULES = (
     _Rule(r"due to preemption|(was|been|got) preempted", Kind.STOCKOUT, fix=PREEMPTED_FIX),
     _Rule(r"^<operation 409>", Kind.PASSING),  # it was deleted while it was being created
     _fatal(r"^<401>", LOGIN_FIX, Scope.PROVIDER),
+    *(_fatal(pattern, fix, Scope.PROVIDER) for pattern, fix in ACCESS_FIXES),  # some have the next code
     _fatal(
         r"\[accessNotConfigured\]|\[SERVICE_DISABLED\]|Compute Engine API has not been used",
         "run `gcloud services enable compute.googleapis.com` in that project.",
         Scope.PROVIDER,
     ),
-    *(_fatal(pattern, fix, Scope.PROVIDER) for pattern, fix in ACCESS_FIXES),
     _fatal(r"gcp\.resourceLocations", "set gce.places to the places that the policy allows.", Scope.ZONE),
     _fatal(r"compute\.vmExternalIpAccess", "set gce.external_ip = false."),
     _fatal(r"compute\.requireShieldedVm", "set gce.secure_boot = true, with an image that supports it."),

@@ -25,7 +25,7 @@ from hunter.model import (
 from hunter.provider import Check, Ended, Listing, Provider, Report, Traits, Usage
 from hunter.providers.gce import body, command, prices
 from hunter.providers.gce import mark as marks
-from hunter.providers.gce.api import API_VERSION, Api, Json, instance_path, leaf, seconds, zone_path
+from hunter.providers.gce.api import API_VERSION, Api, Json, instance_path, seconds, zone_path
 from hunter.providers.gce.checks import Checker
 from hunter.providers.gce.cloud_quotas import CloudQuotas
 from hunter.providers.gce.errors import Subject, failure
@@ -41,8 +41,10 @@ from hunter.providers.google.monitoring import Monitoring
 from hunter.providers.shared_read import SharedRead
 from hunter.providers.transport import HttpTransport, Transport
 from hunter.rate import Bucket
+from hunter.request.limits import MIN_FLEX_RUN_S
 
-_PREEMPTED = "compute.instances.preempted"
+_TAKEN = tuple(f"compute.instances.{how}" for how in ("preempted", "terminateOnHostMaintenance", "hostError"))
+_STOPPED = ("stop", "suspend", "delete", "compute.instances.guestTerminate")
 _GOOGLE_ITSELF = "system"
 _LABEL_POLLS = 5
 _NO_PROJECT = "No Google Cloud project is set in gce.project."
@@ -155,6 +157,17 @@ class GceProvider(Provider):
     async def start(self, resource: Resource, request_id: str) -> str:
         return await self._change("POST", resource, "/start", {"requestId": request_id})
 
+    async def limit_run(self, resource: Resource, seconds: int) -> None:
+        row = await self._api.read(instance_path(resource), name=resource.name)
+        scheduling = row.get("scheduling", {})
+        if "maxRunDuration" not in scheduling:
+            return
+        if resource.offering.queues:
+            seconds = max(seconds, MIN_FLEX_RUN_S)
+        await self._set(
+            resource, "/setScheduling", scheduling | {"maxRunDuration": {"seconds": str(seconds)}}
+        )
+
     async def adopt(self, resource: Resource) -> None:
         row = await self._api.fetch(instance_path(resource), name=resource.name)
         labels = row.get("labels", {}) | dict(resource.labels)
@@ -200,14 +213,17 @@ class GceProvider(Provider):
         return Listing(tuple(wanted), frozenset().union(*zones))
 
     async def preempted(self, resource: Resource) -> bool:
-        only = f'(operationType = "{_PREEMPTED}")'
-        only += f' (targetId = "{resource.cloud_id}")' if resource.cloud_id else ""
-        return any(
-            operation.get("operationType") == _PREEMPTED
-            and leaf(operation.get("targetLink", "")) == resource.name
-            and (seconds(operation.get("insertTime")) or 0) >= (resource.started_at or 0)
-            for operation in await self._operations(resource, only)
+        found = sorted(
+            (at, operation["operationType"] in _STOPPED)
+            for operation in await self._operations(resource, f'targetId = "{resource.cloud_id}"')
+            if operation.get("operationType") in (*_TAKEN, *_STOPPED)
+            and (at := seconds(operation.get("insertTime")) or 0) >= (resource.started_at or 0)
+            and "error" not in operation
         )
+        if not found:
+            return False
+        _, was_stopped = found[-1]
+        return not was_stopped
 
     async def accounts(self, resource: Resource) -> Mapping[str, str]:
         # An older stop or start belongs to an earlier run.

@@ -17,7 +17,8 @@ ask() { curl --silent --fail --noproxy '*' --max-time 10 -H 'Metadata-Flavor: Go
 
 sample_gpus() {
   local percents
-  if percents=$(timeout 30 nvidia-smi --query-gpu=utilization.gpu --format=csv,noheader,nounits); then
+  if percents=$(timeout 30 nvidia-smi --query-gpu=utilization.gpu --format=csv,noheader,nounits) || (($? == 14)); then
+    percents=$(grep -v ^WARNING <<<"$percents") # exit code 14 warns of a card that works
     driver=ok
   else
     percents=

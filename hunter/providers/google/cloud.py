@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from hunter.clouds import KEEP_ALIVE, Cloud, Credentials, as_options, host_key_settings
+from hunter.clouds import KEEP_ALIVE, Cloud, Credentials, as_options, host_key_settings, session_settings
 from hunter.model import Resource
 
 if TYPE_CHECKING:
@@ -30,7 +30,8 @@ class GoogleCloud(Cloud):
     ) -> list[str]:
         if machine.ssh[0] != "gcloud":
             return super().login(machine, remote, prompts=prompts, options=options)
-        for_ssh = [*options, *as_options(KEEP_ALIVE), *([] if remote is None else ["-T", remote])]
+        settings = KEEP_ALIVE | session_settings(remote, prompts=prompts)
+        for_ssh = [*options, *as_options(settings), *([] if remote is None else ["-T", remote])]
         return [*machine.ssh, *([] if prompts else ["--quiet"]), "--", *for_ssh]
 
     def asks_to_try_later(self, said: str) -> bool:

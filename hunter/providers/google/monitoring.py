@@ -17,8 +17,8 @@ _VALUES_PER_QUERY = 100  # the most that a filter's one_of() takes
 _POINTS_PER_SERIES = 72
 _MAX_PAGES = 50
 _FIXES = (
-    ("API has not been used|SERVICE_DISABLED", "run `gcloud services enable monitoring.googleapis.com`."),
     *ACCESS_FIXES,
+    ("API has not been used|SERVICE_DISABLED", "run `gcloud services enable monitoring.googleapis.com`."),
     ("permission", "grant roles/monitoring.viewer."),
 )
 

@@ -23,6 +23,7 @@ _ROUTES = {
     f"POST {_INSTANCE}/start": ("start", "start", "compute.instances.start"),
     f"POST {_INSTANCE}/setLabels": ("read", "set_labels", "compute.instances.setLabels"),
     f"POST {_INSTANCE}/setMetadata": ("mark", "set_metadata", "compute.instances.setMetadata"),
+    f"POST {_INSTANCE}/setScheduling": ("read", "set_scheduling", "compute.instances.setScheduling"),
     f"GET {_INSTANCE}/getGuestAttributes": (
         "read",
         "guest_attributes",
@@ -226,6 +227,16 @@ class Api:
         if "cancel=1" in guest.metadata(machine).get("hunter-mark", "").split():
             machine.cancel_at = machine.cancel_at or self._life.now
         self._life.watch(machine)
+        return operation
+
+    def _set_scheduling(self, asked: Asked) -> Json:
+        machine = self._machine(asked)
+        if machine.status != "TERMINATED":
+            raise Refused(400, "resourceNotReady", f"The resource '{machine.name}' is not ready")
+        operation = self._write(
+            asked, "setScheduling", self._machine, lambda _, op: self._life.finish_soon(op)
+        )
+        machine.body["scheduling"] = dict(asked.call.body or {})
         return operation
 
     def _guest_attributes(self, asked: Asked) -> Json:

@@ -136,6 +136,12 @@ class ComputeCloud:
         for machine in self._named(name, now):
             self._life.preempt(machine)
 
+    def maintain(self, name: str, now: float, for_s: float = 60) -> None:
+        """Google stops it for maintenance, and starts an on-demand one again after `for_s`."""
+        for machine in self._named(name, now):
+            if machine.status == "RUNNING":
+                self._life.maintain(machine, for_s)
+
     def shut_down(self, name: str, now: float) -> None:
         """Somebody stops it in the console, or from inside."""
         for machine in self._named(name, now):

@@ -10,6 +10,7 @@ from hunter.sim.compute.state import Machine, Operation, State, Use
 from hunter.sim.truth import Created
 
 _FIRST_ID = 7_300_000_000_000_000_000
+_MAINTENANCE = "compute.instances.terminateOnHostMaintenance"
 _QUICK_S = 0.5
 _SHORTEST_QUEUE_S = 90
 _LUCKY_QUEUE = 3  # a queue that only luck governs lasts this many stockouts
@@ -133,6 +134,15 @@ class Life:
         machine.has_stock = False  # it went to someone else
         self._end_boot(machine, errors.PREEMPTED)
         self.terminate(machine)
+
+    def maintain(self, machine: Machine, for_s: float) -> None:
+        self._finish(self.begin(_MAINTENANCE, machine, machine.project or "").name)
+        self.halt(machine)
+        if machine.scheduling.get("automaticRestart"):
+            self.schedule(self.now + for_s, "come_back", machine.key, machine.turn)
+
+    def come_back(self, machine: Machine) -> None:
+        self.boot(machine, self.begin("compute.instances.automaticRestart", machine, machine.project or ""))
 
     def terminate(self, machine: Machine) -> None:
         deleted = machine.scheduling.get("instanceTerminationAction") == "DELETE"

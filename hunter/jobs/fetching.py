@@ -1,0 +1,95 @@
+"""Bringing one try's results home, and recording whether all of them came."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from hunter.errors import HunterError, JournalError
+from hunter.jobs import results
+from hunter.jobs.assignment import Assignment
+from hunter.jobs.link import Results
+from hunter.jobs.reach import Reach, SilentError
+from hunter.journal import Tx, hunts, jobs, outputs, tries
+from hunter.journal.tries import Try
+from hunter.model import Cause, HuntState, Item, Job
+from hunter.units import format_bytes, some_of
+
+_MOST_UNASKED_BYTES = 10**9
+_MOST_UNFETCHED = 3  # in a row, before a list pauses
+
+
+async def open_log(assignment: Assignment, reach: Reach, number: int) -> Path:
+    """Where an item's output goes, with nothing of anybody else's there."""
+    folder = assignment.job.folder(number)
+    await _make_room(assignment, reach, [folder if assignment.job.numbered else folder / "log"])
+    return folder / "log"
+
+
+async def fetch(assignment: Assignment, reach: Reach, attempt: Try) -> Item:
+    """The try must have ended, and its log be here."""
+    assignment.watcher.doing(reach.machine, "fetching", attempt.number)
+    try:
+        shortfall = await _bring(assignment, reach, attempt)
+    except (SilentError, JournalError):
+        raise
+    except HunterError as error:
+        shortfall = str(error)
+    return await assignment.context.persist(_record, assignment.job, attempt, shortfall)
+
+
+async def _bring(assignment: Assignment, reach: Reach, attempt: Try) -> str | None:
+    """Returns why the results are not all here."""
+    job, folder = assignment.job, assignment.job.folder(attempt.number)
+    found = await reach.call(reach.link.results, attempt.name)
+    if job.fetches_changes and found.size > _MOST_UNASKED_BYTES:
+        return f"It wrote {format_bytes(found.size)}, and without --fetch at most 1 GB comes back."
+    if not job.numbered:
+        await _make_room(assignment, reach, [folder / results.local_name(path) for path in found.matches])
+    progress = partial(assignment.watcher.moved, reach.machine)
+    warnings = [
+        *found.left_out,
+        *await reach.call(reach.link.fetch, attempt.name, folder, found.size, progress),
+    ]
+    shortfalls = [f"It cannot read {some_of(found.unreadable)}."] if found.unreadable else []
+    if found.missing and attempt.exit_code == 0:
+        shortfalls.append(f"{_missing(found)} {_written(found)}")
+    elif found.missing:
+        warnings.append(_missing(found))
+    for warning in warnings:
+        assignment.watcher.warn(f"Item {attempt.number}: {warning}" if job.numbered else warning)
+    return " ".join(shortfalls) or None
+
+
+def _missing(found: Results) -> str:
+    return f"There is no {some_of(found.missing, 10)} to fetch."
+
+
+def _written(found: Results) -> str:
+    if not found.written:
+        return "The command wrote nothing in its folder."
+    return f"The command wrote {some_of(found.written, 10)}."
+
+
+def _record(tx: Tx, job: Job, attempt: Try, shortfall: str | None) -> Item:
+    if shortfall is None:
+        tries.note_fetched(tx, job, attempt)
+        return jobs.item(tx, job, attempt.number)
+    tries.note_shortfall(tx, attempt, shortfall)
+    is_habit = job.each and tries.unfetched_in_a_row(tx, job, _MOST_UNFETCHED) == _MOST_UNFETCHED
+    if is_habit and jobs.queued(tx, job.id, 1):
+        error = f"The list is paused, as {_MOST_UNFETCHED} items in a row could not be fetched."
+        hunts.end(tx, job.id, HuntState.FAILED, Cause.SETUP, error)
+    return jobs.item(tx, job, attempt.number)
+
+
+async def _make_room(assignment: Assignment, reach: Reach, paths: Sequence[Path]) -> None:
+    """Move aside whatever is at these paths and is not this job's. From then on they are."""
+    job, context = assignment.job, assignment.context
+    others = await context.journal.read(outputs.others, job.id, paths)
+    if not others or not reach.link.writes_files:
+        return
+    output = Path(job.output)
+    earlier = results.earlier_folder(output, assignment.began_at)
+    if moved := results.move_aside(others, output, earlier):
+        assignment.watcher.warn(f"{some_of(moved)} was in the way, and is now in {earlier}.")
+    await context.persist(outputs.claim, job.id, others)

@@ -1,0 +1,202 @@
+"""A job's machine has gone down: note what that means for its item, and bring it back if that is right.
+
+A preempted machine is started again, so that its item goes on from its own disk. While its zone is sold out
+it is waited for as long as its work would take to redo. After that a replacement is hunted too, and the item
+goes to whichever is ready first.
+"""
+
+import asyncio
+
+from hunter.engine import Start
+from hunter.errors import CloudError, HunterError
+from hunter.jobs.assignment import Assignment
+from hunter.jobs.reach import Reach
+from hunter.journal import Tx, jobs, placements, resources, tries
+from hunter.journal.placements import Stake
+from hunter.model import Ending, Item, Job, Resource, ResourceState
+from hunter.units import format_duration
+
+_FIRST_ANSWER_S = 300.0  # for a start to miss, before the wait may end without that
+
+
+class Recovery:
+    def __init__(self, assignment: Assignment, reach: Reach) -> None:
+        self.fetched: set[int] = set()  # the tries that this process has had its go at
+        self._assignment = assignment
+        self._context, self._job, self._watcher = assignment.context, assignment.job, assignment.watcher
+        self._reach = reach
+
+    @property
+    def _machine(self) -> Resource:
+        return self._reach.machine
+
+    async def bring_back(self, how: Ending) -> bool:
+        """Returns whether the machine is up again. Raises `HunterError` if its results are out of reach."""
+        if await self._is_disk_gone(how):
+            return False
+        if how is Ending.PREEMPTED:
+            goes_on = await self._note_preempted()
+        else:
+            goes_on = await self._note_stopped()
+        return goes_on and await self._restart(how)
+
+    async def give_up(self, how: Ending, *, restarts: bool) -> bool:
+        """The job is being ended. With `restarts`, the machine is brought back for what is on it."""
+        if await self._is_disk_gone(how):
+            return False
+        self._tell(await self._context.persist(_halt_unseen, self._job, self._machine, how))
+        return restarts and bool((await self._stake()).owed) and await self._restart(how)
+
+    async def _is_disk_gone(self, how: Ending) -> bool:
+        machine = self._machine
+        can_restart = self._context.provider_of(machine).traits.restarts_preempted
+        if how is Ending.DELETED:
+            self._watcher.warn(f"{machine.name} was deleted.")
+            self._tell(await self._context.persist(placements.note_deleted, self._job, machine.id))
+            return True
+        if how is Ending.PREEMPTED and not (can_restart and machine.state is ResourceState.KEPT):
+            self._watcher.warn(f"{machine.name} was preempted, and the cloud took its disk too.")
+            for item in await self._context.persist(tries.note_destroyed, self._job, machine.id):
+                self._tell(item)
+            return True
+        return False
+
+    async def _note_preempted(self) -> bool:
+        """Returns whether to start it again."""
+        attempt, machine = (await self._stake()).open_try, self._machine
+        if attempt is None:
+            return True
+        await self._context.persist(tries.note_cut, attempt, Ending.PREEMPTED, machine.stopped_at)
+        # One that went down while nobody was following may have finished first.
+        is_spent = self._job.retries is not None and not tries.has_retries_left(self._job, attempt)
+        if is_spent and self._reach.was_up and attempt.cut_by is None:
+            self._watcher.warn(
+                f"{machine.name} was preempted, and --retries allows no more. Its disk is kept."
+            )
+            self._tell(await self._context.persist(tries.end, self._job, attempt, Ending.PREEMPTED))
+            return False
+        return True
+
+    async def _note_stopped(self) -> bool:
+        """A stop that a person made under our eyes stands. `attach` and an idle stop are different."""
+        stake, machine = await self._stake(), self._machine
+        has_work = bool(stake.open_try or stake.claim or self._is_owed(stake))
+        if has_work and (machine.why_off or not self._reach.was_up):
+            if stake.open_try:
+                await self._context.persist(
+                    tries.note_cut, stake.open_try, Ending.STOPPED, machine.stopped_at
+                )
+            return True
+        await self._leave_stopped()
+        return False
+
+    async def _leave_stopped(self) -> None:
+        self._watcher.warn(f"{self._machine.name} was stopped.")
+        self._tell(await self._context.persist(placements.note_stopped, self._job, self._machine))
+
+    async def _restart(self, how: Ending) -> bool:
+        context, job, machine = self._context, self._job, self._machine
+        stake = await self._stake()
+        if not self._is_wanted(stake, is_patient=True):
+            self._watcher.warn(f"{machine.name} was {how}.")
+            return False
+        patience_s = await context.journal.read(placements.work_at_stake_s, job, machine)
+        self._announce(how, stake, patience_s)
+        if how is Ending.STOPPED:
+            await context.persist(placements.ask_to_start, job, machine)
+        unwanted = asyncio.Event()
+        start = self._assignment.engine.restart(machine, stake.hunt, unwanted)
+        timer = asyncio.create_task(self._time_wait(start, unwanted, patience_s), name=f"wait {machine.name}")
+        try:
+            is_up = await start.run() is not None
+        except CloudError as error:
+            is_up, start.obstacle = False, str(error)
+        finally:
+            timer.cancel()
+            await asyncio.gather(timer, return_exceptions=True)
+        self._reach.machine = await context.journal.read(resources.get, machine.id)
+        if is_up:
+            await context.persist(placements.reclaim, job, machine.id)
+            return True
+        return await self._did_not_start(start)
+
+    def _announce(self, how: Ending, stake: Stake, patience_s: float) -> None:
+        name, number = self._machine.name, stake.open_try.number if stake.open_try else stake.claim
+        self._watcher.doing(self._machine, "starting the machine", number)
+        if how is Ending.STOPPED:
+            self._watcher.say(f"Starting {name}, which has stopped with results on it.")
+        elif self._is_owed(stake):
+            self._watcher.warn(
+                f"{name} was preempted. Its disk is kept: starting it again to fetch its results."
+            )
+        else:
+            self._watcher.warn(
+                f"{name} was preempted. Its disk is kept: starting it again, to go on in the same folder. "
+                f"If it is not back in {format_duration(patience_s)}, which is how long it had worked, "
+                "another machine may start afresh."
+            )
+
+    async def _time_wait(self, start: Start, unwanted: asyncio.Event, patience_s: float) -> None:
+        """Offer the machine's place to others once patience is over, and end the wait when it has no use."""
+        context, is_patient = self._context, True
+        began = context.clock.monotonic()
+        while True:
+            await asyncio.sleep(context.intervals.watch_s)
+            overdue_s = context.clock.monotonic() - began - patience_s
+            has_missed = start.obstacle is not None or overdue_s > _FIRST_ANSWER_S
+            if is_patient and overdue_s >= 0 and has_missed:
+                is_patient = False
+                await context.persist(placements.offer, self._job, self._machine.id)
+                self._watcher.say(f"{self._machine.name} has not started yet. {start.obstacle or ''}".strip())
+            is_late = overdue_s > self._assignment.timeout_s
+            if is_late or not self._is_wanted(await self._stake(), is_patient=is_patient):
+                unwanted.set()
+                return
+
+    def _is_wanted(self, stake: Stake, *, is_patient: bool) -> bool:
+        if self._is_owed(stake):
+            return True
+        if attempt := stake.open_try:
+            may_have_finished = attempt.cut_by is Ending.STOPPED or not self._reach.was_up
+            is_cancelled = stake.hunt.state.ended and not may_have_finished
+            return not is_cancelled
+        return stake.has_next and (is_patient or stake.claim is not None)
+
+    def _is_owed(self, stake: Stake) -> bool:
+        return any(each.id not in self.fetched for each in stake.owed)
+
+    async def _did_not_start(self, start: Start) -> bool:
+        machine = self._machine
+        if machine.state is not ResourceState.KEPT:
+            await self._is_disk_gone(Ending.DELETED)
+            return False
+        if machine.parked:
+            await self._leave_stopped()
+            return False
+        await self._context.persist(placements.offer, self._job, machine.id)
+        stake = await self._stake()
+        if stake.state == "replaced":
+            self._watcher.warn(f"Another machine starts afresh. {machine.name} is kept until that succeeds.")
+        elif stake.open_try and stake.claim:
+            self._watcher.warn(f"{machine.name} did not start. {start.obstacle or ''}".strip())
+        elif stake.open_try or self._is_owed(stake):
+            raise HunterError(f"It could not be started. {start.obstacle or ''}".strip())
+        return False
+
+    async def _stake(self) -> Stake:
+        return await self._context.journal.read(placements.stake, self._job, self._machine.id)
+
+    def _tell(self, item: Item | None) -> None:
+        if item:
+            self._watcher.ended(item)
+
+
+def _halt_unseen(tx: Tx, job: Job, machine: Resource, how: Ending) -> Item | None:
+    """After a mere interrupt the try stays open, for `attach` to find out whether it had finished."""
+    attempt = tries.open_on(tx, job, machine.id)
+    if attempt is None:
+        return None
+    tries.note_cut(tx, attempt, how, machine.stopped_at)
+    if jobs.is_cancelled(tx, job.id) or (job.rm and not job.asks_back):
+        return tries.end(tx, job, attempt, Ending.HALTED)
+    return None

@@ -1,0 +1,81 @@
+ALTER TABLE jobs RENAME COLUMN hunt_id TO id;
+ALTER TABLE items RENAME COLUMN hunt_id TO job_id;
+
+-- Format 2 did not tell a typed --rm or --retries from the default. In doubt, take the one that keeps more.
+UPDATE jobs SET options = json_set(options, '$.rm', json('false')) WHERE json_extract(options, '$.each');
+UPDATE jobs SET options = json_set(options, '$.retries', NULL) WHERE json_extract(options, '$.retries') = 3;
+UPDATE jobs SET options = json_remove(options, '$.hunt_id');
+
+-- The machines that a job runs on.
+CREATE TABLE placements (
+    job_id INTEGER NOT NULL REFERENCES jobs,
+    resource_id INTEGER NOT NULL REFERENCES resources,
+    rank INTEGER NOT NULL,  -- its HUNTER_INDEX
+    state TEXT NOT NULL DEFAULT 'working' CHECK (state IN ('working', 'replaceable', 'replaced', 'left')),
+    PRIMARY KEY (job_id, resource_id)
+) WITHOUT ROWID;
+INSERT INTO placements (job_id, resource_id, rank)
+    SELECT hunt_id, resources.id, max("index", 0) FROM resources JOIN jobs ON jobs.id = hunt_id
+    WHERE kept_at IS NOT NULL;
+
+ALTER TABLE tries RENAME TO old_tries;
+CREATE TABLE tries (
+    id INTEGER PRIMARY KEY,
+    job_id INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    nth INTEGER NOT NULL,  -- among its item's tries, from 1
+    resource_id INTEGER NOT NULL REFERENCES resources,
+    started_at REAL NOT NULL,
+    booted_at REAL,  -- when the cloud had last started its machine
+    cut_by TEXT CHECK (cut_by IN ('stopped', 'preempted')),  -- its machine was seen down while it was open
+    cut_at REAL,
+    ended_at REAL,  -- from then on it is known not to be running
+    ending TEXT,
+    exit_code INTEGER,
+    cause TEXT,  -- of a failure, if the machine could tell
+    owed INTEGER NOT NULL DEFAULT 0,  -- its results are yet to be fetched
+    shortfall TEXT,  -- why the latest fetch did not bring them all
+    -- Why its disk may be deleted.
+    safe TEXT CHECK (safe IN ('fetched', 'copied', 'succeeded_elsewhere', 'unwanted', 'destroyed')),
+    FOREIGN KEY (job_id, number) REFERENCES items,
+    CONSTRAINT only_a_command_has_an_exit_code CHECK ((exit_code IS NOT NULL) = (ending IS 'exited')),
+    CONSTRAINT work_is_safe_only_once_it_is_over CHECK (safe IS NULL OR (ended_at IS NOT NULL AND NOT owed))
+);
+INSERT INTO tries (id, job_id, number, nth, resource_id, started_at, booted_at, cut_by, ended_at, ending, exit_code, safe)
+    SELECT id, hunt_id, old.number, row_number() OVER (PARTITION BY hunt_id, old.number ORDER BY id),
+        old.resource_id, started_at, booted_at, iif(stopped, 'stopped', NULL), ended_at, old.ending,
+        -- The code of a failure that was then repeated was not kept.
+        iif(old.ending = 'exited', iif(row_number() OVER latest = 1, coalesce(exit_code, 1), 1), NULL),
+        CASE
+            WHEN ended_at IS NULL OR (old.ending = 'rebooted' AND state IN ('queued', 'running')) THEN NULL
+            WHEN old.ending IN ('preempted', 'deleted') THEN 'destroyed'
+            WHEN json_array_length(options, '$.fetch') OR json_extract(options, '$.each') THEN 'fetched'
+        END
+    FROM old_tries AS old
+        JOIN items ON job_id = hunt_id AND items.number = old.number
+        JOIN (SELECT id AS job, options FROM jobs) ON job = hunt_id
+    WINDOW latest AS (PARTITION BY hunt_id, old.number ORDER BY id DESC);
+DROP TABLE old_tries;
+CREATE UNIQUE INDEX tries_one_open_per_item ON tries (job_id, number) WHERE ended_at IS NULL;
+CREATE UNIQUE INDEX tries_one_open_per_machine ON tries (resource_id) WHERE ended_at IS NULL;
+CREATE UNIQUE INDEX tries_by_item ON tries (job_id, number, nth);
+CREATE INDEX tries_by_machine ON tries (resource_id);
+CREATE INDEX tries_unsafe ON tries (resource_id) WHERE safe IS NULL;
+
+ALTER TABLE items ADD COLUMN line TEXT;  -- of the list, as it was written
+ALTER TABLE items ADD COLUMN free_losses INTEGER NOT NULL DEFAULT 0;  -- those that do not count
+
+-- A job's delete needs a reason for every try on the disk. A person's needs none.
+ALTER TABLE resources ADD COLUMN deleted_by_job INTEGER REFERENCES jobs;
+CREATE TRIGGER a_job_deletes_no_work BEFORE UPDATE OF deleted_by_job ON resources
+    WHEN NEW.deleted_by_job IS NOT NULL AND EXISTS (SELECT 1 FROM tries WHERE resource_id = NEW.id AND safe IS NULL)
+    BEGIN SELECT RAISE(ABORT, 'a job deletes no work'); END;
+
+CREATE TRIGGER done_needs_exit_code_0 BEFORE UPDATE OF state ON items
+    WHEN NEW.state = 'done' AND NOT EXISTS (
+        SELECT 1 FROM tries WHERE job_id = NEW.job_id AND number = NEW.number AND nth = NEW.tries AND exit_code = 0
+    )
+    BEGIN SELECT RAISE(ABORT, 'done needs exit code 0'); END;
+
+-- Which job wrote each path on this computer, so that no other writes over it.
+CREATE TABLE outputs (path TEXT PRIMARY KEY, job_id INTEGER NOT NULL REFERENCES jobs) WITHOUT ROWID;

@@ -1,0 +1,288 @@
+"""The machines that a job runs on: which item each takes, and what becomes of it afterwards.
+
+A placement is in one of four states:
+
+    working      it takes items. While its machine is down, its item waits for it
+    replaceable  that wait is over, so another machine may take the item, unless this one is back first
+    replaced     another did
+    left         it has no more to do until the job is taken up again
+"""
+
+from dataclasses import dataclass
+
+from hunter.journal import actions, duties, hunts, jobs, machines, resources, rows, tries
+from hunter.journal.database import Tx
+from hunter.journal.tries import Try
+from hunter.model import Ending, Hunt, Item, ItemState, Job, Resource, ResourceState, Status
+
+_PLACED = """SELECT resources.* FROM placements CROSS JOIN resources ON resources.id = resource_id
+             WHERE job_id = ?"""
+_KEPT = "resources.state = 'kept'"
+_HAS_TRY = """EXISTS (SELECT 1 FROM tries WHERE tries.resource_id = resources.id
+                      AND tries.job_id = placements.job_id AND safe IS NULL AND {})"""
+# A queued item that would go on from a disk is kept for the machine that has the disk.
+_CLAIMS = """SELECT tries.resource_id, number FROM placements
+             CROSS JOIN tries INDEXED BY tries_unsafe USING (job_id, resource_id)
+             CROSS JOIN items USING (job_id, number)
+             WHERE job_id = ? AND safe IS NULL AND nth = items.tries AND items.state = 'queued'"""
+
+
+@dataclass(frozen=True, slots=True)
+class Stake:
+    """What a job has on one machine."""
+
+    hunt: Hunt
+    state: str  # the placement's
+    rank: int
+    unsafe: list[Try]
+    claim: int | None  # the queued item that would go on from this disk
+    has_next: bool  # it would take an item now
+
+    @property
+    def open_try(self) -> Try | None:
+        return next((each for each in self.unsafe if each.is_open), None)
+
+    @property
+    def owed(self) -> list[Try]:
+        return [each for each in self.unsafe if each.owed]
+
+
+def stake(tx: Tx, job: Job, resource_id: int) -> Stake:
+    row = tx.all("SELECT * FROM placements WHERE job_id = ? AND resource_id = ?", job.id, resource_id)[0]
+    return Stake(
+        hunt=hunts.get(tx, job.id),
+        state=row["state"],
+        rank=row["rank"],
+        unsafe=tries.unsafe(tx, job, resource_id),
+        claim=_claim(tx, job, resource_id),
+        has_next=_next_for(tx, job, resource_id) is not None,
+    )
+
+
+def workers(tx: Tx, job_id: int) -> list[Resource]:
+    """The machines that may have something to do, and those whose end has yet to be noted."""
+    takes_items = f"{_KEPT} AND placements.state != 'replaced'"
+    unsettled = _HAS_TRY.format("(ended_at IS NULL OR owed)")
+    return _placed(tx, job_id, f"({takes_items} OR {unsettled})")
+
+
+def holding(tx: Tx, job_id: int) -> list[Resource]:
+    """The machines with a try that is open, or whose results are owed."""
+    return _placed(tx, job_id, f"{_KEPT} AND {_HAS_TRY.format('(ended_at IS NULL OR owed)')}")
+
+
+def old_disks(tx: Tx, job_id: int) -> list[Resource]:
+    """The machines that were preempted, and whose work has not gone on there since."""
+    latest = "SELECT max(id) FROM tries AS latest WHERE latest.resource_id = resources.id"
+    unfinished = _HAS_TRY.format(f"ending IN ('preempted', 'rebooted') AND tries.id = ({latest})")
+    return _placed(tx, job_id, f"{_KEPT} AND (placements.state = 'replaced' OR {unfinished})")
+
+
+def replaced(tx: Tx, job_id: int, *, only_safe: bool = False) -> list[Resource]:
+    """Without those that a person has started since, which are theirs."""
+    unasked = "NOT EXISTS (SELECT 1 FROM hunts WHERE starts = resources.id)"
+    safe = f"NOT {_HAS_TRY.format('true')}" if only_safe else "true"
+    return _placed(tx, job_id, f"placements.state = 'replaced' AND {_KEPT} AND {unasked} AND {safe}")
+
+
+def at_work(tx: Tx, job_id: int) -> list[Resource]:
+    return _placed(tx, job_id, f"{_KEPT} AND placements.state = 'working'")
+
+
+def count_at_work(tx: Tx, job_id: int) -> int:
+    return int(tx.value("SELECT count(*) FROM placements WHERE job_id = ? AND state = 'working'", job_id))
+
+
+def _placed(tx: Tx, job_id: int, condition: str) -> list[Resource]:
+    return [rows.resource(row) for row in tx.all(f"{_PLACED} AND {condition} ORDER BY resource_id", job_id)]
+
+
+def _set_state(tx: Tx, job: Job, resource_id: int, state: str) -> None:
+    """One that was replaced stays so."""
+    sql = "UPDATE placements SET state = ? WHERE job_id = ? AND resource_id = ? AND state != 'replaced'"
+    tx.run(sql, state, job.id, resource_id)
+
+
+# Handing out items
+
+
+def take_up(tx: Tx, job_id: int) -> None:
+    """Every machine gets another chance. An item whose machine went down may turn out to have finished."""
+    still_open = "SELECT number FROM tries WHERE job_id = ?1 AND ended_at IS NULL"
+    tx.run(f"UPDATE items SET state = 'running' WHERE job_id = ?1 AND number IN ({still_open})", job_id)
+    kept = "resource_id IN (SELECT id FROM resources WHERE state = 'kept' AND gone_at IS NULL)"
+    state = f"iif({kept}, 'working', 'left')"
+    tx.run(f"UPDATE placements SET state = {state} WHERE job_id = ? AND state != 'replaced'", job_id)
+
+
+def want_workers(tx: Tx, job: Job, most: int) -> Hunt:
+    """Have the hunt want a machine for each item that none can take, up to `most` at work in all."""
+    hunt = hunts.get(tx, job.id)
+    if not hunt.state.active:
+        return hunt
+    working = at_work(tx, job.id)
+    free = [each for each in working if not tries.open_on(tx, job, each.id) and _next_for(tx, job, each.id)]
+    waiting = len(jobs.queued(tx, job.id, hunt.request.count))
+    more = max(0, min(waiting - len(free), most - len(working)))
+    if hunt.request.same_zone and _placed(tx, job.id, _KEPT):
+        more = 0
+    if (len(working) + more, len(working)) == (hunt.wanted, hunt.won):
+        return hunt
+    return hunts.set_won(tx, hunts.change(tx, hunt.id, wanted=len(working) + more, won=0), len(working))
+
+
+def _claim(tx: Tx, job: Job, resource_id: int) -> int | None:
+    row = tx.one(f"{_CLAIMS} AND placements.resource_id = ? ORDER BY id DESC", job.id, resource_id)
+    return row["number"] if row else None
+
+
+def _next_for(tx: Tx, job: Job, resource_id: int) -> int | None:
+    """The item that a machine would take now."""
+    hunt = hunts.get(tx, job.id)
+    placement = tx.all("SELECT * FROM placements WHERE job_id = ? AND resource_id = ?", job.id, resource_id)[
+        0
+    ]
+    if not hunt.state.active or placement["state"] == "replaced":
+        return None
+    if own := _claim(tx, job, resource_id):
+        return own
+    has_had_one = "SELECT 1 FROM items WHERE job_id = ? AND resource_id = ? AND state != 'queued'"
+    if not job.each and tx.value(has_had_one, job.id, resource_id):
+        return None
+    claimed = {row["number"] for row in tx.all(f"{_CLAIMS} AND placements.state = 'working'", job.id)}
+    most = len(claimed) + (1 if job.each else hunt.request.count)
+    waiting = [number for number in jobs.queued(tx, job.id, most) if number not in claimed]
+    if not job.each and placement["rank"] + 1 in waiting:
+        return int(placement["rank"] + 1)
+    return next(iter(waiting), None)
+
+
+def begin_try(tx: Tx, job: Job, resource_id: int) -> Try | None:
+    """The only way to start an item. One that was waiting for a lost machine stops waiting."""
+    while (number := _next_for(tx, job, resource_id)) is not None:
+        _take_from_lost_machine(tx, job, number, resource_id)
+        if jobs.item(tx, job, number).state is ItemState.QUEUED:  # or that loss was its last
+            tries.add(tx, job, number, resources.get(tx, resource_id))
+            return tries.open_on(tx, job, resource_id)
+    return None
+
+
+def _take_from_lost_machine(tx: Tx, job: Job, number: int, taker_id: int) -> None:
+    row = tx.one("SELECT * FROM items WHERE job_id = ? AND number = ?", job.id, number)
+    if row is None or row["resource_id"] in (None, taker_id):
+        return
+    attempt = tries.open_on(tx, job, row["resource_id"])
+    if attempt and attempt.number == number:
+        tries.end(tx, job, attempt, Ending.PREEMPTED)
+    elif row["ending"] not in (Ending.PREEMPTED, Ending.REBOOTED, Ending.UNSTARTED):
+        return
+    is_offered = stake(tx, job, row["resource_id"]).state == "replaceable"
+    if is_offered or resources.get(tx, row["resource_id"]).status is not Status.RUNNING:
+        _set_state(tx, job, row["resource_id"], "replaced")
+
+
+# A machine that is down
+
+
+def work_at_stake_s(tx: Tx, job: Job, machine: Resource) -> float:
+    """How long it would take to redo what is on its disk alone, set-up included."""
+    first_try_at = tx.value("SELECT min(started_at) FROM tries WHERE resource_id = ?", machine.id)
+    ready_at = first_try_at or min(machine.stopped_at or tx.now, tx.now)
+    worked_s = tx.value(
+        """SELECT total(coalesce(cut_at, ended_at, ?) - started_at) FROM tries
+           WHERE resource_id = ? AND job_id = ? AND safe IS NULL""",
+        *(tx.now, machine.id, job.id),
+    )
+    return float(max(0, ready_at - (machine.kept_at or ready_at)) + worked_s)
+
+
+def offer(tx: Tx, job: Job, resource_id: int) -> None:
+    """Let another machine take its place. An item that a person stopped is not repeated, so that stays."""
+    _set_state(tx, job, resource_id, "replaceable")
+    tx.update("resources", resource_id, index=-1)
+    attempt = tries.open_on(tx, job, resource_id)
+    if attempt and attempt.cut_by is Ending.PREEMPTED and tries.has_retries_left(job, attempt):
+        state = ItemState.CANCELLED if jobs.is_cancelled(tx, job.id) else ItemState.QUEUED
+        jobs.set_item(tx, job.id, attempt.number, state=state, ending=Ending.PREEMPTED)
+
+
+def ask_to_start(tx: Tx, job: Job, machine: Resource) -> None:
+    """For a machine that was stopped, and not preempted."""
+    actions.add(tx, hunts.get(tx, job.id).actor, "start", machine.name, f"it has work of job {job.id} on it")
+    machines.set_parked(tx, machine.id, False)
+    duties.drop(tx, machine.id, "stop")
+
+
+def reclaim(tx: Tx, job: Job, resource_id: int) -> None:
+    """It is up again, and has its item back unless another machine has begun that."""
+    found = stake(tx, job, resource_id)
+    if found.state == "replaced":
+        return
+    _set_state(tx, job, resource_id, "working")
+    tx.update("resources", resource_id, index=found.rank)
+    if found.open_try:
+        jobs.set_item(tx, job.id, found.open_try.number, state=ItemState.RUNNING, ending=None)
+
+
+def note_stopped(tx: Tx, job: Job, machine: Resource) -> Item | None:
+    """Somebody stopped it. Its item has failed, unless `attach` finds that it had finished."""
+    attempt = tries.open_on(tx, job, machine.id)
+    if attempt is None:
+        return None
+    tries.note_cut(tx, attempt, Ending.STOPPED, machine.stopped_at)
+    jobs.set_item(tx, job.id, attempt.number, state=ItemState.FAILED, ending=Ending.STOPPED)
+    return jobs.item(tx, job, attempt.number)
+
+
+def note_deleted(tx: Tx, job: Job, resource_id: int) -> Item | None:
+    """Somebody deleted it."""
+    attempt = tries.open_on(tx, job, resource_id)
+    item = tries.end(tx, job, attempt, Ending.DELETED) if attempt else None
+    for each in tries.unsafe(tx, job, resource_id):
+        tries.note_shortfall(tx, each, "Its machine was deleted.")
+    return item
+
+
+# After its work
+
+
+def release(tx: Tx, job: Job, resource_id: int, process: str, *, is_lost: bool, may_stop: bool) -> Resource:
+    """The one place where a job deletes a machine. One with work that is nowhere else is stopped instead.
+
+    `is_lost` says that the cloud took it away. Safe to repeat.
+    """
+    found, machine = stake(tx, job, resource_id), resources.get(tx, resource_id)
+    _set_state(tx, job, resource_id, "left")
+    if is_lost:  # so that its replacement has the same HUNTER_INDEX
+        tx.update("resources", resource_id, index=-1)
+    why = _why_it_should_go(tx, job, found, machine, is_lost)
+    if why is None or machine.state is not ResourceState.KEPT:
+        return machine
+    if job.rm and not job.asks_back:
+        tries.write_off(tx, job, resource_id)
+    if not tx.value("SELECT 1 FROM tries WHERE resource_id = ? AND safe IS NULL", resource_id):
+        tx.update("resources", resource_id, deleted_by_job=job.id)  # which the schema checks
+        machines.mark_for_deletion(tx, resource_id, found.hunt.actor, process, why)
+    elif may_stop and _needs_stop(machine, found):
+        machines.ask_to_stop(tx, resource_id, found.hunt.actor, process, f"job {job.id} has work on it")
+    return resources.get(tx, resource_id)
+
+
+def _needs_stop(machine: Resource, found: Stake) -> bool:
+    """An outbid machine is down too, and would come back by itself unless it is stopped."""
+    may_be_working = found.open_try is not None and not machine.status.down
+    return not (machine.parked or may_be_working or machine.status is Status.STOPPED)
+
+
+def _why_it_should_go(tx: Tx, job: Job, found: Stake, machine: Resource, is_lost: bool) -> str | None:
+    if is_lost:
+        return f"preempted while it worked for job {job.id}"
+    if job.deletes:
+        return f"job {job.id} asked for --rm"
+    is_unused = not tx.value("SELECT 1 FROM tries WHERE resource_id = ?", machine.id)
+    is_extra = (
+        len(_placed(tx, job.id, f"{_KEPT} AND placements.state != 'replaced'")) > found.hunt.request.count
+    )
+    if is_unused and is_extra and found.hunt.state.active:
+        return f"job {job.id} rented it in place of a preempted machine, which came back"
+    return None

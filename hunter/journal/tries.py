@@ -1,0 +1,205 @@
+"""Each run of an item. Like a create, a try is recorded before it is started.
+
+A try is open for as long as it may be running. Once it has ended its results are `owed` until they are here,
+and `safe` then says why its disk may be deleted. Only this module writes those two columns.
+"""
+
+import json
+import shlex
+import sqlite3
+from dataclasses import dataclass
+
+from hunter.journal import jobs
+from hunter.journal.database import Tx
+from hunter.model import Ending, Item, ItemState, Job, Line, Resource
+
+_DEFAULT_RETRIES = 3
+_MOST_FREE_LOSSES = 30
+_TRIES = """SELECT tries.*, arguments, line, losses FROM tries CROSS JOIN items USING (job_id, number)
+            WHERE tries.resource_id = ? AND job_id = ? AND safe IS NULL"""
+
+
+@dataclass(frozen=True, slots=True)
+class Try:
+    id: int
+    number: int  # its item's
+    name: str  # on the machine
+    line: Line
+    losses: int  # its item's so far, that count against --retries
+    booted_at: float | None  # when the cloud had last started its machine
+    cut_by: Ending | None  # how its machine was seen to go down
+    is_open: bool
+    exit_code: int | None
+    owed: bool
+
+
+def unsafe(tx: Tx, job: Job, resource_id: int) -> list[Try]:
+    """The tries whose work is on this disk and nowhere else, oldest first."""
+    return [_try(row) for row in tx.all(f"{_TRIES} ORDER BY id", resource_id, job.id)]
+
+
+def open_on(tx: Tx, job: Job, resource_id: int) -> Try | None:
+    row = tx.one(f"{_TRIES} AND ended_at IS NULL", resource_id, job.id)
+    return _try(row) if row else None
+
+
+def _try(row: sqlite3.Row) -> Try:
+    words = tuple(json.loads(row["arguments"]))
+    return Try(
+        id=row["id"],
+        number=row["number"],
+        name=f"{row['number']}.{row['nth']}",
+        line=Line(words, row["line"] or shlex.join(words)),
+        losses=row["losses"],
+        booted_at=row["booted_at"],
+        cut_by=row["cut_by"] and Ending(row["cut_by"]),
+        is_open=row["ended_at"] is None,
+        exit_code=row["exit_code"],
+        owed=bool(row["owed"]),
+    )
+
+
+def add(tx: Tx, job: Job, number: int, machine: Resource) -> None:
+    nth = jobs.item(tx, job, number).tries + 1
+    jobs.set_item(tx, job.id, number, state="running", tries=nth, ending=None, resource_id=machine.id)
+    tx.insert(
+        "tries",
+        job_id=job.id,
+        number=number,
+        nth=nth,
+        resource_id=machine.id,
+        started_at=tx.now,
+        booted_at=machine.started_at,
+    )
+
+
+def note_cut(tx: Tx, attempt: Try, how: Ending, at: float | None) -> None:
+    """Its machine is down. It stays open, as it may have finished first."""
+    tx.run(
+        """UPDATE tries SET cut_by = ?1, cut_at = iif(?2 > started_at, min(?2, ?3), ?3)
+           WHERE id = ?4 AND cut_by IS NULL""",
+        *(how, at, tx.now, attempt.id),
+    )
+
+
+def has_retries_left(job: Job, attempt: Try) -> bool:
+    return attempt.losses < (_DEFAULT_RETRIES if job.retries is None else job.retries)
+
+
+def end(
+    tx: Tx,
+    job: Job,
+    attempt: Try,
+    ending: Ending,
+    *,
+    exit_code: int | None = None,
+    cause: str | None = None,
+    progressed: bool = False,
+) -> Item:
+    """`progressed` says that a lost try wrote to its folder and kept its disk."""
+    runs_again = ending in (Ending.HALTED, Ending.UNSTARTED)
+    if ending.is_loss:
+        runs_again = _count_loss(tx, job, attempt, progressed)
+    if runs_again:
+        state = ItemState.CANCELLED if jobs.is_cancelled(tx, job.id) else ItemState.QUEUED
+    else:
+        state = ItemState.DONE if exit_code == 0 else ItemState.FAILED
+    # The next try goes on in the same folder, so a lost try's results come back with that one's.
+    goes_on = ending.is_loss and state is ItemState.QUEUED
+    never_ran = ending is Ending.UNSTARTED
+    tx.update(
+        "tries",
+        attempt.id,
+        ended_at=tx.now,
+        ending=ending,
+        exit_code=exit_code,
+        cause=cause,
+        owed=not (goes_on or never_ran),
+    )
+    if never_ran:  # so there is no work, unless it was to go on from an earlier try's
+        earlier = """SELECT 1 FROM tries AS earlier WHERE earlier.resource_id = tries.resource_id
+                     AND earlier.number = tries.number AND earlier.id < tries.id AND earlier.safe IS NULL"""
+        tx.run(f"UPDATE tries SET safe = 'unwanted' WHERE id = ? AND NOT EXISTS ({earlier})", attempt.id)
+    jobs.set_item(tx, job.id, attempt.number, state=state, exit_code=exit_code, ending=ending)
+    return jobs.item(tx, job, attempt.number)
+
+
+def _count_loss(tx: Tx, job: Job, attempt: Try, progressed: bool) -> bool:
+    """Returns whether the item may run again."""
+    item = "job_id = ? AND number = ?"
+    if progressed and job.retries is None:
+        sql = f"UPDATE items SET free_losses = free_losses + 1 WHERE {item} AND free_losses < ?"
+        if tx.run(sql, job.id, attempt.number, _MOST_FREE_LOSSES):
+            return True
+    tx.run(f"UPDATE items SET losses = losses + 1 WHERE {item}", job.id, attempt.number)
+    return has_retries_left(job, attempt)
+
+
+# What becomes of a try's work
+
+
+def note_fetched(tx: Tx, job: Job, attempt: Try) -> None:
+    """All that was asked of it is on this computer's disk. That may have been only the log."""
+    tx.update("tries", attempt.id, owed=False, shortfall=None)
+    item = "job_id = ?1 AND number = ?2 AND id <= ?3 AND safe IS NULL"
+    same_disk = "resource_id = (SELECT resource_id FROM tries WHERE id = ?3)"
+    values = job.id, attempt.number, attempt.id
+    if job.asks_back:
+        tx.run(f"UPDATE tries SET safe = 'fetched' WHERE {item} AND {same_disk} AND NOT owed", *values)
+    if attempt.exit_code == 0:
+        superseded = f"{item} AND id < ?3 AND (owed OR NOT {same_disk})"
+        tx.run(f"UPDATE tries SET safe = 'succeeded_elsewhere', owed = false WHERE {superseded}", *values)
+
+
+def note_shortfall(tx: Tx, attempt: Try, why: str) -> None:
+    tx.update("tries", attempt.id, shortfall=why)
+
+
+def unfetched_in_a_row(tx: Tx, job: Job, most: int) -> int:
+    """How many of the latest successes, up to `most`, could not be fetched in full."""
+    latest = tx.all(
+        """SELECT shortfall FROM tries
+           WHERE job_id = ? AND exit_code = 0 AND (NOT owed OR shortfall IS NOT NULL)
+           ORDER BY ended_at DESC, id DESC LIMIT ?""",
+        *(job.id, most),
+    )
+    return next((at for at, row in enumerate(latest) if row["shortfall"] is None), len(latest))
+
+
+def write_off(tx: Tx, job: Job, resource_id: int) -> None:
+    """`--rm` was typed and nothing was asked back. A success still waits for its log."""
+    assert job.rm and not job.asks_back
+    tx.run(
+        """UPDATE tries SET safe = 'unwanted', owed = false
+           WHERE resource_id = ? AND job_id = ? AND safe IS NULL AND ended_at IS NOT NULL
+           AND NOT (owed AND exit_code IS 0)""",
+        *(resource_id, job.id),
+    )
+
+
+def note_destroyed(tx: Tx, job: Job, resource_id: int) -> list[Item]:
+    """The cloud took the disk along with the machine. Returns the items that this ends or queues again."""
+    changed = []
+    for attempt in unsafe(tx, job, resource_id):
+        if attempt.is_open:
+            end(tx, job, attempt, Ending.PREEMPTED)
+            changed.append(attempt.number)
+        elif attempt.owed and attempt.exit_code == 0:  # a success whose results are gone is none
+            runs_again = _count_loss(tx, job, attempt, progressed=False)
+            state = ItemState.QUEUED if runs_again and not jobs.is_cancelled(tx, job.id) else ItemState.FAILED
+            jobs.set_item(tx, job.id, attempt.number, state=state, exit_code=None, ending=Ending.PREEMPTED)
+            changed.append(attempt.number)
+        tx.update("tries", attempt.id, safe="destroyed", owed=False)
+    return [jobs.item(tx, job, number) for number in changed]
+
+
+def owe_again(tx: Tx, job: Job) -> int:
+    """The paths to fetch have changed. Returns how many items have ended whose results are out of reach."""
+    latest = """job_id = ?1 AND ended_at IS NOT NULL AND (number, nth) IN
+                (SELECT number, tries FROM items WHERE job_id = ?1 AND state != 'queued')"""
+    on_a_disk = "resource_id IN (SELECT id FROM resources WHERE state = 'kept' AND gone_at IS NULL)"
+    # A list's folder is put back once an item's results are here.
+    still_there = f"{on_a_disk} AND safe IS NOT 'destroyed' AND (owed OR NOT ?2)"
+    sql = f"UPDATE tries SET owed = true, safe = NULL, shortfall = NULL WHERE {latest} AND {still_there}"
+    reached = tx.run(sql, job.id, job.each)
+    return int(tx.value(f"SELECT count(*) FROM tries WHERE {latest}", job.id)) - reached
