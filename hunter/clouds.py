@@ -28,17 +28,6 @@ PACKAGES = [
 ]
 
 KEEP_ALIVE = {"ServerAliveInterval": "15"}  # or ssh waits for ever on a machine that has gone
-# The user's ssh config is for their own logins. Ours need a plain pipe, lend nothing, and leave nothing open.
-_UNATTENDED = {
-    "BatchMode": "yes",
-    "RequestTTY": "no",
-    "ControlMaster": "no",
-    "ControlPath": "none",
-    "ClearAllForwardings": "yes",
-    "ForwardAgent": "no",
-    "ForwardX11": "no",
-    "PermitLocalCommand": "no",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,8 +103,8 @@ class Cloud(ABC):
         `options` are OpenSSH's.
         """
         program, *rest = machine.ssh
-        settings = host_key_settings(machine) | KEEP_ALIVE | {"ConnectTimeout": "15"}
-        settings |= session_settings(remote, prompts=prompts)
+        settings = host_key_settings(machine) | session_settings(remote) | {"ConnectTimeout": "15"}
+        settings |= {} if prompts else {"BatchMode": "yes"}
         return [program, *options, *as_options(settings), *rest, *([] if remote is None else ["--", remote])]
 
     def asks_to_try_later(self, said: str) -> bool:
@@ -171,11 +160,9 @@ def host_key_alias(machine: Resource) -> str:
     return re.sub(r"[^a-z0-9.-]", "-", f"hunter.{machine.name}.{machine.cloud_id}".lower())
 
 
-def session_settings(remote: str | None, *, prompts: bool) -> dict[str, str]:
-    settings = {} if prompts else dict(_UNATTENDED)
-    if remote is not None:
-        settings["RemoteCommand"] = "none"  # ssh refuses to run two commands
-    return settings
+def session_settings(remote: str | None) -> dict[str, str]:
+    """ssh refuses to run a command beside the one that the user's config may name."""
+    return KEEP_ALIVE if remote is None else KEEP_ALIVE | {"RemoteCommand": "none"}
 
 
 def as_options(settings: dict[str, str]) -> list[str]:

@@ -28,16 +28,27 @@ unpack() {
     head -c "$2" | unpack_input
     codes=("${PIPESTATUS[@]}")
     ((codes[0] == 0)) || kill $$
-    ((codes[1] == 0)) && sync -f "$work" && : > "$here/$1.unpacked"
+    ((codes[1] == 0)) && retire_files && sync -f "$work" && : > "$here/$1.unpacked"
   } 2>&1) || fail "$said"
 }
 
 unpack_input() {
   local code
-  mkdir -p "$work" && tar -xzf - --no-same-owner -C "$work"
+  mkdir -p "$work" && tar -xzvf - --no-same-owner --quoting-style=literal -C "$work" > "$here/sending"
   code=$?
   cat > /dev/null
   return "$code"
+}
+
+# What the last version had and this one lacks must not be run by mistake. It may have been changed here.
+retire_files() {
+  local name
+  touch "$here/sent"
+  while IFS= read -r name; do
+    [[ $name != */ && (-e $work/$name || -L $work/$name) ]] || continue
+    mkdir -p "$(dirname "$here/removed/$name")" && mv -T --backup=numbered "$work/$name" "$here/removed/$name" || return
+  done < <(grep -avxFf "$here/sending" "$here/sent")
+  mv "$here/sending" "$here/sent"
 }
 
 # An item that runs again finds the folder as it left it.
@@ -83,12 +94,26 @@ list_places() {
   local path place
   if [[ $work == "$here/work" ]] || is_whole_home; then printf '%s\0' "$work"; fi
   for path in "${paths[@]}"; do
-    IFS= read -rd '' place < <(realpath -mz -- "$work/$path") || return
-    if [[ $here/ == "${place%/}"/* ]] || is_shared "$place"; then
-      echo "gpu-hunter: $path is shared, so it is not put back as it was between items." >&2
-    else
-      printf '%s\0' "$place"
-    fi
+    while IFS= read -rd '' place; do
+      if [[ $here/ == "${place%/}"/* ]] || is_shared "$place"; then
+        echo "gpu-hunter: $path is shared, so it is not put back as it was between items." >&2
+      else
+        printf '%s\0' "$place"
+      fi
+    done < <(resolve "$path")
+  done
+}
+
+# PATTERN. Prints it as a full path, and again for each link that a first part of it matches.
+resolve() {
+  local first=$work rest=$1/ match
+  realpath -mz -- "$work/$1"
+  while [[ $rest ]]; do
+    first+=/${rest%%/*} rest=${rest#*/}
+    [[ $first == *[*?[]* ]] || continue
+    while IFS= read -rd '' match; do
+      [[ ! -L $match ]] || realpath -mz -- "$match/$rest"
+    done < <(expand "$first")
   done
 }
 
@@ -108,9 +133,12 @@ expand() (
     return
   fi
   for match in $1; do
-    if [[ -e $match && ! $match -ef ${here%/*} ]]; then printf '%s\0' "$match"; fi
+    if [[ -e $match ]] && ! is_our_own "$match"; then printf '%s\0' "$match"; fi
   done
 )
+
+# A pattern in the home folder must not reach the copies that are kept under $here.
+is_our_own() { [[ $work != "$here/work" && ($1/ == ./gpu-hunter/* || $1/ == "${here%/*}"/*) ]]; }
 
 # ROOT ARGUMENT... Runs `find`, keeping out of mounts, our own folder and the home folder's hidden files.
 search() {
@@ -144,8 +172,8 @@ lost_since_base() { LC_ALL=C comm -z23 "$here/base/manifest" -; }
 copy_files() (
   set -o pipefail
   sed -z 's|^/|./|' |
-    tar -C "$1" --format=posix --sparse --no-recursion --no-unquote --null -T - -cf - |
-    tar -C "$2" -xpf - "${@:3}"
+    tar -C "$1" --format=posix --sparse --no-recursion --no-unquote "${@:3}" --null -T - -cf - |
+    tar -C "$2" -xpf -
 )
 
 remove_tree() { [[ ! -e $1 ]] || { chmod -R u+rwX "$1" && rm -rf "$1"; }; }
@@ -173,6 +201,18 @@ put_back_format_2() {
   remove_tree "$here/before"
 }
 
+# Prints the mounts inside the folder, and its links to folders elsewhere, as a set-up makes for local SSD.
+ways_out() {
+  local path place
+  while IFS= read -rd '' path; do
+    place=$(realpath -- "$path")/
+    [[ $place == "$work"/* || $here/ == "$place"* || $place == // ]] || printf '%s\0' "$path"
+  done < <(search "$work" -type l -xtype d -print0)
+  while IFS= read -rd '' path; do
+    [[ $path != "$work"/[!.]* ]] || printf '%s\0' "$path"
+  done < <(mount_points)
+}
+
 # TRY. Prints what its item made or changed in the folder, as ./PATH.
 written() {
   local since=$here/since path
@@ -180,25 +220,25 @@ written() {
   {
     [[ ! -e $here/base/version ]] || survey | new_since_base | names
     files_newer_than "$since"
+    while IFS= read -rd '' path; do
+      is_shared "$path" || find -H "$path" -xdev \( -type f -o -type l \) -newer "$since" -print0
+    done < <(ways_out)
   } | while IFS= read -rd '' path; do
     [[ $path != "$work"/* ]] || printf '.%s\0' "${path#"$work"}"
   done | LC_ALL=C sort -zu
 }
 
-# TRY. Copies the fetched paths, and all else that it wrote, in case those paths were misspelt.
+# TRY. Copies its results as a fetch would, and all else that it wrote, in case the paths were misspelt.
 set_aside() {
-  local aside=$here/aside-$1 path match link target
+  local aside=$here/aside-$1 records path
   [[ ! -e $aside ]] || return 0
-  remove_tree "$aside.part" && mkdir "$aside.part" || return
-  for path in "${paths[@]}"; do
-    while IFS= read -rd '' match; do
-      mkdir -p "$aside.part/${match%/*}" && cp -aHT -- "$work/$match" "$aside.part/$match" || return
-    done < <(cd "$work" && expand "./$path")
-  done
-  written "$1" | copy_files "$work" "$aside.part" --skip-old-files || return
-  # A link by full path would lead to the next item's file.
-  while IFS= read -rd '' link && IFS= read -rd '' target; do
-    [[ $target != "$work"/* || ! -e $aside.part${target#"$work"} ]] || ln -sfT "$aside${target#"$work"}" "$link" || return
-  done < <(find "$aside.part" -type l -printf '%p\0%l\0')
+  mkdir -p "$aside.part" || return
+  mapfile -d '' records < <(list_results "$1" && fetches_changes=true list_results "$1")
+  printf '%s\0' "${records[@]}" | only file | copy_files "$work" "$aside.part" --dereference --hard-dereference || return
+  while IFS= read -rd '' path; do
+    [[ -e $aside.part/$path || -L $aside.part/$path ]] && continue
+    mkdir -p "$aside.part/${path%/*}" || return
+    if [[ -L $work/$path ]]; then cp -PT "$work/$path" "$aside.part/$path"; else mv -T "$work/$path" "$aside.part/$path"; fi || return
+  done < <(printf '%s\0' "${records[@]}" | only '\(link\|unreadable\)')
   sync -f "$here" && mv "$aside.part" "$aside"
 }

@@ -10,16 +10,12 @@ read -ra _hunter_stat < /proc/$$/stat
 
 # A profile that ends in `exec zsh`, or in `exit`, must not take the command's place.
 _hunter_hold_on() {
-  exec() { [[ $BASHPID == "$$" ]] || builtin exec "$@"; }
-  exit() { [[ $BASHPID == "$$" ]] || builtin exit "$@"; }
+  _hunter_held=$1
+  exec() { [[ $BASHPID == "$_hunter_held" ]] || builtin exec "$@"; }
+  exit() { [[ $BASHPID == "$_hunter_held" ]] || builtin exit "$@"; }
 }
 
-_hunter_let_go() {
-  set +eu
-  unset -f exec exit
-}
-
-_hunter_hold_on
+_hunter_hold_on $$
 {
   [[ ! -r /etc/profile ]] || source /etc/profile
   for _hunter_file in ~/.bash_profile ~/.bash_login ~/.profile; do
@@ -29,7 +25,8 @@ _hunter_hold_on
     fi
   done
 } > /dev/null 2>&1
-_hunter_let_go
+set +eu
+unset -f exec exit
 
 builtin cd "$_hunter_work" || exit
 export PYTHONUNBUFFERED=${PYTHONUNBUFFERED-1}
@@ -47,13 +44,13 @@ if [[ $_hunter_try != "$_hunter_setup" ]]; then
 fi
 
 # Prints a value as shell text. Each --env value in it becomes a reference, so that no secret is saved.
-# A short one counts only as the whole value, or `SEED=1` would be found in every path.
+# A short one is not looked for in a path, where `SEED=1` would be found by chance.
 _hunter_quote() {
   local quote="'\\''" name secret text
   text=${1//\'/"$quote"}
   for name in "${!_hunter_passed[@]}"; do
     secret=${_hunter_passed[$name]}
-    if [[ $name != HUNTER_* && $secret ]] && [[ ${#secret} -ge 6 || $secret == "$1" ]]; then
+    if [[ $name != HUNTER_* && $secret ]] && [[ ${#secret} -ge 6 || $secret == "$1" || $1 != /* ]]; then
       secret=${secret//\'/"$quote"}
       text=${text//"$secret"/"'\"\${_hunter_passed[$name]}\"'"}
     fi
@@ -74,27 +71,27 @@ _hunter_print_changes() {
 }
 
 # Most .bashrc files return early in a script, so the lines that the set-up added are run by themselves.
-_hunter_save() {
-  trap - EXIT
+_hunter_save() (
   set +eux
-  _hunter_hold_on
+  _hunter_hold_on "$BASHPID"
   for _hunter_file in .profile .bashrc; do
     source <(command -p diff -N --{old,unchanged}-line-format= "$_hunter_here/first$_hunter_file" ~/"$_hunter_file")
   done < /dev/null > /dev/null 2>&1
-  _hunter_let_go
   IFS=$'\n'
   shopt -s extglob
-  _hunter_print_changes > "$_hunter_try/environment" || exit 1
-}
+  _hunter_print_changes >| "$_hunter_try/environment"
+)
 
 for _hunter_file in .profile .bashrc; do
   [[ -e $_hunter_here/first$_hunter_file ]] || (umask 077 && cat ~/"$_hunter_file" > "$_hunter_here/first$_hunter_file") 2> /dev/null
 done
 declare -A _hunter_before=()
 for _hunter_name in $(compgen -e); do _hunter_before[$_hunter_name]="=${!_hunter_name}"; done
-trap _hunter_save EXIT
+# The set-up may end early, and the EXIT trap is its own to use.
+trap '[[ $BASH_COMMAND != exit* && $BASH_COMMAND != exec* ]] || _hunter_save' DEBUG
 : > "$_hunter_try/began" || exit
 eval "${_hunter_words[0]}"
 _hunter_code=$?
-_hunter_save # the set-up may have replaced the trap
+trap - DEBUG
+_hunter_save || exit 1
 exit "$_hunter_code"

@@ -18,6 +18,7 @@ from hunter import clouds
 from hunter.errors import HunterError
 from hunter.jobs.link import Sink, UnreachableError
 from hunter.model import Resource
+from hunter.remote.login import OWN_LOGIN
 
 CHUNK = 1 << 20
 _LONGEST_REPLY = 1 << 16
@@ -37,7 +38,8 @@ class Shell:
     async def open(cls, machine: Resource) -> Self:
         if not machine.ssh:
             raise UnreachableError("It has no address yet.")
-        argv = clouds.named(machine.offering.provider).login(machine, _REMOTE, prompts=False)
+        cloud = clouds.named(machine.offering.provider)
+        argv = cloud.login(machine, _REMOTE, prompts=False, options=OWN_LOGIN)
         complaints = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             process = await asyncio.create_subprocess_exec(

@@ -26,6 +26,18 @@ _SSH_FAILED = 255
 _KEYS_ARRIVE_S = 300.0  # sshd can be up this long before the machine has installed our key
 _LONGEST_TRY_S = 120.0  # gcloud itself waits a minute for a new key
 _SILENT = "It does not answer."
+# The user's ssh config is for their own logins. Ours need a plain pipe, lend nothing, and leave nothing open.
+OWN_LOGIN = clouds.as_options(
+    {
+        "RequestTTY": "no",
+        "ControlMaster": "no",
+        "ControlPath": "none",
+        "ClearAllForwardings": "yes",
+        "ForwardAgent": "no",
+        "ForwardX11": "no",
+        "PermitLocalCommand": "no",
+    }
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +108,7 @@ async def try_once(
     machine: Resource, words: Sequence[str], within_s: float = _LONGEST_TRY_S, *, prompts: bool
 ) -> Answer:
     """Run a short command that is safe to cut off."""
-    argv = command_line(machine, words, prompts=prompts)
+    argv = command_line(machine, words, prompts=prompts, options=OWN_LOGIN)
     if not shutil.which(argv[0]):
         raise HunterError(f"{argv[0]} is not on the PATH. {_cloud(machine).how_to_install(argv[0])}")
     # Files, as a pipe would stay open for as long as any child of the program lives.

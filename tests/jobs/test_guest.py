@@ -278,3 +278,44 @@ async def test_the_home_folder_is_not_emptied_through_a_link(box):
     await box.run("1.1", "touch ~/made")
     assert b"up is shared" in box.output
     assert (await box.run("2.1", "test -e ~/made")).exit_code == 0
+
+
+async def test_a_pattern_in_the_home_folder_does_not_reach_what_was_set_aside(box):
+    await box.job(each=True, fetch=("**/*.pt",))
+    for number in (1, 2):
+        await box.run(f"{number}.1", f"echo {number} > m.pt", unsafe=["1.1"])
+    assert [(await box.fetch(f"{number}.1"))[1] for number in (1, 2)] == [{"m.pt": "1"}, {"m.pt": "2"}]
+
+
+@pytest.mark.parametrize("fetch", [(), ("*/m.pt",)])
+async def test_what_is_written_through_the_set_ups_link_is_that_items_alone(box, fetch):
+    await box.job({}, each=True, fetch=fetch, setup="mkdir ~/scratch; ln -s ~/scratch out")
+    await box.set_up()
+    await box.run("1.1", "echo 1 > out/m.pt")
+    assert (await box.fetch("1.1"))[1] == {"out/m.pt": "1"}
+    await box.run("2.1", "true")
+    assert (await box.fetch("2.1"))[1] == {}
+
+
+async def test_what_is_set_aside_has_the_files_that_its_links_led_to(box):
+    await box.job({"cfg": "c"}, each=True, fetch=("out",))
+    for number in (1, 2):
+        text = f"mkdir out; echo {number} > ~/m; ln -s ~/m ../cfg out; ln -s m out/best"
+        await box.run(f"{number}.1", text, unsafe=["1.1"])
+    assert (await box.fetch("1.1"))[1] == {"out/m": "1", "out/cfg": "c", "out/best": "-> m"}
+
+
+async def test_a_file_that_a_new_version_lacks_is_not_left_to_be_run(box):
+    await box.job({"old/helper": "x", "same": "x"})
+    (box.folder / "src/old/helper").unlink()
+    await box.job({})
+    await box.run("1.1", "find . -type f; cat ../removed/old/helper")
+    assert box.output == b"./same\nx"
+
+
+@pytest.mark.parametrize("end", ["", "exit 0", "exec true"])
+async def test_a_set_up_keeps_its_own_trap_however_it_ends(box, end):
+    await box.job({}, setup=f"trap 'touch cleaned' EXIT; export URL=u:$P@h; {end}")
+    await box.set_up(P="pw")
+    await box.run("1.1", "echo $URL; ls", P="new")
+    assert box.output.split() == [b"u:new@h"] + [b"cleaned"] * (end != "exec true")

@@ -30,7 +30,7 @@ class GoogleCloud(Cloud):
     ) -> list[str]:
         if machine.ssh[0] != "gcloud":
             return super().login(machine, remote, prompts=prompts, options=options)
-        settings = KEEP_ALIVE | session_settings(remote, prompts=prompts)
+        settings = session_settings(remote)
         for_ssh = [*options, *as_options(settings), *([] if remote is None else ["-T", remote])]
         return [*machine.ssh, *([] if prompts else ["--quiet"]), "--", *for_ssh]
 
