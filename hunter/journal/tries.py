@@ -128,7 +128,8 @@ def _count_loss(tx: Tx, job: Job, attempt: Try, progressed: bool) -> bool:
     """Returns whether the item may run again."""
     item = "job_id = ? AND number = ?"
     if progressed and job.retries is None:
-        sql = f"UPDATE items SET free_losses = free_losses + 1 WHERE {item} AND free_losses < ?"
+        # Progress also wipes the count, as a long job meets several lives too short for a checkpoint.
+        sql = f"UPDATE items SET losses = 0, free_losses = free_losses + 1 WHERE {item} AND free_losses < ?"
         if tx.run(sql, job.id, attempt.number, _MOST_FREE_LOSSES):
             return True
     tx.run(f"UPDATE items SET losses = losses + 1 WHERE {item}", job.id, attempt.number)

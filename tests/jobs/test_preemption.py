@@ -183,6 +183,16 @@ async def test_only_by_default_is_a_try_that_made_progress_free(world, trainer, 
     assert list(statuses(world)) == [name]
 
 
+async def test_progress_starts_the_count_of_losses_afresh(world, trainer):
+    async with process(trainer) as service:
+        task = asyncio.create_task(run(service, ONE, **OUT))
+        for count, work_s in enumerate([100, 100, 100, 700, 100, 100, 100], 1):
+            name = await running(trainer, count)
+            await asyncio.sleep(work_s)
+            trainer.take(name, "preempted")
+        assert states(await task) == [("done", 0, 8)]
+
+
 @pytest.mark.parametrize("text", ["tpu-v3-8 us-central1 --spot", f"{ONE} --for 9h --then delete"])
 async def test_where_the_cloud_takes_the_disk_the_item_starts_afresh(world, trainer, text):
     world.tpu.set_stock("us-central1-b", 9, world.now)
