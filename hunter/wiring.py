@@ -8,17 +8,18 @@ from random import SystemRandom
 from typing import TYPE_CHECKING, Self
 
 from hunter import clouds
-from hunter.clock import Clock
-from hunter.config import Config, load
+from hunter.clouds.reading import load
+from hunter.config import Config
 from hunter.engine import Context
 from hunter.errors import HunterError, UsageError
 from hunter.journal import FileLocks, Tx, meta, open_journal
-from hunter.model import Offer, Resource, labels_for
-from hunter.notices import daily
+from hunter.model import Resource, labels_for
 from hunter.service import Service
+from hunter.support.clock import Clock
+from hunter.watch.notices import daily
 
 if TYPE_CHECKING:
-    from hunter.sim.demo import Demo
+    from hunter.demo.serving import Demo
 
 _PLANTED = "forgotten-l4-"
 
@@ -45,7 +46,7 @@ class Hunter(Service):
         clock, simulated, credentials, used = Clock(), None, clouds.Credentials(), clouds.every()
         async with AsyncExitStack() as stack:
             if demo or config.demo:
-                from hunter.sim import demo as demos  # a real run never loads the simulator
+                from hunter.demo import serving as demos
 
                 simulated = await stack.enter_async_context(
                     demos.demo(config.model_copy(update={"demo": True}), clock)
@@ -72,18 +73,6 @@ class Hunter(Service):
                 raise
             if wind_down:
                 await hunter.wind_down()
-
-    @staticmethod
-    def warm_up() -> None:
-        """Import the clouds' libraries now. Left until their first use, that stalls the event loop."""
-        for cloud in clouds.every():
-            cloud.warm_up()
-
-    async def offers(
-        self, query: str | None = None, order: str | None = None, disk_gb: int | None = None, limit: int = 64
-    ) -> list[Offer]:
-        """What the marketplaces have for rent."""
-        return await self.catalog.offers(query, order, disk_gb, limit)
 
     async def plant_idle_machine(self, owner: str) -> Resource | None:
         """In the demo, give someone a machine that has been idle for a day, and make their reminder due.

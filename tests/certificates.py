@@ -9,7 +9,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from hunter.tls import trusted
+from hunter.support.tls import trusted
 
 
 @pytest.fixture

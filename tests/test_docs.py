@@ -11,7 +11,7 @@ import pytest
 import typer.main
 
 from hunter.cli.app import build
-from hunter.config import config_class
+from hunter.clouds.reading import config_class
 from hunter.config.base import Section
 from hunter.request.options import OPTIONS
 

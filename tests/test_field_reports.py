@@ -7,10 +7,10 @@ import asyncio
 
 import pytest
 
-from hunter.idle.judge import Use
+from hunter.demo.compute import ComputeCloud, Delay, Settings
+from hunter.demo.network import Fault
 from hunter.model import Cause, Outcome, ResourceState, Tier
-from hunter.sim.compute import ComputeCloud, Delay, Settings
-from hunter.sim.network import Fault
+from hunter.watch.idle.judge import Use
 from tests.providers.gce.bench import KEY, refusal
 from tests.world import SINGAPORE, World, begin, ended, snapshot, virtual_time
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from hunter.rate import Bucket
+from hunter.support.rate import Bucket
 
 pytestmark = pytest.mark.looptime
 

@@ -4,8 +4,8 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from hunter import webhook
 from hunter.errors import UsageError
+from hunter.support import webhook
 
 PATH = "/services/T0/B0/hush"
 

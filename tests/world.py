@@ -10,20 +10,20 @@ from random import Random
 
 import pytest
 
-from hunter.clock import LoopClock
-from hunter.config import config_class
+from hunter.clouds.gce.provider import GceProvider
+from hunter.clouds.reading import config_class
+from hunter.clouds.tpu.provider import TpuProvider
+from hunter.clouds.vast.provider import VastProvider
+from hunter.demo.compute import ComputeCloud, Delay, Settings
+from hunter.demo.network import Network
+from hunter.demo.tpu import TpuCloud
+from hunter.demo.vast import VastCloud
 from hunter.engine import Context, Intervals
 from hunter.journal import resources
 from hunter.model import JOURNAL_LABEL, Actor, Origin, ResourceState
-from hunter.providers.gce.provider import GceProvider
-from hunter.providers.tpu.provider import TpuProvider
-from hunter.providers.vast.provider import VastProvider
 from hunter.service import Service
-from hunter.sim.compute import ComputeCloud, Delay, Settings
-from hunter.sim.memory import MemoryDisk
-from hunter.sim.network import Network
-from hunter.sim.tpu import TpuCloud
-from hunter.sim.vast import VastCloud
+from hunter.support.clock import LoopClock
+from tests.memory import MemoryDisk
 
 virtual_time = pytest.mark.looptime(noop_cycles=0)  # idle cycles only help real sockets
 SINGAPORE = ["asia-southeast1-a", "asia-southeast1-b", "asia-southeast1-c"]

@@ -12,7 +12,7 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 
 from bot.views.blocks import Message
-from hunter import tls
+from hunter.support import tls
 
 log = structlog.get_logger()
 

@@ -13,9 +13,9 @@ from bot.views import outcomes
 from bot.views.blocks import Block, Message, context, footnote
 from bot.views.text import who
 from hunter.config.slack import is_user_id
-from hunter.idle.readiness import Readiness
 from hunter.model import Hunt, HuntState, Resource, Snapshot, Status
 from hunter.service.messages import CardState
+from hunter.watch.idle.readiness import Readiness
 
 log = structlog.get_logger()
 

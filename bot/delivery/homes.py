@@ -9,9 +9,9 @@ from bot.delivery.api import SlackApi, SlackError
 from bot.views import home as view
 from bot.views.blocks import Block
 from hunter.errors import HunterError
-from hunter.rate import Bucket
 from hunter.service import Service
-from hunter.tasks import Tasks, wait_for
+from hunter.support.rate import Bucket
+from hunter.support.tasks import Tasks, wait_for
 
 _FOLLOW_S = 12 * 3600  # Slack does not say when a tab is left
 _LEAST_GAP_S, _LONGEST_GAP_S = 2.0, 60.0

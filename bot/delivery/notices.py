@@ -10,7 +10,7 @@ from bot.delivery.writer import Shared
 from bot.views.machines import keep_s
 from bot.views.notices import NoticeView, forwarded
 from hunter.errors import HunterError
-from hunter.notices.kinds import CommandEnded, Notice
+from hunter.watch.notices.kinds import CommandEnded, Notice
 
 log = structlog.get_logger()
 

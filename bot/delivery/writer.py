@@ -12,9 +12,9 @@ import structlog
 
 from bot.delivery.api import SlackApi, UnavailableError
 from hunter.errors import HunterError
-from hunter.rate import Bucket
 from hunter.service import Service
-from hunter.tasks import Tasks, backoff
+from hunter.support.rate import Bucket
+from hunter.support.tasks import Tasks, backoff
 
 Job = Callable[[], Awaitable[None]]
 log = structlog.get_logger()

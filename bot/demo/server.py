@@ -61,8 +61,9 @@ async def _hook(slack: Slack, request: web.Request) -> web.Response:
     reply = await _send(slack, request, await _arguments(request) | {"key": request.match_info["key"]})
     if reply.status != 200:
         return _response(reply)
-    error = reply.body.get("error")
-    return web.Response(text=error or "ok", status=200 if not error else 404 if error in _GONE else 400)
+    if error := reply.body.get("error"):
+        return web.Response(text=error, status=404 if error in _GONE else 400)
+    return web.Response(text="ok")
 
 
 async def _arguments(request: web.Request) -> Json:

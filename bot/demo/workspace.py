@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from bot.demo.blockkit import violations
 from bot.demo.surfaces import Json, Message, Surface, View, with_ids
-from hunter.clock import Clock
+from hunter.support.clock import Clock
 
 T = TypeVar("T")
 

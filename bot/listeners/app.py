@@ -22,10 +22,10 @@ from bot.listeners.interaction import Interaction
 from bot.views.blocks import say, say_plainly
 from bot.views.form import FORM, checking
 from hunter.errors import HunterError
-from hunter.logs import redact
 from hunter.model import Actor, Origin
 from hunter.service import Service
-from hunter.tasks import Tasks
+from hunter.support.logs import redact
+from hunter.support.tasks import Tasks
 
 Json = dict[str, Any]
 log = structlog.get_logger()

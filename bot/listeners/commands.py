@@ -10,12 +10,13 @@ from bot.listeners.interaction import Interaction
 from bot.views import help as help_view
 from bot.views.blocks import Message, Press, say, say_plainly
 from bot.views.paging import Pages, listed_in
-from hunter import catalog, synonyms
-from hunter.catalog.wording import quote
+from hunter import catalog
 from hunter.errors import HunterError, UsageError
-from hunter.logs import redact
 from hunter.request.slack_command import split_command
 from hunter.service.ssh_keys import refuse_private
+from hunter.support import synonyms
+from hunter.support.logs import redact
+from hunter.support.text import quote
 
 Handler = Callable[[Interaction, str], Awaitable[None]]
 

@@ -12,9 +12,9 @@ from bot.listeners.interaction import Interaction
 from bot.views import form as view
 from bot.views.blocks import Block
 from hunter.errors import HunterError, UsageError
-from hunter.logs import redact
 from hunter.request import check_words, normalize_slack
 from hunter.service.ssh_keys import refuse_private
+from hunter.support.logs import redact
 
 _FIELDS = {"choices": "each", "places": "places", "count": "count", "tiers": "tier", "run_for_s": "for"}
 _ACK_LANDS_S = 1.0  # an update that overtook the ack would be overwritten by it

@@ -13,7 +13,7 @@ from bot.views.text import code, lines
 from hunter.errors import RepeatedRequestError
 from hunter.model import Hunt, HuntState
 from hunter.request import describe
-from hunter.units import plural
+from hunter.support.units import plural
 
 _CARD_WAIT_S = 10.0
 _ATTEMPTS_SHOWN = 300

@@ -11,10 +11,10 @@ from bot.views.blocks import say, say_plainly
 from bot.views.paging import Pages
 from bot.views.text import code, lines, when
 from hunter.errors import HunterError, UsageError
-from hunter.logs import redact
 from hunter.model import Resource
-from hunter.reports.wording import fate
-from hunter.units import find_duration, format_duration, parse_duration
+from hunter.support.logs import redact
+from hunter.support.units import find_duration, format_duration, parse_duration
+from hunter.watch.reports.wording import fate
 
 _JOURNALLED_S = 0.5  # by then the journal, from which notes and rows are drawn, has the stop
 

@@ -8,7 +8,8 @@ from bot.views import reports as view
 from bot.views import use
 from bot.views.machines import keep_s
 from bot.views.paging import Pages
-from hunter.units import find_duration, parse_duration
+from hunter.support.units import find_duration, parse_duration
+from hunter.watch.reports import tables
 
 _STATS_S = 30 * 86400
 _MONTH = re.compile(r"(?:this |--)?month(?:[ =](.+))?|([0-9]+-[0-9]+)")
@@ -31,20 +32,26 @@ async def idle(interaction: Interaction, text: str) -> Pages:
 
 async def cost(interaction: Interaction, text: str) -> Pages:
     reports, text = interaction.service.reports, text.lower() or "7d"
-    if month := _MONTH.fullmatch(text):
-        return view.cost(await reports.cost(reports.month(month[1] or month[2])))
-    return view.cost(await reports.cost(reports.since(_SINCE.sub("", text))))
+    month = _MONTH.fullmatch(text)
+    period = reports.month(month[1] or month[2]) if month else reports.since(_SINCE.sub("", text))
+    found = await reports.cost(period)
+    return view.report(tables.cost(found, view.style(interaction.command)), found.problems)
 
 
 async def quota(interaction: Interaction, text: str) -> Pages:
-    return view.quota(await interaction.service.reports.quota(text or None), interaction.command)
+    found = await interaction.service.reports.quota(text or None)
+    return view.report(
+        tables.quota(found, view.style(interaction.command), in_full=bool(text)), found.problems
+    )
 
 
 async def stats(interaction: Interaction, text: str) -> Pages:
     text = _SINCE.sub("", text.lower())
     period = find_duration(text) or next((word for word in text.split() if word.isdecimal()), "")
     period_s, accelerator = parse_duration(period) if period else _STATS_S, text.replace(period, "").strip()
-    return view.stats(await interaction.service.reports.stats(period_s, accelerator or None), period_s)
+    found = await interaction.service.reports.stats(period_s, accelerator or None)
+    style = view.style(interaction.command)
+    return view.report(tables.stats(found, period_s, style, in_full=bool(accelerator)))
 
 
 async def gpus(interaction: Interaction, text: str) -> Pages:

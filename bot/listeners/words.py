@@ -2,15 +2,15 @@
 
 import re
 
-from hunter.catalog.wording import quote
 from hunter.errors import UsageError
+from hunter.support.text import quote
 
 _HUNT_ID = re.compile(r"(?:hunt ?)?#?([0-9]{1,15})", re.IGNORECASE)
 
 
 def hunt_id(text: str, usage: str) -> int:
     if not (match := _HUNT_ID.fullmatch(text)):
-        machine = " A machine is ended with stop or delete." * (usage.endswith("cancel") and bool(text))
+        machine = " A machine is ended with stop or delete." if text and usage.endswith("cancel") else ""
         raise UsageError(f"Give a hunt's number, as in {usage} 7. Each card shows its own.{machine}")
     return int(match[1])
 

@@ -19,7 +19,7 @@ from bot.running.socket import Socket
 from bot.running.tokens import Tokens
 from bot.running.web import Site
 from hunter.service import Service
-from hunter.tasks import Tasks
+from hunter.support.tasks import Tasks
 
 log = structlog.get_logger()
 

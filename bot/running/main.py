@@ -13,9 +13,10 @@ from typing import Annotated
 import typer
 
 from bot.running.manifest import manifest
-from hunter import logs, streams
-from hunter.config import Config, load
+from hunter.clouds.reading import load
+from hunter.config import Config
 from hunter.errors import ExitCode, HunterError, UsageError
+from hunter.support import logs, streams
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The config file.")]
@@ -91,9 +92,9 @@ async def _serve(config: Config) -> None:
             from bot.running.demo import stand_in
 
             config, secrets, page = await stack.enter_async_context(stand_in(config))
-        Hunter.warm_up()  # before any ack can be kept waiting
-        gc.freeze()  # or each full collection would walk the SDK's hundreds of thousands of objects
         hunter = await stack.enter_async_context(Hunter.open(config, wind_down=False))
+        await hunter.warm_up()  # before any ack can be kept waiting
+        gc.freeze()  # or each full collection would walk the SDK's hundreds of thousands of objects
         if page:
             await hunter.plant_idle_machine(YOU)
             print(

@@ -12,7 +12,7 @@ from slack_bolt.adapter.socket_mode.async_handler import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 
 from bot.delivery.api import open_session, proxy_for
-from hunter.tasks import backoff
+from hunter.support.tasks import backoff
 
 log = structlog.get_logger()
 

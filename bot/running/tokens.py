@@ -9,7 +9,7 @@ import structlog
 
 from bot.delivery.api import BAD_TOKEN, RefusedError, SlackApi, SlackError, UnavailableError
 from hunter.errors import HunterError, UsageError
-from hunter.tasks import backoff
+from hunter.support.tasks import backoff
 
 BOT, APP, SIGNING = "SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET"
 _WHERE = {

@@ -19,9 +19,9 @@ from slack_bolt.async_app import AsyncApp
 from bot.delivery.writer import Shared
 from bot.running.socket import Socket
 from hunter.errors import HunterError, JournalError
-from hunter.logs import redact
 from hunter.model import HuntState, ResourceState, Status
-from hunter.reports.wording import usd_per_hour
+from hunter.support.logs import redact
+from hunter.watch.reports.wording import usd_per_hour
 
 EVENTS_PATH = "/slack/events"
 disable_created_metrics()

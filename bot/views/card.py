@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from bot.views import commands, machines
 from bot.views.blocks import Block, Message, Press, actions, button, context, footnote, handle, section
-from bot.views.text import code, dotted, escape, lines, roughly, some, when, who
+from bot.views.text import code, dotted, escape, lines, roughly, when, who
 from hunter.model import Hunt, HuntState, Outcome, Snapshot, ZoneState
-from hunter.reports import wording
-from hunter.units import format_price, plural
+from hunter.support.units import format_price, plural, some_of
+from hunter.watch.reports import wording
 
 STATES = {
     HuntState.HUNTING: "🔎 *Hunting*",
@@ -61,7 +61,7 @@ def wanted(snapshot: Snapshot) -> str:
     price = format_price(hunt.usd_low, hunt.usd_high)
     return dotted(
         wording.tally(snapshot) if hunt.wanted > 1 or hunt.state is HuntState.MAINTAINING else None,
-        escape(some(hunt.machine_types, 3)),
+        escape(some_of(hunt.machine_types, 3)),
         f"{price} each" if hunt.wanted > 1 and hunt.usd_low is not None else price,
     )
 
@@ -120,4 +120,4 @@ def _places(zones: Sequence[ZoneState], by_name: bool) -> str:
         return escape(", ".join(zone.zone for zone in zones))
     counts = Counter(zone.region for zone in zones).most_common()
     regions = [f"{region} ({n})" if n > 1 else region for region, n in counts]
-    return escape(f"{plural(len(zones), 'zone')} in {some(regions, 6)}")
+    return escape(f"{plural(len(zones), 'zone')} in {some_of(regions, 6)}")

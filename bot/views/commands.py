@@ -7,8 +7,8 @@ from bot.views.blocks import Block, Message, context, footnote, section
 from bot.views.paging import Pages
 from bot.views.text import code, code_block, escape, who
 from hunter.model import CommandRun, CommandState, Snapshot
-from hunter.notices.kinds import CommandEnded
-from hunter.units import plural
+from hunter.support.units import plural
+from hunter.watch.notices.kinds import CommandEnded
 
 _STATES = {
     CommandState.WAITING: "waiting to start",
@@ -38,7 +38,7 @@ def ended(notice: CommandEnded, command: str) -> Message:
     icon = _ICONS[runs[0].state]
     how = _state(runs[0]) if len(runs) == 1 else _counts(runs)
     title = f"{icon} {who(notice.owner)}, the command of hunt {notice.hunt_id} has ended: {how}."
-    more = f"`{command} logs {notice.hunt_id}` shows every machine's lines. " * (len(runs) > _IN_A_DM)
+    more = f"`{command} logs {notice.hunt_id}` shows every machine's lines. " if len(runs) > _IN_A_DM else ""
     advice = context(f"{more}A machine costs money while it runs: see `{command} list`.")
     return Message(
         title, [section(title), *(block for run in runs[:_IN_A_DM] for block in _row(run)), advice]

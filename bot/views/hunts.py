@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from bot.views import card, commands, machines
 from bot.views.blocks import Block, Message, Press, actions, button, context, footnote, say, section, verbatim
 from bot.views.paging import Pages, in_sections
-from bot.views.text import code, dotted, escape, lines, some, when, who
+from bot.views.text import code, dotted, escape, lines, when, who
 from hunter.model import Attempt, Outcome, Request, Snapshot
-from hunter.reports.wording import if_hunter_dies
 from hunter.request import describe
 from hunter.service import Plan
-from hunter.units import format_price, format_usd, plural
+from hunter.support.units import format_price, format_usd, plural, some_of
+from hunter.watch.reports.wording import if_hunter_dies
 
 
 def plan(request: Request, found: Plan, worst_case_usd: float) -> Pages:
@@ -23,8 +23,8 @@ def plan(request: Request, found: Plan, worst_case_usd: float) -> Pages:
     for skip in found.skipped:
         skipped[skip.reason].append(skip.place)
     rows = [[verbatim(f"⚠️ This hunt would not start. {found.error}")]] if found.error else []
-    rows += in_sections([f"{kind}: {escape(some(names, 4))}" for kind, names in zones.items()], 8)
-    rows += [[footnote(f"Skipped {some(places, 10)}: {reason}")] for reason, places in skipped.items()]
+    rows += in_sections([f"{kind}: {escape(some_of(names, 4))}" for kind, names in zones.items()], 8)
+    rows += [[footnote(f"Skipped {some_of(places, 10)}: {reason}")] for reason, places in skipped.items()]
     rows += [[footnote(note)] for note in found.notes]
     count = plural(len({offering.zone for offering in found.offerings}), "zone")
     worst = f"Duplicates could cost at most {format_usd(worst_case_usd)}."
@@ -39,7 +39,7 @@ def plan(request: Request, found: Plan, worst_case_usd: float) -> Pages:
 def left_out(found: Plan) -> str | None:
     if not found.unpriced:
         return None
-    return f"It leaves out what has no known price, in {escape(some(found.unpriced, 6))}."
+    return f"It leaves out what has no known price, in {escape(some_of(found.unpriced, 6))}."
 
 
 def row(snapshot: Snapshot, now: float, viewer: str, *, may_act: bool = True) -> list[Block]:
@@ -96,6 +96,6 @@ def _summed_up(newest_first: Sequence[Attempt]) -> str:
             plural(len(newest_first), "attempt"),
             f"last {when(last.started_at, '{date_short_pretty} at {time_secs}')}",
         ),
-        escape(some(zones, 6)),
+        escape(some_of(zones, 6)),
         code(last.detail) if last.detail and last.outcome is not Outcome.STOCKOUT else None,
     )

@@ -23,11 +23,11 @@ from bot.views.paging import Pages
 from bot.views.text import code, code_block, dotted, escape, lines, when, who
 from hunter import clouds
 from hunter.config import Config
-from hunter.idle.readiness import Readiness
-from hunter.idle.wording import unsettled
 from hunter.model import Offering, Resource, Sighting, Snapshot, Status, Tier
-from hunter.reports import wording
-from hunter.units import format_price
+from hunter.support.units import format_price
+from hunter.watch.idle.readiness import Readiness
+from hunter.watch.idle.wording import unsettled
+from hunter.watch.reports import wording
 
 BootStates = Mapping[str, str]  # by machine name: booting, ready or driver failed
 

@@ -7,10 +7,11 @@ from bot.views import commands, machines, use
 from bot.views.blocks import Block, Message, context, divider, footnote, say, section
 from bot.views.text import code, escape, lines, when, who
 from hunter import clouds
-from hunter.idle import wording
-from hunter.idle.findings import Findings, Others
 from hunter.model import Resource, Status
-from hunter.notices.kinds import (
+from hunter.support.units import format_duration, format_usd, plural
+from hunter.watch.idle import wording
+from hunter.watch.idle.findings import Findings, Others
+from hunter.watch.notices.kinds import (
     ActedOn,
     Alert,
     BudgetWarning,
@@ -25,8 +26,7 @@ from hunter.notices.kinds import (
     StopWarning,
     SwitchedOff,
 )
-from hunter.reports.budgets import Budget
-from hunter.units import format_duration, format_usd, plural
+from hunter.watch.reports.budgets import Budget
 
 Rows = list[list[Block]]
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from bot.views import machines
 from bot.views.blocks import Block, Message, Press, button, context, handle, section, verbatim
-from bot.views.text import code, dotted, escape, lines, roughly, some, who
+from bot.views.text import code, dotted, escape, lines, roughly, who
 from hunter.model import Cause, Hunt, HuntState, Resource, Snapshot, Tier
-from hunter.reports import wording
-from hunter.units import format_duration, plural
+from hunter.support.units import format_duration, plural, some_of
+from hunter.watch.reports import wording
 
 _IN_FULL = 4
 _CAUSES = {Cause.CAPACITY: "no capacity", Cause.QUOTA: "not enough quota", Cause.SETUP: "a set-up problem"}
@@ -36,8 +36,8 @@ def _won(snapshot: Snapshot, fresh: Sequence[Resource], command: str) -> Message
     else:
         zones = [f"{zone} ({n})" for zone, n in Counter(m.offering.zone for m in fresh).most_common()]
         summary = lines(
-            some([code(machine.name) for machine in fresh], 10),
-            dotted(escape(some(zones, 6)), machines.hourly_cost(fresh)),
+            some_of([code(machine.name) for machine in fresh], 10),
+            dotted(escape(some_of(zones, 6)), machines.hourly_cost(fresh)),
             f"`{command} list` has their SSH lines and buttons.",
         )
         blocks.append(section(summary))
@@ -61,7 +61,8 @@ def _ended(snapshot: Snapshot, command: str, cancelled_by: str | None) -> Messag
     if hunt.state is HuntState.CANCELLED:
         title = f"🚫 {which} was cancelled{f' by {who(cancelled_by)}' if cancelled_by else ''}."
     elif hunt.state is HuntState.WON:
-        title = f"🏁 {which} is over{', so preempted machines are not replaced' * hunt.request.keep_alive}."
+        result = ", so preempted machines are not replaced" if hunt.request.keep_alive else ""
+        title = f"🏁 {which} is over{result}."
     else:
         took = roughly((hunt.ended_at or hunt.created_at) - hunt.created_at)
         title = f"❌ {which} ended after {took}: *{_CAUSES[hunt.cause or Cause.SETUP]}*."
@@ -88,6 +89,6 @@ def _advice(hunt: Hunt, command: str) -> str | None:
     if hunt.cause is Cause.QUOTA:
         return f"*Next:* `{command} quota` shows where there is room. Hunt there, or ask an admin for more."
     if hunt.cause is Cause.SETUP:
-        lasting = " Waiting will not help." * (hunt.state is HuntState.FAILED)
+        lasting = " Waiting will not help." if hunt.state is HuntState.FAILED else ""
         return f"*Next:* fix that, or ask an admin to run `hunter doctor`.{lasting} {log}"
     return None

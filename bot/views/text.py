@@ -1,10 +1,9 @@
 """Slack's markup. Whatever a person or a cloud wrote goes through `escape` or `code`, or into plain text."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from hunter.config.slack import is_user_id
-from hunter.units import format_duration
+from hunter.support.units import format_duration
 
 
 def clip(text: str, most: int) -> str:
@@ -45,8 +44,3 @@ def dotted(*parts: str | None) -> str:
 
 def lines(*parts: str | None) -> str:
     return "\n".join(filter(None, parts))
-
-
-def some(items: Sequence[str], most: int) -> str:
-    """The first few, and how many more there are."""
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

@@ -17,12 +17,12 @@ from bot.views.blocks import (
     section,
 )
 from bot.views.paging import Pages
-from bot.views.text import code, dotted, escape, lines, some, when, who
-from hunter.idle import wording
-from hunter.idle.findings import Assessment, Cleaned, Findings, Others, Preview, Review
-from hunter.idle.judge import Use
+from bot.views.text import code, dotted, escape, lines, when, who
 from hunter.model import Resource, Sighting
-from hunter.units import format_duration, plural
+from hunter.support.units import format_duration, plural, some_of
+from hunter.watch.idle import wording
+from hunter.watch.idle.findings import Assessment, Cleaned, Findings, Others, Preview, Review
+from hunter.watch.idle.judge import Use
 
 CLEANED_AT_ONCE = 25  # what is deleted must all have been shown, in one message
 _ORDER = (Use.IDLE, Use.UNKNOWN, Use.BUSY)
@@ -92,7 +92,7 @@ def idle(
 def cleanup(preview: Preview, strays: Sequence[Sighting], reader: str, token: str, command: str) -> Message:
     shown, last = preview.idle[:CLEANED_AT_ONCE], machines.unchecked(preview.problems)
     if strays:
-        names = some([f"{code(stray.name)} ({escape(stray.offering.zone)})" for stray in strays], 20)
+        names = some_of([f"{code(stray.name)} ({escape(stray.offering.zone)})" for stray in strays], 20)
         advice = f"They may be someone's. `{command} delete NAME` deletes one."
         last.insert(0, section(lines(f"*{wording.STRAYS}:* {names}", advice)))
     if not shown:
@@ -111,6 +111,6 @@ def cleanup(preview: Preview, strays: Sequence[Sighting], reader: str, token: st
 
 
 def cleaned(result: Cleaned, verb: str) -> Message:
-    names = some([code(machine.name) for machine in result.doomed], CLEANED_AT_ONCE)
+    names = some_of([code(machine.name) for machine in result.doomed], CLEANED_AT_ONCE)
     spared = (footnote(f"Spared {machine.name}. {reason}") for machine, reason in result.spared)
     return say(f"{verb} {names}." if names else "Nothing was deleted.", *spared)

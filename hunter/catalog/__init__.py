@@ -1,31 +1,7 @@
 """Accelerators, machine shapes, places and dated prices. The facts are in `data/`, read on first use.
 
-Accelerators
-    gpus(), tpus()                      every `Gpu`; the usual sizes of `Tpu`
-    find_gpu(name), find_tpu(name)      by short name, API name or alias; None if it is not one
-    accelerator_name(text)              the short name, or a `UsageError` that says what would work
-    ANY                                 the accelerator of a request that leaves it to a Vast.ai query
-    Gpu.image, Gpu.driver_script        the default image, and what must run at boot on it (V100, P4)
-    is_retired_image(path)              whether Google is known to have withdrawn a public image
-Shapes
-    shape_for(choice, machine_type)     the `Shape` for a GPU and count, or a `UsageError`
-    find_shape(machine_type)            the shape of a type with built-in GPUs; None for N1 and others
-    shapes(accelerator)                 built-in and default N1 shapes
-    n1_types(), n1_size(machine_type)   (vCPUs, GB) of the predefined N1 types; of any valid one
-    n1_limits()                         the most (vCPUs, GB) for each `Choice` that attaches to N1
-Prices, in USD per machine-hour as of PRICES_DATE; None is unknown; `overrides` is `Config.prices`
-    price(shape, region, tier, overrides), tpu_price(tpu, region, tier, overrides)
-    disk_price(gb, disk_type)           per hour that the disk exists
-    price_item(name)                    the spelling of an item in `overrides`
-Places, canonical as in `Request.places` and `gce.places`
-    find_place(text)                    the canonical spelling or None; canonical_place(text) raises instead
-    place_matches(place, zone, region)  works for zones that are not in the table
-    in_places(places, zone, region)     any of them; true for no places, false for `vast` alone
-    unknown_place(place, zones)         the error, with a suggestion, given the live {zone: region}
-    regions(), region_of(zone)          {name: `Region`}; a zone's region by its name
-    zones_offering(accelerator)         {zone: region} from the static table
-
-Returned tables are shared: do not change them. `hunter.catalog.wording` has helpers for error messages.
+Prices are in USD per machine-hour as of PRICES_DATE, and None is unknown. Tables that are returned are
+shared: do not change them.
 """
 
 from hunter.catalog.accelerators import (

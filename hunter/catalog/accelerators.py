@@ -6,9 +6,9 @@ from datetime import date
 from functools import cache
 
 from hunter.catalog.files import file_text, table
-from hunter.catalog.wording import did_you_mean, either, quote
 from hunter.errors import UsageError
 from hunter.model import Tier
+from hunter.support.text import did_you_mean, either, quote
 
 ANY = "any"
 _ONE_HOST = 8  # the largest TPU size that is not a pod

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cache
 
 from hunter.catalog.files import table
-from hunter.catalog.wording import did_you_mean, either, quote
 from hunter.errors import UsageError
 from hunter.model import Choice, Tier
+from hunter.support.text import did_you_mean, either, quote
 
 
 @dataclass(frozen=True, slots=True)

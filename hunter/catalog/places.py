@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 
-from hunter import clouds
 from hunter.catalog.accelerators import find_gpu, find_tpu
 from hunter.catalog.files import rows, table
 from hunter.catalog.hosts import shapes
 from hunter.catalog.prices import price_table
-from hunter.catalog.wording import did_you_mean, quote
 from hunter.errors import UsageError
+from hunter.support.text import did_you_mean, quote
 
 _ZONE_OR_REGION = re.compile(r"([a-z]{2,20}-[a-z]{2,20}[0-9]{1,3})(?:-(?:ai[0-9]{1,2})?[a-z])?")
 _AWS_REGION = re.compile(r"([a-z]{2})-([a-z]+)(-?)[0-9]-?[a-z]?")
@@ -62,7 +61,7 @@ def find_place(text: str) -> str | None:
     """The canonical spelling of a place. Whatever is shaped like a zone, region or pattern passes."""
     data, slug = table("places.toml"), _slug(text)
     place: str = data["aliases"].get(slug, slug)
-    known = place in data["areas"] or place in _named() or place in clouds.places()
+    known = place in data["areas"] or place in _named() or place in data["clouds"]
     return place if known or _ZONE_OR_REGION.fullmatch(place) or _PATTERN.fullmatch(place) else None
 
 
@@ -82,7 +81,7 @@ def unknown_place(place: str, zones: Mapping[str, str]) -> UsageError:
         *data["areas"],
         *data["aliases"],
         *_named(),
-        *clouds.places(),
+        *data["clouds"],
     ]
     # A hyphen out of place is the likeliest slip, and by likeness europe-west-4a is as near europe-west9-a.
     same = [name for name in names if name.replace("-", "") == _slug(place).replace("-", "")]

@@ -5,6 +5,7 @@ config and rich inside functions or under TYPE_CHECKING, so that `--help` and `w
 """
 
 import gc
+import io
 import shlex
 import shutil
 import signal
@@ -27,6 +28,8 @@ def stop_signals() -> list[signal.Signals]:
 
 def main() -> None:
     gc.set_threshold(50_000)  # imports make many objects and little garbage
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     signals = stop_signals()
     for number in signals:
         signal.signal(number, _interrupt)

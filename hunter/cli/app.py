@@ -14,8 +14,10 @@ from hunter.cli import (
     doctor,
     gpus,
     hunts,
+    idle,
     jobs,
     machines,
+    reports,
     run,
     setup,
     ssh,
@@ -24,7 +26,6 @@ from hunter.cli import (
     wait,
 )
 from hunter.cli.output import Output
-from hunter.cli.reports import cost, idle, quota, stats
 from hunter.errors import ExitCode, HunterError
 
 # As --help shows them. Under each heading: the name, the function, and any settings for `Typer.command`.
@@ -50,9 +51,9 @@ GROUPS: dict[str, list[tuple[str, Callable[..., None], dict[str, Any]]]] = {
     ],
     "Reports": [
         ("idle", idle.idle, {}),
-        ("cost", cost.cost, {}),
-        ("quota", quota.quota, {}),
-        ("stats", stats.stats, {}),
+        ("cost", reports.cost, {}),
+        ("quota", reports.quota, {}),
+        ("stats", reports.stats, {}),
         ("audit", hunts.audit, {}),
     ],
     "What there is to rent": [

@@ -6,12 +6,12 @@ import typer
 
 from hunter.cli import documents, views
 from hunter.cli.delete import confirm_and_delete, wait_until_deleted
+from hunter.cli.idle import show_use
 from hunter.cli.options import Yes
-from hunter.cli.reports.idle import show_use
 from hunter.cli.runner import Cli, command
 from hunter.model import Sighting, label_value
-from hunter.reports.wording import hourly_cost
-from hunter.units import plural
+from hunter.support.units import plural
+from hunter.watch.reports.wording import hourly_cost
 
 if TYPE_CHECKING:
     from hunter.service import Sweep
@@ -62,7 +62,7 @@ async def cleanup(
 
 async def _clean_idle(cli: Cli, *, delete: bool, yes: bool) -> None:
     """Show the idle machines; with `delete`, ask, and delete those that are idle still."""
-    from hunter.idle import wording
+    from hunter.watch.idle import wording
 
     hunter, out = cli.hunter, cli.out
     preview = await hunter.idle.preview()

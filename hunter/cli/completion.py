@@ -19,15 +19,17 @@ def targets(incomplete: str) -> list[str]:
     return [word for word in dict.fromkeys(words) if word.startswith(incomplete)]
 
 
-def request_options(incomplete: str) -> list[str]:
-    return [option.name for option in OPTIONS if incomplete and option.name.startswith(incomplete)]
+def request_words(incomplete: str) -> list[str]:
+    if incomplete.startswith("-"):
+        return [option.name for option in OPTIONS if option.name.startswith(incomplete)]
+    return targets(incomplete)
 
 
 def machine_names(ctx: typer.Context, incomplete: str) -> list[str]:
     """As the journal last saw them."""
     import asyncio
 
-    from hunter.config import load
+    from hunter.clouds.reading import load
     from hunter.wiring import Hunter
 
     async def names() -> list[str]:

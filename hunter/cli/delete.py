@@ -10,8 +10,8 @@ from hunter.cli.options import Yes
 from hunter.cli.runner import Cli, command
 from hunter.errors import UnsettledError, UsageError
 from hunter.model import Resource
-from hunter.reports.wording import hourly_cost
-from hunter.units import plural
+from hunter.support.units import plural
+from hunter.watch.reports.wording import hourly_cost
 
 if TYPE_CHECKING:
     from hunter.service.deleting import Selection

@@ -9,8 +9,8 @@ from hunter.cli.options import ConfigFile, Demo, Json
 from hunter.cli.output import Output
 from hunter.cli.runner import execute
 from hunter.cli.tables import Cell
+from hunter.clouds.provider import Check
 from hunter.errors import ExitCode, JournalError
-from hunter.provider import Check
 
 _RESULTS = {
     "ok": ("ok", "green"),

@@ -8,8 +8,8 @@ from hunter.model import Attempt, CommandRun, CommandState, Item, Offering, Reso
 from hunter.request import describe
 
 if TYPE_CHECKING:
-    from hunter.idle.findings import Assessment
     from hunter.service import Plan, Sweep
+    from hunter.watch.idle.findings import Assessment
 
 Document = dict[str, object]
 

@@ -8,8 +8,8 @@ from hunter.cli import documents, live, views
 from hunter.cli.runner import Cli
 from hunter.errors import ExitCode, JournalError, UnsettledError
 from hunter.model import Cause, Hunt, HuntState, Snapshot, problems_of
-from hunter.reports.wording import hourly_cost, race_cost
-from hunter.units import plural
+from hunter.support.units import plural
+from hunter.watch.reports.wording import hourly_cost, race_cost
 
 _FEW = 4  # machines that are each worth three lines
 _CODES = {Cause.SETUP: ExitCode.FAILED, Cause.QUOTA: ExitCode.NO_QUOTA, Cause.CAPACITY: ExitCode.NO_CAPACITY}

@@ -11,10 +11,10 @@ from hunter.cli import completion, plans
 from hunter.cli.output import Output
 from hunter.cli.runner import Cli, command
 from hunter.model import Tier
-from hunter.units import format_usd, plural
+from hunter.support.units import plural
 
 if TYPE_CHECKING:
-    from hunter.service.catalog import Entry, Prices
+    from hunter.service.catalog import Entry
 
 _PRICES = ["ON DEMAND", "SPOT"]
 
@@ -45,19 +45,12 @@ async def gpus(
     out.result.line((plans.ESTIMATES, "dim"))
 
 
-def _prices(prices: "Prices") -> list[str]:
-    usual, spot = (
-        "-" if usd is None else format_usd(usd) for usd in (prices.usd_per_hour, prices.spot_usd_per_hour)
-    )
-    return [usual, spot + " live" * prices.spot_is_live]
-
-
 def _overview(out: Output, entries: Sequence["Entry"]) -> None:
     def row(entry: "Entry") -> list[str]:
         counts = ",".join(dict.fromkeys(host.request.partition(":")[2] for host in entry.hosts))
         memory = f"{entry.memory_gb} GB" if entry.memory_gb else ""
         zones = str(sum(len(area.zones) for area in entry.regions))
-        return [entry.accelerator, memory, counts, zones, entry.machine_type, *_prices(entry.prices)]
+        return [entry.accelerator, memory, counts, zones, entry.machine_type, *entry.prices.cells]
 
     out.result.table(["NAME", "MEMORY", "COUNTS", "ZONES", "SMALLEST", *_PRICES], map(row, entries))
     out.result.line()
@@ -78,7 +71,7 @@ def _in_full(out: Output, entry: "Entry") -> None:
             host.machine_type,
             str(host.vcpus or ""),
             f"{host.ram_gb:g} GB" if host.ram_gb else "",
-            *_prices(host.prices),
+            *host.prices.cells,
             "" if Tier.ON_DEMAND in host.tiers else f"{' or '.join(host.tiers)} only",
         ]
         for host in entry.hosts
@@ -87,7 +80,7 @@ def _in_full(out: Output, entry: "Entry") -> None:
     out.result.line()
     out.result.line((entry.machine_type, "bold"), " by region:")
     areas = (
-        [a.region, a.city, *_prices(a.prices), " ".join(z.removeprefix(f"{a.region}-") for z in a.zones)]
+        [a.region, a.city, *a.prices.cells, " ".join(z.removeprefix(f"{a.region}-") for z in a.zones)]
         for a in entry.regions
     )
     out.result.table(["REGION", "CITY", *_PRICES, "ZONES"], areas)

@@ -10,8 +10,8 @@ from hunter.cli.job_follow import JobFollower
 from hunter.cli.runner import Cli, command
 from hunter.cli.tables import Cell, when
 from hunter.model import Attempt, Snapshot
-from hunter.reports.wording import hourly_cost, race_cost
-from hunter.units import format_duration, plural
+from hunter.support.units import format_duration, plural
+from hunter.watch.reports.wording import hourly_cost, race_cost
 
 _ID = typer.Argument(metavar="ID", parser=options.hunt_id, help="The hunt.")
 Limit = Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N", help="How many of the latest.")]
@@ -88,7 +88,7 @@ async def cancel(cli: Cli, hunt_id: Annotated[int, _ID]) -> None:
     hunter, out = cli.hunter, cli.out
     [before] = await hunter.hunts.get([hunt_id])
     await hunter.hunts.cancel(hunt_id, hunter.me)
-    if before.hunt.has_job:
+    if before.items:
         await JobFollower(cli).cancel(hunt_id)
         return
     ended = before.hunt.state.ended

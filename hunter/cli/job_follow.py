@@ -1,14 +1,12 @@
 """Following a job, for `run`, `attach` and `cancel`. Stdout gets a single item's output, and nothing else."""
 
 import asyncio
-import codecs
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from hunter import streams
 from hunter.cli import documents, job_views, views
 from hunter.cli.job_views import Activity, Screen
 from hunter.cli.output import Stream
@@ -23,11 +21,6 @@ if TYPE_CHECKING:
 _FRAME_S = 0.25
 
 
-async def pass_on(stream: Stream, decoder: codecs.IncrementalDecoder, data: bytes) -> None:
-    stream.file.write(data if stream.file.takes_bytes else decoder.decode(data))
-    await streams.room()
-
-
 class JobFollower(Watcher):
     def __init__(self, cli: Cli, on_ready: str | None = None) -> None:
         self._cli, self._hunter, self._out = cli, cli.hunter, cli.out
@@ -35,7 +28,6 @@ class JobFollower(Watcher):
         self._on_ready = on_ready
         self._hooks = cli.hunter.hooks(lambda name, line: self._out.notes.line((f"[{name}] ", "cyan"), line))
         self._screen = Screen(cli.out)
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._job: Job | None = None
         self._activities: dict[str, Activity] = {}
         self._announces = True
@@ -81,7 +73,8 @@ class JobFollower(Watcher):
 
     async def output(self, machine: Resource, item: int | None, data: bytes) -> None:
         if self._is_single:
-            await pass_on(self._item_output if item else self._out.notes, self._decoder, data)
+            stream = self._item_output if item else self._out.notes
+            await stream.pass_on(data)
         elif activity := self._activities.get(machine.name):
             activity.hear(data)
 

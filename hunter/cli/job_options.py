@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from hunter.request.known_words import are_request_words
-
 NAMES = ("workdir", "include", "setup", "each", "fetch", "output", "env", "rm", "retries", "detach")
 
 Workdir = Annotated[
@@ -37,14 +35,7 @@ Detach = Annotated[bool, typer.Option("--detach", help="Return once the command 
 
 def cut(args: Sequence[str]) -> tuple[list[str], list[str]]:
     """What stands before the first `--`, and after it."""
+    if "--" not in args:
+        return list(args), []
     at = args.index("--")
     return list(args[:at]), list(args[at + 1 :])
-
-
-def split(args: Sequence[str]) -> tuple[list[str], list[str] | None]:
-    """The words for `run` itself, and the command if there is one. `l4 -- us` is only a request."""
-    if "--" not in args:
-        return list(args), None
-    own, rest = cut(args)
-    has_option = any(word.partition("=")[0] in [f"--{name}" for name in NAMES] for word in own)
-    return (own, rest) if rest and (has_option or not are_request_words(rest)) else (list(args), None)

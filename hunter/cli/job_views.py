@@ -1,7 +1,6 @@
 """A job as a person reads it: the live table, each item's ending, and the summary."""
 
 import os
-import re
 import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,8 +11,9 @@ from hunter.cli import live, tables
 from hunter.cli.output import Output, Stream
 from hunter.cli.tables import Cell
 from hunter.model import HuntState, Item, ItemState, Resource, Snapshot
-from hunter.reports.wording import hourly_cost, race_cost
-from hunter.units import format_bytes, format_duration, format_usd, plural, some_of
+from hunter.support.text import screen_lines
+from hunter.support.units import format_bytes, format_duration, format_usd, plural, some_of
+from hunter.watch.reports.wording import hourly_cost, race_cost
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -51,8 +51,7 @@ class Activity:
         return self.what in ("setting up", "running", "ending")
 
     def hear(self, data: bytes) -> None:
-        text = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", data[-500:].decode(errors="replace"))
-        self.last_line = next(reversed(text.strip().splitlines()), self.last_line)
+        self.last_line = screen_lines(data[-500:].decode(errors="replace"))[-1] or self.last_line
 
 
 class Screen:

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from hunter import streams
 from hunter.cli import options
-from hunter.cli.job_follow import JobFollower, pass_on
+from hunter.cli.job_follow import JobFollower
 from hunter.cli.runner import Cli, command
 from hunter.cli.usage import Command
 from hunter.errors import UsageError
+from hunter.support import streams
 
 _ID = typer.Argument(metavar="ID", parser=options.hunt_id, help="The job's hunt.")
 
@@ -60,7 +60,7 @@ async def logs(
         out.add_to_json_text("output", decoder.decode(data))
         await streams.room()
 
-    show = show_as_json if out.as_json else partial(pass_on, out.result, decoder)
+    show = show_as_json if out.as_json else out.result.pass_on
     [snapshot] = await cli.hunter.hunts.get([hunt_id])
     if snapshot.hunt.request.command:
         await show(await _latest_lines(cli, hunt_id, number))

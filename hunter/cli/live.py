@@ -10,8 +10,8 @@ from hunter.cli import tables, views
 from hunter.cli.output import Output
 from hunter.cli.tables import Cell
 from hunter.model import HuntState, Outcome, ResourceState, Snapshot, ZoneState
-from hunter.reports.wording import hourly_cost, tally
-from hunter.units import format_duration, format_price, plural
+from hunter.support.units import format_duration, format_price, plural
+from hunter.watch.reports.wording import hourly_cost, tally
 
 if TYPE_CHECKING:
     from rich.text import Text

@@ -11,9 +11,9 @@ from hunter.cli.runner import Cli, command
 from hunter.cli.tables import when
 from hunter.errors import UsageError
 from hunter.model import Status
-from hunter.reports.wording import counted, fate, hourly_cost
 from hunter.request import values
-from hunter.units import parse_duration
+from hunter.support.units import parse_duration
+from hunter.watch.reports.wording import counted, fate, hourly_cost
 
 
 @command
@@ -23,7 +23,7 @@ async def list_machines(
     unmanaged: Unmanaged = False,
 ) -> None:
     """Show the machines, and all else that may be billing."""
-    from hunter.idle import wording
+    from hunter.watch.idle import wording
 
     hunter, out, now = cli.hunter, cli.out, cli.hunter.clock.now()
     inventory = await hunter.machines.list(team=team)

@@ -17,12 +17,12 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, TYPE_CHECKING, TextIO, cast
 
-from hunter import streams
 from hunter.cli import tables
 from hunter.cli.tables import Cell
 from hunter.errors import ExitCode
+from hunter.support import streams
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -33,14 +33,10 @@ _READER_LEFT = (errno.EPIPE, errno.EIO)  # a closed pipe, or a terminal that hun
 class _File:
     """A standard stream whose failure cannot interrupt a hunt. After one, what is written is dropped."""
 
-    def __init__(self, file: IO[str] | None) -> None:
+    def __init__(self, file: TextIO | None) -> None:
         self._file = file
         self.encoding = getattr(file, "encoding", None) or "utf-8"
         self.error: OSError | None = None
-
-    @property
-    def takes_bytes(self) -> bool:
-        return self._file is not None and streams.takes_bytes(self._file)
 
     def write(self, text: str | bytes) -> None:
         if self._file is not None and self.error is None:
@@ -60,7 +56,7 @@ class _File:
 
 
 class Stream:
-    def __init__(self, file: IO[str] | None) -> None:
+    def __init__(self, file: TextIO | None) -> None:
         self.file = _File(file)
 
     @cached_property
@@ -72,6 +68,11 @@ class Stream:
     def line(self, *cells: Cell) -> None:
         """One line, never broken, so that a command in it can be copied."""
         self.console.print(tables.join(cells), soft_wrap=True)
+
+    async def pass_on(self, data: bytes) -> None:
+        """Another program's output, byte for byte. It waits while much is still unread."""
+        self.file.write(data)
+        await streams.room()
 
     def table(
         self, headers: Sequence[str], rows: Iterable[Sequence[Cell]], *, optional: Sequence[str] = ()
@@ -129,7 +130,7 @@ class Output:
     def finish(self, code: int, error: str | None = None) -> int:
         """Print the error, if any, and the JSON object. Returns the exit code."""
         if error:
-            from hunter.logs import redact
+            from hunter.support.logs import redact
 
             code = ExitCode.NOT_RUN if self.has_command and code <= ExitCode.UNSETTLED else code
             self.document["error"] = error = redact(self.with_flags(error))

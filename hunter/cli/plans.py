@@ -6,9 +6,9 @@ from hunter import catalog
 from hunter.cli import views
 from hunter.cli.output import Stream
 from hunter.model import Offering, Request
-from hunter.reports.wording import if_hunter_dies
 from hunter.request import describe
-from hunter.units import format_duration, format_price, format_usd, plural
+from hunter.support.units import format_duration, format_price, format_usd, plural
+from hunter.watch.reports.wording import if_hunter_dies
 
 if TYPE_CHECKING:
     from hunter.service import Plan
@@ -55,7 +55,9 @@ def _offerings(stream: Stream, offerings: tuple[Offering, ...]) -> None:
     """One row for the zones of a region that offer the same at the same price."""
     groups: dict[tuple[str, str, str, str], list[str]] = {}
     for each in offerings:
-        price = format_usd(each.usd_per_hour) + " live" * (each.price_source == "live")
+        price = format_usd(each.usd_per_hour)
+        if each.price_source == "live":
+            price += " live"
         row = (each.region, views.accelerators(each), each.machine_type, price)
         groups.setdefault(row, []).append(each.zone.removeprefix(f"{each.region}-"))
     rows = ([*row, " ".join(zones)] for row, zones in groups.items())

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hunter.catalog.wording import nearest, quote
 from hunter.cli import completion, documents, job_options, job_views, plans
 from hunter.cli.follow import HuntFollower, exit_code
 from hunter.cli.job_follow import JobFollower
@@ -22,7 +21,8 @@ from hunter.jobs.options import JobOptions
 from hunter.model import Request
 from hunter.request import OPTIONS, UnknownOptionError, describe
 from hunter.request.parsing import parse_options
-from hunter.units import plural
+from hunter.support.text import nearest, quote
+from hunter.support.units import plural
 
 if TYPE_CHECKING:
     from hunter.config import Config
@@ -42,10 +42,10 @@ class _Run(Command):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Typer would drop the `--` that sets a job's command apart, so it is put back among the words."""
-        own, command = job_options.split(args)
-        ctx.obj.has_command = command is not None
+        own, command = job_options.cut(args)
+        ctx.obj.has_command = bool(command)
         rest = super().parse_args(ctx, own)
-        if command is not None:
+        if command:
             ctx.params["words"] = [*(ctx.params["words"] or ()), "--", *command]
         return rest
 
@@ -55,10 +55,9 @@ class _Run(Command):
         formatter.write(f"\nExamples:\n{textwrap.indent(_EXAMPLES, '  ')}\n")
 
     def shell_complete(self, ctx: Any, incomplete: str) -> list[Any]:
-        from typer._click.shell_completion import CompletionItem
-
-        names = completion.request_options(incomplete)
-        return [*super().shell_complete(ctx, incomplete), *map(CompletionItem, names)]
+        [words] = [param for param in self.params if param.name == "words"]
+        request_options = words.shell_complete(ctx, incomplete) if incomplete.startswith("-") else []
+        return [*super().shell_complete(ctx, incomplete), *request_options]
 
 
 SETTINGS = {"cls": _Run, "context_settings": {"ignore_unknown_options": True}}
@@ -72,7 +71,7 @@ async def run(
         typer.Argument(
             metavar="REQUEST",
             help="ACCELERATOR[:N][,...] [PLACE ...] [request options] [-- COMMAND...]",
-            autocompletion=completion.targets,
+            autocompletion=completion.request_words,
         ),
     ] = None,
     dry_run: Annotated[
@@ -95,7 +94,7 @@ async def run(
 ) -> int:
     """Hunt for a request or the config's rows, and run any command."""
     hunter = cli.hunter
-    words, to_run = job_options.cut(words or []) if cli.out.has_command else (words, [])
+    words, to_run = job_options.cut(words or [])
     job = JobOptions(
         to_run, workdir, setup, each, fetch or (), output, env or (), rm, retries, detach, include or ()
     )
@@ -142,7 +141,7 @@ def _own_options_suggested() -> Iterator[None]:
 
 
 def _rows(config: "Config", patterns: Sequence[str], words: Sequence[str]) -> list[Request]:
-    from hunter.config import row_request
+    from hunter.clouds.reading import row_request
 
     with _own_options_suggested():
         typed = parse_options(words, config.presets)

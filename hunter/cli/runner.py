@@ -107,8 +107,8 @@ def command(work: Callable[Concatenate[Cli, ...], Awaitable[int | None]]) -> Cal
 
 def execute(out: Output, path: Path | None, demo: bool, work: Callable[[Cli], Awaitable[T]]) -> T:
     """Open the service, run `work`, and close it again."""
-    from hunter import logs, streams
-    from hunter.config import load
+    from hunter.clouds.reading import load
+    from hunter.support import logs, streams
 
     config = load(path, demo=demo)
     out.simulated = config.demo

@@ -36,7 +36,7 @@ def init(
     demo: Annotated[bool, typer.Option("--demo", help="Write one for the simulated cloud.")] = False,
 ) -> None:
     """Write a short config. On a terminal, it asks for what is not given."""
-    from hunter.providers.gce.starter_config import starter
+    from hunter.clouds.gce.starter_config import starter
 
     out: Output = ctx.obj
     path = (config or Path("config.toml")).expanduser()
@@ -103,7 +103,7 @@ def import_config(
     demo: Annotated[bool, typer.Option("--demo", hidden=True)] = False,
 ) -> None:
     """Print a gpu-finder config as a config.toml."""
-    from hunter.providers.gce.gpu_finder import convert
+    from hunter.clouds.gce.gpu_finder import convert
 
     out: Output = ctx.obj
     text, warnings = convert(file)

@@ -13,7 +13,7 @@ from hunter.cli.options import ConfigFile, Demo, Name
 from hunter.cli.runner import Cli, command, execute
 from hunter.errors import UsageError
 from hunter.model import Status
-from hunter.units import parse_duration
+from hunter.support.units import parse_duration
 
 _HOST = r"(?:\[[\w:.%]+\]|[\w.*-]*)"
 _FORWARD = re.compile(rf"(?:(?:{_HOST}:)?([0-9]{{1,5}})|/[^:]+):(?:{_HOST}:([0-9]{{1,5}})|/[^:]+)")
@@ -60,7 +60,7 @@ async def ssh_config(
     ] = None,
 ) -> None:
     """Print Host blocks for ssh, rsync and editors."""
-    from hunter.remote import login, ssh_config
+    from hunter.jobs import login, ssh_config
 
     hunter, out, problems = cli.hunter, cli.out, []
     if names:
@@ -98,7 +98,7 @@ def _can_prompt(cli: Cli) -> bool:
 async def _command_line(
     cli: Cli, name: str, words: list[str], forwards: list[str], timeout_s: float
 ) -> list[str] | None:
-    from hunter.remote import login
+    from hunter.jobs import login
 
     hunter, notes = cli.hunter, cli.out.notes
     if hunter.simulated:

@@ -1,11 +1,12 @@
 """Cells and aligned columns. A cell is text, or (text, a rich style)."""
 
-import re
 import textwrap
 import time
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
+
+from hunter.support.text import printable
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -15,12 +16,6 @@ Cell = str | tuple[str, str]
 _GAP = 2
 _HALF_A_YEAR_S = 182 * 86400
 _NARROWEST_PROSE = 32
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """On one line, with nothing that could drive a terminal or reorder what it shows."""
-    return _UNPRINTABLE.sub(lambda found: " " if found[0] in "\t\n\r" else "?", text)
 
 
 def when(at: float | None) -> str:

@@ -9,10 +9,11 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
-from hunter import catalog, synonyms
-from hunter.catalog.wording import quote
+from hunter import catalog
 from hunter.errors import UsageError
-from hunter.units import find_duration
+from hunter.support import synonyms
+from hunter.support.text import quote
+from hunter.support.units import find_duration
 
 _PASS_WORDS_ON = ("ssh", "wait")  # a --json or -h among their words may be the other program's
 

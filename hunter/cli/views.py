@@ -16,8 +16,8 @@ from hunter.model import (
     Tier,
     names_and_zones,
 )
-from hunter.reports.wording import fate
-from hunter.units import format_duration, format_price, format_usd
+from hunter.support.units import format_duration, format_price, format_usd
+from hunter.watch.reports.wording import fate
 
 OUTCOME_STYLES = {
     Outcome.PENDING: "cyan",
@@ -80,7 +80,8 @@ def machine_table(
 def _time_left(machine: Machine, now: float) -> str:
     if not machine.expires_at:
         return ""
-    return format_duration(machine.expires_at - now) + ", deleted" * (machine.expiry_action == "delete")
+    left = format_duration(machine.expires_at - now)
+    return f"{left}, deleted" if machine.expiry_action == "delete" else left
 
 
 def login_lines(stream: Stream, machines: Sequence[Machine]) -> None:
@@ -125,7 +126,7 @@ def in_flight(snapshot: Snapshot) -> str:
 def trouble(snapshot: Snapshot) -> str | None:
     """What a person should do about a hunt that nobody is running as they should."""
     hunt = snapshot.hunt
-    if hunt.has_job and (snapshot.orphaned or hunt.state is HuntState.PAUSED):
+    if snapshot.items and (snapshot.orphaned or hunt.state is HuntState.PAUSED):
         return (
             f"No process is following job {hunt.id}. `hunter attach {hunt.id}` takes it up, "
             f"and `hunter cancel {hunt.id}` ends it."

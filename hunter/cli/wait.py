@@ -14,7 +14,6 @@ from typing import Annotated
 
 import typer
 
-from hunter import webhook
 from hunter.errors import HunterError, UsageError
 from hunter.local import job
 from hunter.local.demo import SimulatedGpus
@@ -22,7 +21,8 @@ from hunter.local.gpus import MinFree
 from hunter.local.locks import Locks
 from hunter.local.smi import Smi
 from hunter.local.waiter import Claim, Need, Progress, Row, Waiter
-from hunter.units import format_duration, parse_duration
+from hunter.support import webhook
+from hunter.support.units import format_duration, parse_duration
 
 # Everything from the command's name on is the command's, even without `--`.
 context_settings = {"allow_interspersed_args": False}
@@ -58,11 +58,12 @@ def wait(
     """Run a command when this machine's GPUs come free. Returns its exit code."""
     if sys.platform != "linux":
         raise UsageError("`hunter wait` needs Linux. Run it on the machine that has the GPUs.")
+    default_settle_s = 2 if demo else Need.settle_s
     need = Need(
         count=gpus or (0 if pid and min_free is None else 1),
         pid=pid,
         min_free=None if min_free is None else MinFree.parse(min_free),
-        settle_s=(2 if demo else Need.settle_s) if settle is None else parse_duration(settle),
+        settle_s=default_settle_s if settle is None else parse_duration(settle),
         timeout_s=math.inf if timeout is None else parse_duration(timeout),
     )
     job.check(command)

@@ -14,7 +14,7 @@ from pydantic.fields import FieldInfo
 from hunter.errors import UsageError
 from hunter.request.limits import MAX_RUN_S, MIN_RUN_S
 from hunter.request.values import duration, duration_or_never
-from hunter.units import parse_duration
+from hunter.support.units import parse_duration
 
 ENDPOINT_OPT_IN = "HUNTER_ALLOW_ENDPOINT"
 
@@ -110,6 +110,7 @@ def endpoint_of(domain: str, *, with_path: bool = False) -> AfterValidator:
         own = parts.scheme == "https" and (host == domain or host.endswith(f".{domain}"))
         if not (own or _is_loopback(host) or host in os.environ.get(ENDPOINT_OPT_IN, "").split(",")):
             raise ValueError(f"{host} would receive your token. To allow that, set {ENDPOINT_OPT_IN}={host}")
-        return url.rstrip("/") + "/" * with_path
+        bare = url.rstrip("/")
+        return f"{bare}/" if with_path else bare
 
     return AfterValidator(check)

@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import ValidationError
 
-from hunter.catalog.wording import either, nearest, quote
 from hunter.config.base import Section
 from hunter.errors import UsageError
 from hunter.request.options import find_option
 from hunter.request.text import INVISIBLE
+from hunter.support.text import either, nearest, quote
 
 Where = tuple[str | int, ...]
 OnUnknown = Callable[[Where, type[Section]], None]  # given the key's path, and the section that lacks it
@@ -50,8 +50,10 @@ def validate(schema: type[S], data: object, on_unknown: OnUnknown, where: Where 
     except ValidationError as error:
         problem = error.errors()[0]
         cause = _PLAIN_WORDS.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+        if not cause.endswith((".", "?")):
+            cause += "."
         key = dotted((*where, *problem["loc"]))
-        raise UsageError(f"{key}{': ' * bool(key)}{cause.rstrip('.')}{'.' * (cause[-1] != '?')}") from None
+        raise UsageError(f"{key}: {cause}" if key else cause) from None
 
 
 def _bare(kind: Any) -> Any:
@@ -73,7 +75,9 @@ def _tidy(kind: Any, value: object, where: Where, on_unknown: OnUnknown) -> obje
     if _is_section(kind) and isinstance(value, dict):
         return _tidy_section(kind, value, where, on_unknown)
     if get_origin(kind) is tuple:
-        items = value if isinstance(value, list) else [] if value == "" else [value]
+        if value == "":
+            return []
+        items = value if isinstance(value, list) else [value]
         return [_tidy(get_args(kind)[0], item, (*where, i), on_unknown) for i, item in enumerate(items)]
     if get_origin(kind) is dict and isinstance(value, dict):
         return {key: _tidy(get_args(kind)[1], item, (*where, key), on_unknown) for key, item in value.items()}

@@ -1,44 +1,42 @@
 """Finding `config.toml` and reading it."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hunter import clouds
-from hunter.catalog.wording import nearest
 from hunter.config.base import Section, path_from
 from hunter.config.keys import TOP_KEYS, Where, all_keys, plain_key, unknown_key, validate
-from hunter.config.schema import Config, config_class
+from hunter.config.schema import Config
 from hunter.config.syntax import parse_toml
 from hunter.errors import UsageError
 from hunter.request.files import read_text
 from hunter.request.options import find_option
 from hunter.request.parsing import read_preset
+from hunter.support.text import nearest
 
 MAX_CONFIG_BYTES = 512 * 1024
 
 
-def find(path: Path | None = None) -> Path | None:
-    """The file that `load` would read. One that was named is returned even if it is missing."""
+def find(schema: type[Config], path: Path | None = None) -> Path | None:
+    """The file that `read` would read. One that was named is returned even if it is missing."""
     if named := path or os.environ.get("HUNTER_CONFIG"):
         return path_from(Path(), named)
     here = Path("config.toml")
-    if os.access(here, os.F_OK) and not _is_another_programs(here):
+    if os.access(here, os.F_OK) and not _is_another_programs(schema, here):
         return here.absolute()
     home = _xdg("XDG_CONFIG_HOME", ".config") / "config.toml"
     return home if os.access(home, os.F_OK) else None
 
 
-def load(path: Path | None = None, *, demo: bool = False) -> Config:
-    """The config, or the defaults if there is no file. Raises `UsageError` with the file, key and cause.
-
-    `[[hunt]]` requests are left to `row_request`, so that a stale row cannot stand in the way of a clean-up.
-    """
-    if (found := find(path)) is None:
-        return config_class()(demo=demo, database=state_folder() / "hunter.db")
+def read(schema: type[Config], path: Path | None, check: Callable[[Config], None], *, demo: bool) -> Config:
+    if (found := find(schema, path)) is None:
+        return schema(demo=demo, database=state_folder() / "hunter.db")
     text = read_text(found, MAX_CONFIG_BYTES)
     try:
-        config = from_text(text)
+        config = from_text(schema, text)
+        check(config)
         presets = {name: _anchored(name, table, found.parent) for name, table in config.presets.items()}
     except UsageError as error:
         raise UsageError(f"{found}: {error}") from None
@@ -47,15 +45,12 @@ def load(path: Path | None = None, *, demo: bool = False) -> Config:
     return config.model_copy(update=update).read_from(found)
 
 
-def from_text(text: str) -> Config:
-    config = validate(config_class(), parse_toml(text), refuse_key)
-    for cloud in clouds.every():
-        cloud.check_config(config)
-    return config
+def from_text(schema: type[Config], text: str) -> Config:
+    return validate(schema, parse_toml(text), partial(refuse_key, schema))
 
 
-def refuse_key(where: Where, section: type[Section]) -> None:
-    raise unknown_key(where, section, config_class())
+def refuse_key(schema: type[Config], where: Where, section: type[Section]) -> None:
+    raise unknown_key(where, section, schema)
 
 
 def state_folder() -> Path:
@@ -81,23 +76,24 @@ def _anchored(name: str, table: dict[str, object], folder: Path) -> dict[str, ob
     return table | anchored
 
 
-def _is_another_programs(path: Path) -> bool:
+def _is_another_programs(schema: type[Config], path: Path) -> bool:
     """In doubt it is ours: an error is better than quietly hunting in another file's project."""
     try:
         data = parse_toml(read_text(path, MAX_CONFIG_BYTES))
     except UsageError:
         return False
     # Other programs have a `database` or a `[slack]` too.
-    if {"hunt", *(cloud.name for cloud in clouds.every())} & {plain_key(key) for key in data}:
+    cloud_sections = schema.model_fields.keys() - Config.model_fields.keys()
+    if {"hunt", *cloud_sections} & {plain_key(key) for key in data}:
         return False
-    ours = sum(_could_be_ours(plain_key(key), value) for key, value in data.items())
+    ours = sum(_could_be_ours(schema, plain_key(key), value) for key, value in data.items())
     return ours * 2 < len(data)
 
 
-def _could_be_ours(key: str, value: Any) -> bool:
+def _could_be_ours(schema: type[Config], key: str, value: Any) -> bool:
     """Whether a top-level key is ours, perhaps misspelt or under the wrong heading."""
-    known = dict(all_keys(config_class()))
+    known = dict(all_keys(schema))
     if not isinstance(value, dict):
         return key in known and key not in ("name", "host", "port")
-    section = nearest(key, config_class().model_fields.keys() - TOP_KEYS)
+    section = nearest(key, schema.model_fields.keys() - TOP_KEYS)
     return section is not None and (section == key or any(plain_key(inner) in known for inner in value))

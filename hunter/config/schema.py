@@ -1,9 +1,8 @@
 """The whole of `config.toml`. Every key is optional."""
 
 import re
-from functools import cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from pydantic import (
     Field,
@@ -11,16 +10,15 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     PrivateAttr,
-    create_model,
     field_validator,
 )
 
-from hunter import catalog, clouds
-from hunter.catalog.wording import quote
+from hunter import catalog
 from hunter.config.base import Duration, DurationOrNever, RunLimit, Section
 from hunter.config.idle import IdleConfig
 from hunter.config.slack import Caps, SlackConfig, UserId
 from hunter.model import label_value
+from hunter.support.text import quote
 
 
 class Defaults(Section):
@@ -139,16 +137,3 @@ class Config(Section):
     def _distinct_rows(cls, rows: tuple[HuntRow, ...]) -> tuple[HuntRow, ...]:
         _refuse_repeats([row.name for row in rows if row.name], "rows")
         return rows
-
-
-def config_class() -> type[Config]:
-    """`Config`, with a section for each cloud."""
-    return _with_sections(tuple(clouds.every()))
-
-
-@cache
-def _with_sections(every: tuple[clouds.Cloud, ...]) -> type[Config]:
-    sections: dict[str, Any] = {
-        cloud.name: (cloud.settings, Field(default_factory=cloud.settings)) for cloud in every
-    }
-    return create_model("Config", __base__=Config, **sections)

@@ -8,7 +8,7 @@ from hunter.engine.refusals import gist
 from hunter.engine.scheduling.plan import Plan
 from hunter.errors import CloudError, Kind
 from hunter.model import Cause, Offering, Quota
-from hunter.units import some_of
+from hunter.support.units import some_of
 
 _MOST_ERRORS = 3
 _CAUSES = {Kind.STOCKOUT: Cause.CAPACITY, Kind.QUOTA: Cause.QUOTA, Kind.QUOTA_LIMIT: Cause.QUOTA}
@@ -84,7 +84,8 @@ def _quoted(obstacles: Sequence[_Obstacle], plan: Plan) -> list[str]:
         error = group[0].error
         everywhere = len(group) == len(plan.offerings) and all(str(o.error) == str(error) for o in group)
         where = "" if everywhere else f"In {_zones(each.offering for each in group)}: "
-        lines.append(f"{where}{'Quota is in use. ' * (error.kind is Kind.QUOTA)}{error}")
+        said = f"Quota is in use. {error}" if error.kind is Kind.QUOTA else str(error)
+        lines.append(where + said)
     return lines
 
 

@@ -9,15 +9,15 @@ from typing import Concatenate, Literal, ParamSpec, TypeVar
 
 import structlog
 
-from hunter.clock import Clock
+from hunter.clouds.provider import Ended, HasOperations, Preempts, Provider, Stops, SwitchesOff
 from hunter.config.people import People
 from hunter.config.schema import Limits
 from hunter.errors import CloudError, JournalError, Kind
 from hunter.journal import Journal, Locks, Tx, duties
-from hunter.model import Resource, Sighting
-from hunter.provider import Ended, Provider
-from hunter.rate import Bucket
-from hunter.tasks import Tasks, backoff, wait_for
+from hunter.model import Resource, Sighting, WhyOff
+from hunter.support.clock import Clock
+from hunter.support.rate import Bucket
+from hunter.support.tasks import Tasks, backoff, wait_for
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -102,9 +102,25 @@ class Context:
         sighting = await self.provider_of(resource).look(resource)
         return sighting if sighting and resource.is_seen_in(sighting) else None
 
+    def power_of(self, resource: Resource) -> Stops:
+        provider = self.provider_of(resource)
+        if not isinstance(provider, Stops):
+            raise CloudError(Kind.REJECTED, f"The cloud of {resource.name} cannot stop or start a machine.")
+        return provider
+
+    async def preempted(self, resource: Resource) -> bool:
+        provider = self.provider_of(resource)
+        return isinstance(provider, Preempts) and await provider.preempted(resource)
+
+    async def why_off(self, resource: Resource) -> WhyOff | None:
+        provider = self.provider_of(resource)
+        return await provider.why_off(resource) if isinstance(provider, SwitchesOff) else None
+
     async def poll(self, resource: Resource, operation: str) -> Ended:
         """Wait for an operation to end. Raises if it cannot be followed, which says nothing of its result."""
         provider, failures = self.provider_of(resource), 0
+        if not isinstance(provider, HasOperations):
+            return Ended()
         while True:
             began = self.clock.monotonic()
             try:

@@ -5,13 +5,13 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from hunter.clock import Clock
 from hunter.engine.refusals import Refusal, Refusals
 from hunter.engine.scheduling.availability import Availability, Reservation
 from hunter.engine.scheduling.plan import Plan
 from hunter.errors import CloudError, Kind
 from hunter.model import PRICE_MARGIN, CreateResult, Hunt, HuntState, Offering, Order, Outcome
-from hunter.units import format_duration, format_price
+from hunter.support.clock import Clock
+from hunter.support.units import format_duration, format_price
 
 _FLEET_REFUSAL_S = 600.0
 _QUEUE_PATIENCE_S = 120.0  # a queue that has not delivered by then lets the next alternative start
@@ -152,7 +152,7 @@ class ActiveHunt:
             return self.order
         left_s = max(_LEAST_RUN_S, round(row.deadline - now)) if row.keeping_since else request.run_for_s
         # A machine cannot run past a fixed end, and a job's may have to be started again for its results.
-        until = None if row.has_job else now + left_s
+        until = now + left_s if request.keep_alive else None
         return replace(self.order, request=replace(request, run_for_s=left_s), until=until)
 
     def update(self, row: Hunt) -> None:

@@ -14,8 +14,8 @@ from hunter.engine.scheduling.plan import NoPlaceError, Plan, Planner
 from hunter.errors import JournalError, UsageError
 from hunter.journal import Tx, attempts, hunts
 from hunter.model import Cause, Hunt, HuntState
-from hunter.tasks import wait_for
-from hunter.units import format_usd
+from hunter.support.tasks import wait_for
+from hunter.support.units import format_usd
 
 log = structlog.get_logger()
 
@@ -143,7 +143,7 @@ class HuntRunner:
             return HuntState.FAILED, Cause.SETUP, hunt.crash
         if not hunt.needed or hunt.launches:  # what is in flight may yet win
             return None
-        if hunt.row.keeping_since and (hunt.row.won or not hunt.row.has_job):
+        if hunt.row.keeping_since and (hunt.row.won or hunt.row.request.keep_alive):
             return None  # a fleet, or a job with a worker, waits for whatever is wrong to be fixed
         if self._no_plan or hunt.plan is None:
             return self._no_plan

@@ -11,7 +11,7 @@ from hunter.jobs.preparing import SetupError
 from hunter.jobs.worker import Worker
 from hunter.journal import Tx, hunts, jobs, placements, processes
 from hunter.model import Cause, Hunt, HuntState, Resource
-from hunter.units import format_duration
+from hunter.support.units import format_duration
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from hunter.jobs.reach import Reach, SilentError
 from hunter.journal import Tx, hunts, jobs, outputs, tries
 from hunter.journal.tries import Try
 from hunter.model import Cause, HuntState, Item, Job
-from hunter.units import format_bytes, some_of
+from hunter.support.units import format_bytes, some_of
 
 _MOST_UNASKED_BYTES = 10**9
 _MOST_UNFETCHED = 3  # in a row, before a list pauses

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from hunter.errors import ExitCode
 from hunter.journal import Locks, Tx, hunts, jobs, placements, snapshots
 from hunter.model import Item, ItemState, Job, Resource, Snapshot
-from hunter.units import plural
+from hunter.support.units import plural
 
 _MOST_NAMED = 3
 

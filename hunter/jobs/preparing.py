@@ -13,8 +13,8 @@ from hunter.jobs.link import Phase, Report, Sign, Sink
 from hunter.jobs.reach import Reach
 from hunter.journal import hunts, placements
 from hunter.model import Cause, HuntState
-from hunter.tasks import backoff
-from hunter.units import format_duration
+from hunter.support.tasks import backoff
+from hunter.support.units import format_duration
 
 _DRIVER_S = 900.0
 _SHUTDOWN_S = 90.0  # a runner that is gone may be the first sign of a preemption

@@ -10,8 +10,8 @@ from hunter.errors import CloudError, HunterError
 from hunter.jobs.assignment import Assignment
 from hunter.jobs.link import Link, UnreachableError
 from hunter.model import Ending, Resource, ResourceState, Status
-from hunter.tasks import backoff
-from hunter.units import format_duration
+from hunter.support.tasks import backoff
+from hunter.support.units import format_duration
 
 P = ParamSpec("P")
 T = TypeVar("T")

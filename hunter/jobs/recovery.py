@@ -14,7 +14,7 @@ from hunter.jobs.reach import Reach
 from hunter.journal import Tx, jobs, placements, resources, tries
 from hunter.journal.placements import Stake
 from hunter.model import Ending, Item, Job, Resource, ResourceState
-from hunter.units import format_duration
+from hunter.support.units import format_duration
 
 _FIRST_ANSWER_S = 300.0  # for a start to miss, before the wait may end without that
 

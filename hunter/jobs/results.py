@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from hunter.errors import HunterError
-from hunter.units import plural
+from hunter.support.units import plural
 
 _BLOCK = tarfile.BLOCKSIZE
 _PIECE = 1 << 18
@@ -198,7 +198,7 @@ def _stays_inside(name: PurePosixPath, target: str) -> bool:
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
     """So that a fetch that is cut short leaves no half of a file under its real name."""
-    partial = path.with_name(_PARTIAL + "~" * (path.name == _PARTIAL))
+    partial = path.with_name(f"{_PARTIAL}~" if path.name == _PARTIAL else _PARTIAL)
     partial.unlink(missing_ok=True)
     try:
         yield partial

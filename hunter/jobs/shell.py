@@ -17,8 +17,8 @@ from typing import IO, Self
 from hunter import clouds
 from hunter.errors import HunterError
 from hunter.jobs.link import Sink, UnreachableError
+from hunter.jobs.login import OWN_LOGIN
 from hunter.model import Resource
-from hunter.remote.login import OWN_LOGIN
 
 CHUNK = 1 << 20
 _LONGEST_REPLY = 1 << 16

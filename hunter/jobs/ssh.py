@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from hunter import guest
-from hunter.clock import Clock
 from hunter.errors import HunterError
+from hunter.jobs import login
 from hunter.jobs.link import Phase, Progress, Report, Results, Sign, Sink, UnreachableError
 from hunter.jobs.results import Unpacker, append, flush, is_asked_for
 from hunter.jobs.shell import CHUNK, Shell
 from hunter.model import Job, Resource
-from hunter.remote import login
-from hunter.units import some_of
+from hunter.support.clock import Clock
+from hunter.support.units import some_of
 
 T = TypeVar("T")
 

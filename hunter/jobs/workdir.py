@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from hunter.config import Config
 from hunter.errors import UsageError
 from hunter.jobs import credentials, git
-from hunter.units import format_bytes
+from hunter.support.units import format_bytes
 
 MOST_BYTES = 10**9
 _PIECE = 1 << 20

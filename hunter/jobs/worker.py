@@ -19,8 +19,8 @@ from hunter.journal import placements, tries
 from hunter.journal.placements import Stake
 from hunter.journal.tries import Try
 from hunter.model import Ending, Resource, ResourceState
-from hunter.tasks import backoff
-from hunter.units import format_price
+from hunter.support.tasks import backoff
+from hunter.support.units import format_price
 
 _HALT_S = 60.0  # for a machine to answer when somebody is waiting for the job to end
 _LAST_WORDS = 600  # bytes of a log that say why a command was not started
@@ -191,14 +191,14 @@ class Worker:
             return Ending.HALTED
         if attempt.cut_by:
             return attempt.cut_by
-        provider, pauses = self._context.provider_of(self.machine), backoff(1, 30)
+        pauses = backoff(1, 30)
         while True:
             try:
                 machine, _ = await self._assignment.engine.examine(self.machine)
                 # A reboot does not change when the cloud last started it. A stop and a start do.
                 if machine.started_at == attempt.booted_at:
                     return Ending.REBOOTED
-                was_taken = await provider.preempted(replace(machine, started_at=attempt.booted_at))
+                was_taken = await self._context.preempted(replace(machine, started_at=attempt.booted_at))
                 return Ending.PREEMPTED if was_taken else Ending.STOPPED
             except CloudError as error:
                 self._watcher.say(f"Cannot ask why {self.machine.name} restarted; trying again. {error}")

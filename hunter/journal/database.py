@@ -12,9 +12,9 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 
 import aiosqlite
 
-from hunter.clock import Clock
 from hunter.errors import JournalError
 from hunter.journal import schema
+from hunter.support.clock import Clock
 
 P = ParamSpec("P")
 T = TypeVar("T")

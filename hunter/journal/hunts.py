@@ -29,6 +29,7 @@ def add(tx: Tx, hunt: Hunt) -> Hunt:
         restricted=hunt.restricted,
         idle_stop_s=hunt.idle_stop_s,
         resumable=hunt.resumable,
+        open_ended=hunt.open_ended,
         key=hunt.key,
         labels=json.dumps(hunt.labels),
         starts=hunt.starts,
@@ -102,7 +103,7 @@ def set_waiting(tx: Tx, hunt_id: int, why: str | None, next_try_at: float | None
 def end(tx: Tx, hunt_id: int, state: HuntState, cause: Cause | None = None, error: str | None = None) -> Hunt:
     """End a hunt, unless it has ended already. Its process then gives up what is in flight."""
     hunt = get(tx, hunt_id)
-    if hunt.has_job and state is HuntState.CANCELLED:  # a job can outlast its hunt
+    if state is HuntState.CANCELLED:  # a job can outlast its hunt
         _cancel_job(tx, hunt_id)
     if hunt.state.ended:
         return hunt
@@ -122,7 +123,7 @@ def expire(tx: Tx, hunt_id: int, why: tuple[Cause, str] | None = None) -> Hunt:
     hunt = get(tx, hunt_id)
     if hunt.deadline > tx.now:
         return hunt
-    if hunt.has_job and hunt.keeping_since:
+    if hunt.open_ended and hunt.keeping_since:
         return end(tx, hunt_id, HuntState.TIMED_OUT, Cause.CAPACITY, "Its --for ran out.")
     if hunt.won == hunt.wanted:
         return end(tx, hunt_id, HuntState.WON)

@@ -31,7 +31,7 @@ def add(tx: Tx, hunt: Hunt, job: Job, lines: Mapping[int, Line], *, name_output:
         "INSERT INTO items (job_id, number, arguments, line) VALUES (?, ?, ?, ?)",
         [(hunt.id, number, json.dumps(line.words), line.text) for number, line in lines.items()],
     )
-    return hunts.change(tx, hunt.id, has_job=True)
+    return hunt
 
 
 def _unused(folder: Path) -> Path:

@@ -31,7 +31,7 @@ def made_with(found: Mapping[str, str], owners: Iterable[str], key: str) -> bool
 
 
 def outlives_journal(hunt: Hunt) -> bool:
-    return KEY_LABEL in dict(hunt.labels) and not hunt.has_job
+    return KEY_LABEL in dict(hunt.labels) and not hunt.open_ended
 
 
 def won_elsewhere(tx: Tx, hunt: Hunt, owners: Iterable[str]) -> list[Resource]:

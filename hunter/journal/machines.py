@@ -262,5 +262,6 @@ def _note_removed(tx: Tx, machine: Resource) -> None:
 def end_if_empty(tx: Tx, hunt_id: int) -> None:
     """End a keep-alive hunt once people have deleted all its machines."""
     hunt = hunts.get(tx, hunt_id)
-    if hunt.won == hunt.wanted and not (hunt.state.ended or hunt.has_job) and not to_keep_alive(tx, hunt_id):
+    is_full = hunt.request.keep_alive and hunt.won == hunt.wanted
+    if is_full and not to_keep_alive(tx, hunt_id):
         hunts.end(tx, hunt_id, HuntState.WON)

@@ -76,7 +76,7 @@ def pause(tx: Tx, hunt_id: int) -> Hunt:
     if not hunt.state.active:
         return hunt
     why = "Paused until the bot is back." if hunt.resumable else "Paused: run it again to resume."
-    why = f"Paused: `hunter attach {hunt_id}` takes it up." if hunt.has_job else why
+    why = f"Paused: `hunter attach {hunt_id}` takes it up." if hunt.open_ended else why
     return hunts.change(tx, hunt_id, state=HuntState.PAUSED, process=None, waiting=why, next_try_at=None)
 
 
@@ -90,7 +90,7 @@ def inherit(tx: Tx, process: str, locks: Locks) -> list[str]:
     for hunt in hunts.unended(tx):
         if hunt.state.active and hunt.process not in gone:
             continue
-        if hunt.key is not None or hunt.resumable or hunt.has_job:
+        if hunt.key is not None or hunt.resumable or hunt.open_ended:
             pause(tx, hunt.id)
             hunts.expire(tx, hunt.id)
         else:

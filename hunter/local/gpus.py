@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from hunter.errors import UsageError
-from hunter.units import plural
+from hunter.support.units import plural
 
 # An empty card is not at zero: the driver takes some memory and some time, and a desktop takes more.
 _IDLE_MIB, _IDLE_PERCENT = 1024, 10

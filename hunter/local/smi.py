@@ -151,4 +151,4 @@ def _is_uuid(text: str) -> bool:
 
 
 def _printable(text: str) -> str:
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return " ".join("".join(char if char.isprintable() else " " for char in text).split())

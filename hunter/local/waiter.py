@@ -14,7 +14,7 @@ from hunter.local.gpus import Gpu, MinFree, Obstacle, ruled_out, why_not_free
 from hunter.local.locks import Locks
 from hunter.local.process import Process
 from hunter.local.smi import ReadError
-from hunter.units import format_duration, plural
+from hunter.support.units import format_duration, plural
 
 # Shortest and longest. Without persistence mode a healthy nvidia-smi can take many seconds.
 _READ_TIMEOUT_S = (2.0, 30.0)

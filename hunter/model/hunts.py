@@ -81,7 +81,7 @@ class Hunt:
     deadline: float  # infinite for a keep-alive hunt that has a machine and no --for
     restricted: bool = False  # as whoever asked for it was
     idle_stop_s: int | None = None  # as typed, or by default
-    has_job: bool = False  # then it stays open until the job's items end, and wants only what they need
+    open_ended: bool = False  # whatever uses its machines says how many it wants, and when it is over
     resumable: bool = False  # a long-running process takes it up again after a restart
     key: str | None = None
     starts: int | None = None  # the resource to start, if that is what this hunt is for
@@ -107,7 +107,7 @@ class Hunt:
     @property
     def replaces(self) -> bool:
         """Whether it stays open once it has its machines, to replace those that are preempted."""
-        return self.request.keep_alive or self.has_job
+        return self.request.keep_alive or self.open_ended
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from hunter.request.draft import UnknownOptionError
 from hunter.request.files import read_script
 from hunter.request.limits import MAX_REQUEST_CHARS, MAX_SCRIPT_BYTES
 from hunter.request.options import OPTIONS
-from hunter.request.parsing import check_words, parse
+from hunter.request.parsing import check_words
 from hunter.request.text import normalize_slack
 
 __all__ = [
@@ -16,6 +16,5 @@ __all__ = [
     "check_words",
     "describe",
     "normalize_slack",
-    "parse",
     "read_script",
 ]

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from hunter.catalog.wording import nearest, quote
 from hunter.errors import UsageError
 from hunter.request import habits
 from hunter.request.limits import MAX_REQUEST_CHARS
 from hunter.request.options import OPTIONS, Option, find_option
 from hunter.request.targets import read_targets
 from hunter.request.text import INVISIBLE, is_several, plain_dashes, split
+from hunter.support.text import nearest, quote
 
 Draft = dict[str, Any]  # by field of `Request`, and "preset"
 

@@ -1,27 +1,10 @@
 """Text files, however an editor saved them."""
 
-import codecs
+import json
 from pathlib import Path
 
 from hunter.errors import UsageError
 from hunter.request.limits import MAX_SCRIPT_BYTES
-
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if b"\0" in data[:2]:  # UTF-16 without a mark, as these files start with ASCII
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"
 
 
 def _too_large(path: Path, limit_bytes: int) -> UsageError:
@@ -45,7 +28,7 @@ def read_text(path: Path, limit_bytes: int) -> str:
     """UTF-8, UTF-16 or UTF-32, without its byte-order mark and with LF line ends."""
     data = _read_bytes(path, limit_bytes)
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}, line {line}: this is not Unicode text. Save the file as UTF-8.") from None

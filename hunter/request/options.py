@@ -7,7 +7,7 @@ from typing import Any
 from hunter.model import Tier
 from hunter.request import values
 from hunter.request.limits import MAX_COUNT, MAX_RUN_S, MIN_RUN_S
-from hunter.units import format_duration
+from hunter.support.units import format_duration
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,14 +6,14 @@ from types import MappingProxyType
 from typing import Any
 
 from hunter import catalog
-from hunter.catalog.wording import did_you_mean, quote
 from hunter.errors import UsageError
-from hunter.model import Choice, Request
-from hunter.request import rules
+from hunter.model import Choice, Request, Tier
 from hunter.request.describing import describe
 from hunter.request.draft import Draft, check_length, from_table, from_text, from_words, merge
+from hunter.request.limits import MAX_FLEX_RUN_S, MAX_METADATA_BYTES, MIN_FLEX_RUN_S
 from hunter.request.options import OPTIONS
 from hunter.request.text import without_curly_quotes
+from hunter.support.text import did_you_mean, quote
 
 Presets = Mapping[str, Mapping[str, object]]
 _NO_PRESETS: Presets = MappingProxyType({})
@@ -23,8 +23,7 @@ _JOB_LISTS = ("include", "fetch", "env")
 _JOB_KEYS = (*_JOB_TEXTS, *_JOB_LISTS, "retries")
 
 
-def parse(text: str | Sequence[str], presets: Presets = _NO_PRESETS, *, slack: bool = False) -> Request:
-    """Read text, or argv. Raises `UsageError`, naming what would work. Normalise Slack text first."""
+def parse_words(text: str | Sequence[str], presets: Presets, *, slack: bool) -> Request:
     typed = from_text(text) if isinstance(text, str) else from_words(without_curly_quotes(text))
     if not slack:
         return _build(_expand(typed, presets))
@@ -157,9 +156,23 @@ def _build(draft: Draft) -> Request:
     if "choices" not in draft:
         draft["choices"] = (_implied_choice(draft.get("machine_type")),)
     request = Request(**draft)
-    rules.check(request)
+    _check_options(request)
     check_length(len(describe(request.public())))  # so that the journalled text always parses back
     return request
+
+
+def _check_options(request: Request) -> None:
+    if request.keep_alive and request.once:
+        raise UsageError("--keep-alive goes on hunting and --once does not. Drop one of them.")
+    if request.keep_alive and request.same_zone:
+        raise UsageError("--keep-alive replaces machines singly, so it cannot keep to --same-zone. Drop one.")
+    if sum(len(f"{key}{value}".encode()) for key, value in request.metadata) > MAX_METADATA_BYTES:
+        raise UsageError(f"The metadata is over the limit of {MAX_METADATA_BYTES // 1024} KiB in all.")
+    if Tier.FLEX in request.tiers and not MIN_FLEX_RUN_S <= (request.run_for_s or 0) <= MAX_FLEX_RUN_S:
+        raise UsageError(
+            "Flex-start needs --for, of at least 10m and at most 7d, as in --flex --for 8h.",
+            field="run_for_s",
+        )
 
 
 def _implied_choice(machine_type: str | None) -> Choice:

@@ -3,7 +3,6 @@
 import re
 
 from hunter.errors import UsageError
-from hunter.request.known_words import are_request_words
 from hunter.request.text import STRAIGHT_QUOTES, normalize_slack, split, unescape_slack
 
 MAX_COMMAND_CHARS = 8000
@@ -29,9 +28,8 @@ def split_command(raw: str) -> tuple[str, str | None]:
         .translate(STRAIGHT_QUOTES)
         .strip()
     )
-    words = normalize_slack(rest)
-    if not command or (words and not _ends_in_quotes(words) and are_request_words(split(words))):
-        return f"{request} {words}".strip(), None
+    if not command:
+        return request, None
     if len(command) > MAX_COMMAND_CHARS:
         raise UsageError(
             f"The command has {len(command)} characters, and the limit is {MAX_COMMAND_CHARS}. "

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from hunter import catalog
-from hunter.catalog.wording import quote
 from hunter.errors import UsageError
 from hunter.model import Choice
 from hunter.request.limits import MAX_GPUS
 from hunter.request.options import find_option
-from hunter.units import find_duration
+from hunter.support.text import quote
+from hunter.support.units import find_duration
 
 _LONGEST_PLACE = 3  # words, as in Salt Lake City
 

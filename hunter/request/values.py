@@ -6,7 +6,7 @@ from collections.abc import Callable
 from hunter.errors import UsageError
 from hunter.model import Tier
 from hunter.request.limits import MAX_NAME_CHARS
-from hunter.units import format_duration, parse_duration
+from hunter.support.units import format_duration, parse_duration
 
 Reader = Callable[[str], object]
 

@@ -9,9 +9,9 @@ from hunter.config import Config
 from hunter.errors import NotAllowedError
 from hunter.journal import Tx, hunts, machines, resources
 from hunter.model import Hunt, Request, Resource, ResourceState
-from hunter.reports import budgets
 from hunter.request import describe
-from hunter.units import format_duration, format_price, format_usd, plural
+from hunter.support.units import format_duration, format_price, format_usd, plural
+from hunter.watch.reports import budgets
 
 _MOST_NAMED = 5
 

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from hunter import catalog, clouds
+from hunter.clouds.provider import Marketplace
 from hunter.config import Config
 from hunter.engine import Context, Engine
 from hunter.errors import HunterError, UsageError
 from hunter.model import Choice, Offer, Offering, Request, Tier
 from hunter.request.draft import check_length
 from hunter.request.targets import read_targets
+from hunter.support.units import format_usd
 
 _Shape = catalog.Shape | catalog.Tpu
 _LivePrices = Mapping[str, float | None]  # for Spot, by region
@@ -23,6 +25,13 @@ class Prices:
     usd_per_hour: float | None
     spot_usd_per_hour: float | None
     spot_is_live: bool = False
+
+    @property
+    def cells(self) -> tuple[str, str]:
+        """On demand and Spot, for a table."""
+        usual = "-" if self.usd_per_hour is None else format_usd(self.usd_per_hour)
+        spot = "-" if self.spot_usd_per_hour is None else format_usd(self.spot_usd_per_hour)
+        return usual, f"{spot} live" if self.spot_is_live else spot
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +101,7 @@ class Catalog:
         self, query: str | None, order: str | None, disk_gb: int | None, limit: int
     ) -> list[Offer]:
         """What the marketplaces have for rent."""
-        providers = self._context.providers.values()
+        providers = [each for each in self._context.providers.values() if isinstance(each, Marketplace)]
         return [offer for each in providers for offer in await each.offers(query, order, disk_gb, limit)]
 
     async def _entry(self, shape: _Shape, places: tuple[str, ...], *, detailed: bool) -> Entry:

@@ -2,23 +2,23 @@
 
 import asyncio
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import structlog
 
+from hunter.clouds.provider import Publishes
 from hunter.config import Config
-from hunter.config.slack import is_user_id
 from hunter.engine import Context, Engine
 from hunter.errors import CloudError, UsageError
 from hunter.journal import Tx, commands, hunts
-from hunter.logs import redact
 from hunter.model import Actor, CommandRun, CommandState, Resource, ResourceState
-from hunter.notices import outbox
-from hunter.notices.addressing import Addresser
-from hunter.notices.kinds import CommandEnded
 from hunter.service import rules
+from hunter.support.logs import redact
+from hunter.support.text import screen_lines
+from hunter.watch.notices import outbox
+from hunter.watch.notices.addressing import Addresser
+from hunter.watch.notices.kinds import CommandEnded
 
 log = structlog.get_logger()
 
@@ -26,7 +26,6 @@ _CHECK_S = 5.0
 _SLOWEST_S = 60.0  # between readings of a machine that has been up for long
 _SILENT_S = 1200.0
 _LINES = 40
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 _Runs = Sequence[tuple[Resource, CommandRun]]
 
@@ -68,9 +67,10 @@ class Commands:
         problems: list[str] = []
 
         async def read(machine: Resource, before: CommandRun) -> None:
-            published, gone = None, machine.state is ResourceState.GONE
+            published, provider = None, self._context.provider_of(machine)
             try:
-                published = None if gone else await self._context.provider_of(machine).command_run(machine)
+                if machine.state is not ResourceState.GONE and isinstance(provider, Publishes):
+                    published = await provider.command_run(machine)
             except CloudError as error:
                 problems.append(f"{machine.name} could not be read: {error}")
                 if not machine.status.down:  # which is known all the same
@@ -105,9 +105,7 @@ def _up_s(machine: Resource, now: float) -> float:
 
 
 def _last_lines(output: str) -> str:
-    """As a terminal would leave them: a progress bar redraws its line after each carriage return."""
-    lines = _TERMINAL_CODES.sub("", output).rstrip().split("\n")[-_LINES:]
-    return redact("\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines))
+    return redact("\n".join(screen_lines(output)[-_LINES:]))
 
 
 def _tell(tx: Tx) -> None:
@@ -118,4 +116,4 @@ def _tell(tx: Tx) -> None:
             commands.set_told(tx, machine.id)
             by_hunt.setdefault((machine.hunt_id or 0, machine.owner), []).append(run)
     for (hunt_id, owner), runs in by_hunt.items():
-        outbox.add(tx, CommandEnded(*Addresser(tx, is_user_id).to(owner), hunt_id, tuple(runs)))
+        outbox.add(tx, CommandEnded(*Addresser(tx).to(owner), hunt_id, tuple(runs)))

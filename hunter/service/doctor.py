@@ -8,13 +8,14 @@ from pathlib import Path
 import aiohttp
 
 from hunter import clouds
-from hunter.config import Config, row_request
+from hunter.clouds.provider import Check
+from hunter.clouds.reading import row_request
+from hunter.config import Config
 from hunter.engine import Context
 from hunter.errors import JournalError, UsageError
 from hunter.journal import Tx, meta
-from hunter.provider import Check
 from hunter.request import read_script
-from hunter.units import plural
+from hunter.support.units import plural
 
 _TIMEOUT_S = 10
 _SLACK_TOKENS = (  # the variable, how its value starts, a harmless method that tests it, and where to get it
@@ -76,9 +77,7 @@ class Doctor:
         if config.demo:
             return [Check(variable, "unknown", "The demo calls no real service.")]
         tested = [cloud.name for cloud in clouds.every() if cloud.is_stand_in(config)]
-        if (
-            tested and "api_url" not in config.slack.model_fields_set
-        ):  # then the real Slack is not meant either
+        if tested and "api_url" not in config.slack.model_fields_set:  # the real Slack is not meant either
             return [Check(variable, "unknown", f"{tested[0]}.endpoint is set, and slack.api_url is not.")]
         if not re.fullmatch(rf"(xoxe\.)?{prefix}[!-~]+", token):
             return [Check(variable, "failed", f"It is not one word that starts with {prefix}.", fix)]

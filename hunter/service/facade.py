@@ -9,10 +9,10 @@ from hunter.config import Config
 from hunter.config.people import People
 from hunter.engine import Context, Engine
 from hunter.errors import HunterError, JournalError, UsageError
+from hunter.jobs.hooks import Hooks
 from hunter.jobs.options import JobOptions
 from hunter.jobs.watcher import Watcher
 from hunter.model import HuntState, Item, Request, Snapshot
-from hunter.remote.hooks import Hooks
 from hunter.service import caps, rules
 from hunter.service.catalog import Catalog
 from hunter.service.commands import Commands
@@ -33,7 +33,7 @@ class Service:
     def __init__(self, config: Config, context: Context) -> None:
         self.config = config
         self.clock = context.clock
-        self.journal = context.journal  # for `notices.delivered`; front ends do not use it
+        self.journal = context.journal  # front ends do not use it
         self.me = rules.local_actor()
         self._context = context
         context.people = self.people = People(config.people)
@@ -47,7 +47,7 @@ class Service:
         self.jobs = Jobs(config, context, self._engine, self.hunts)
         self.deleting = Deleting(config, context, self._engine)
         self.idle = Idle(config, context, self._engine, self.deleting)
-        self.notices = Notices(config, context, self._engine, self.idle, self.machines)
+        self.notices = Notices(config, context, self.idle, self.machines)
         self.reports = Reports(config, context, self._engine)
         self.commands = Commands(config, context, self._engine)
         self.upkeep = Upkeep(config, context, self._engine, self.hunts)
@@ -57,6 +57,11 @@ class Service:
     @property
     def simulated(self) -> bool:
         return self.config.demo
+
+    async def warm_up(self) -> None:
+        """Load the clouds' libraries now. Left until their first use, that stalls the event loop."""
+        for provider in self._context.providers.values():
+            await provider.warm_up()
 
     async def hunt(self, request: str) -> Snapshot:
         """Hunt, and return as soon as the machines are up or the hunt has ended without them.

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
 
+from hunter import clouds
+from hunter.clouds.reading import parse
 from hunter.config import Config
 from hunter.engine import Context, Engine, Plan
 from hunter.errors import HunterError, JournalError, UnsettledError, UsageError
@@ -20,7 +22,6 @@ from hunter.model import (
     Snapshot,
     names_and_zones,
 )
-from hunter.request import parse
 from hunter.service import caps, orders, rules
 from hunter.service.opening import AddJob, Opened, Opening
 
@@ -77,6 +78,9 @@ class Hunts:
         """
         self._rules.admit(actor, reply_to)
         wanted = [await orders.order_for(self._config, self._journal, request, actor) for request in requests]
+        for cloud in {cloud.name for request in requests for cloud in clouds.serving(request)}:
+            if provider := self._context.providers.get(cloud):
+                self._context.tasks.spawn("warm up", provider.warm_up())  # while the plan is made
         plans = [asyncio.ensure_future(self._plan(order, actor)) for order in wanted]
         for result in await asyncio.gather(*plans, return_exceptions=True):
             if isinstance(result, BaseException):
@@ -141,7 +145,7 @@ class Hunts:
         def interrupt(tx: Tx) -> list[Hunt]:
             stopped = []
             for hunt in hunts.unended(tx):
-                if hunt.process == self._context.process and (hunt.resumable or hunt.has_job):
+                if hunt.process == self._context.process and (hunt.resumable or hunt.open_ended):
                     stopped.append(processes.pause(tx, hunt.id))
                 elif hunt.process == self._context.process:
                     actions.add(tx, actor, "cancel", f"hunt {hunt.id}", "interrupted")

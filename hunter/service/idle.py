@@ -7,15 +7,15 @@ from dataclasses import replace
 from hunter.config import Config
 from hunter.engine import Context, Engine, Sweep
 from hunter.errors import UsageError
-from hunter.idle import findings, readiness
-from hunter.idle.assessing import Assessor
-from hunter.idle.findings import Assessment, Cleaned, Others, Preview, Review
-from hunter.idle.judge import Use
-from hunter.idle.readiness import Readiness
 from hunter.journal import Locks, Tx, machines, processes, resources, use
 from hunter.model import Actor, Resource, ResourceState, Sighting, Status
 from hunter.service import rules
 from hunter.service.deleting import Deleting, Selection
+from hunter.watch.idle import findings, readiness
+from hunter.watch.idle.assessing import Assessor
+from hunter.watch.idle.findings import Assessment, Cleaned, Others, Preview, Review
+from hunter.watch.idle.judge import Use
+from hunter.watch.idle.readiness import Readiness
 
 
 class Idle:

@@ -26,7 +26,7 @@ from hunter.journal import Tx, actions, hunts, jobs, placements, processes, snap
 from hunter.model import Actor, Hunt, ItemState, Job, Line, Request, Resource, Snapshot
 from hunter.service import orders, rules
 from hunter.service.hunts import Hunts
-from hunter.units import plural
+from hunter.support.units import plural
 
 _LOCK_S = 0.5
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from hunter import clouds
+from hunter.clouds.provider import Marks
 from hunter.config import Config
 from hunter.engine import Context, Engine
 from hunter.errors import CloudError, HunterError, Kind, NotAllowedError, UnsettledError, UsageError
@@ -24,7 +25,7 @@ from hunter.model import (
     names_and_zones,
 )
 from hunter.service import caps, rules
-from hunter.units import format_duration
+from hunter.support.units import format_duration
 
 _MARK_WAIT_S = 60.0
 
@@ -272,8 +273,8 @@ class Machines:
         await self._engine.register_process()
         machine = await self._journal.write(adopt)
         warning = None
-        if isinstance(target, Sighting):
-            provider = self._context.provider_of(machine)
+        provider = self._context.provider_of(machine)
+        if isinstance(target, Sighting) and isinstance(provider, Marks):
             await provider.changes.take()
             try:
                 await provider.adopt(machine)

@@ -2,26 +2,26 @@
 
 import asyncio
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import structlog
 
+from hunter.clouds.provider import Audits
 from hunter.config import Config
-from hunter.config.slack import is_user_id
-from hunter.engine import Context, Engine
+from hunter.engine import Context
 from hunter.errors import CloudError, HunterError, JournalError, Kind
-from hunter.idle import wording
-from hunter.idle.findings import Assessment, Review
 from hunter.journal import Tx, machines
 from hunter.model import Resource, Status
-from hunter.notices import acts, auto_stop, budgets, changes, daily, events, outbox, told
-from hunter.notices.addressing import Addresser
-from hunter.notices.changes import Change, Explanation
-from hunter.notices.kinds import Digest, Notice, Reminder
 from hunter.service.idle import Idle
 from hunter.service.machines import Machines
+from hunter.watch.idle import wording
+from hunter.watch.idle.findings import Assessment, Review
+from hunter.watch.notices import acts, auto_stop, budgets, changes, daily, events, outbox, told
+from hunter.watch.notices.addressing import Addresser
+from hunter.watch.notices.changes import Change, Explanation
+from hunter.watch.notices.kinds import Digest, Notice, Reminder
 
 log = structlog.get_logger()
 
@@ -32,9 +32,7 @@ _GATHER_S = 1  # between looks at the audit, however busy the journal is
 
 
 class Notices:
-    def __init__(
-        self, config: Config, context: Context, engine: Engine, idle: Idle, lifecycle: Machines
-    ) -> None:
+    def __init__(self, config: Config, context: Context, idle: Idle, lifecycle: Machines) -> None:
         self._whole_config, self._config = config, config.idle
         self._context = context
         self._journal = context.journal
@@ -44,11 +42,6 @@ class Notices:
         self._turn = asyncio.Lock()
         self._look_at = self._retry_at = -math.inf
         self._asking: dict[Change, asyncio.Task[Explanation]] = {}
-
-    async def issue_due(self) -> None:
-        """Put what is due in the outbox. Call it at start-up, and then every 30 s or so."""
-        await self.issue(outbox.add, is_user_id)
-        self._caught_up = True
 
     async def until_news(self, timeout_s: float) -> None:
         """Wait that long, or until somebody acts on another's machine: its owner should hear at once."""
@@ -79,21 +72,15 @@ class Notices:
         """Take it out of the outbox. `idle.auto_stop` counts its grace period from a delivery."""
         await self._journal.write(outbox.remove, notice.key, delivered=delivered)
 
-    async def issue(
-        self, post: Callable[[Tx, Notice], object], reachable: Callable[[str], bool]
-    ) -> list[Notice]:
-        """Mark what is due as issued, and `post` it, in one transaction. If `post` raises, neither happens.
-
-        `issue_due` is built on this; the first release offered it, with the two calls below.
-        Both functions run on the journal's thread, and must not block.
-        """
+    async def issue_due(self) -> list[Notice]:
+        """Put what is due in the outbox, and return that. Call it at start-up, and then every 30 s or so."""
         async with self._turn:
             round_due = await self._journal.read(daily.is_due, self._config)
             review = await self._review(round_due)
-            explanations = await self._explanations(reachable)
+            explanations = await self._explanations()
 
             def write(tx: Tx) -> tuple[list[Notice], list[Assessment]]:
-                addresser, kept = Addresser(tx, reachable), machines.kept(tx)
+                addresser, kept = Addresser(tx), machines.kept(tx)
                 daily.begin(tx, self._config)
                 notices = events.expiring(tx, kept, addresser)
                 notices += auto_stop.stopped(tx, kept, addresser) + events.switched_off(tx, kept, addresser)
@@ -110,27 +97,18 @@ class Notices:
                     to_stop = auto_stop.take_due(tx, running, self._config)
                     told.forget_all_but(tx, [*kept, *changes.lately_vanished(tx)])
                 for notice in notices:
-                    post(tx, notice)
+                    outbox.add(tx, notice)
                 return notices, to_stop
 
             notices, to_stop = await self._journal.write(write)
             if review and not (round_due and await self._journal.read(daily.is_due, self._config)):
                 self._retry_at = -math.inf
+        self._caught_up = True
         for notice in notices:
             log.info("notice.issued", kind=type(notice).__name__, key=notice.key, owner=notice.owner)
         for each in to_stop:
             self._context.tasks.spawn(f"auto-stop {each.machine.name}", self._stop(each))
         return notices
-
-    @staticmethod
-    def delivered(tx: Tx, key: str) -> None:
-        """Safe to repeat, and to call with any key."""
-        auto_stop.delivered(tx, key)
-
-    @staticmethod
-    def warning_stands(tx: Tx, key: str) -> bool:
-        """Whether the `StopWarning` with this key is still true."""
-        return auto_stop.stands(tx, key)
 
     async def _review(self, round_due: bool) -> Review | None:
         """None unless it is time to read the cloud, and it can be read."""
@@ -144,9 +122,9 @@ class Notices:
             return None
         return review
 
-    async def _explanations(self, reachable: Callable[[str], bool]) -> dict[Change, Explanation]:
+    async def _explanations(self) -> dict[Change, Explanation]:
         """Those that the clouds have given by now. A slow answer serves a later round, and holds up none."""
-        found = await self._journal.read(changes.unexplained, reachable)
+        found = await self._journal.read(changes.unexplained)
         for change in self._asking.keys() - set(found):
             self._asking.pop(change).cancel()
         spawn = self._context.tasks.spawn
@@ -162,8 +140,9 @@ class Notices:
         while True:
             try:
                 if change.may_be_preemption and preempted is None:
-                    preempted = await provider.preempted(machine)
-                if not change.verb or (preempted and change.tells_preemption):
+                    preempted = await self._context.preempted(machine)
+                needs_name = change.verb and not (preempted and change.tells_preemption)
+                if not (needs_name and isinstance(provider, Audits)):
                     return Explanation(preempted)
                 return Explanation(preempted, await provider.accounts(machine))
             except CloudError as error:

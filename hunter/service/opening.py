@@ -83,6 +83,7 @@ class Opening:
                 self.config, request, orders.JOB_IDLE_STOP_S if request.command or self.add_job else None
             ),
             resumable=self.resumable,
+            open_ended=bool(self.add_job),
             key=request.key,
             reply_to=self.reply_to,
             machine_types=plan.machine_types,
@@ -97,9 +98,9 @@ class Opening:
         if not processes.is_alive(locks, old.process):
             old = hunts.expire(tx, old.id)
         have = len(machines.of_hunt(tx, old.id))
-        if old.state.ended and not have and not old.has_job:
+        if old.state.ended and not have and not old.open_ended:
             return None
-        if old.has_job or self.add_job:  # a job is repeated by `Jobs.run`, which does not come here
+        if old.open_ended or self.add_job:  # a job is repeated by `Jobs.run`, which does not come here
             raise UsageError(
                 f"The key {old.key!r} belongs to hunt {old.id}, for another command. Use a new key."
             )

@@ -1,16 +1,17 @@
 """Spend, quota and odds."""
 
 from hunter import catalog
+from hunter.clouds.provider import HasQuotas
 from hunter.config import Config
 from hunter.engine import Context, Engine
 from hunter.errors import CloudError, UsageError
 from hunter.journal import machines, resources
 from hunter.model import Resource, Sighting
-from hunter.reports import cost, period, quota, stats
-from hunter.reports.cost import Cost
-from hunter.reports.period import Period
-from hunter.reports.quota import Headroom, QuotaReport
-from hunter.reports.stats import Stats
+from hunter.watch.reports import cost, period, quota, stats
+from hunter.watch.reports.cost import Cost
+from hunter.watch.reports.period import Period
+from hunter.watch.reports.quota import Headroom, QuotaReport
+from hunter.watch.reports.stats import Stats
 
 
 class Reports:
@@ -20,9 +21,8 @@ class Reports:
         self._engine = engine
         self._journal = context.journal
 
-    async def cost(self, period_s: float | Period, owner: str | None = None) -> Cost:
+    async def cost(self, span: Period, owner: str | None = None) -> Cost:
         """Machines are checked against the cloud first, as one that was stopped elsewhere costs no more."""
-        span = period_s if isinstance(period_s, Period) else period.last(period_s, self._context.clock.now())
         owner = owner and self._context.people.person(owner)
         problems = await self._engine.refresh(await self._journal.read(machines.kept, owner))
         return await self._journal.read(cost.read, span, owner, tuple(problems))
@@ -50,6 +50,8 @@ class Reports:
         ours, others = await self._journal.read(resources.live), swept.unmanaged + swept.untracked
         rows: list[Headroom] = []
         for provider in (context.providers[each] for each in context.searched):
+            if not isinstance(provider, HasQuotas):
+                continue
             try:
                 quotas = await provider.quotas()
             except CloudError as error:

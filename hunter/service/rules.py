@@ -8,11 +8,12 @@ import getpass
 from hunter.config import Config
 from hunter.errors import NotAllowedError
 from hunter.model import Actor, Origin
+from hunter.support.text import printable
 
 
 def local_actor() -> Actor:
     try:
-        name = getpass.getuser().encode(errors="replace").decode()  # the journal takes only UTF-8
+        name = printable(getpass.getuser())
     except (KeyError, OSError):  # a container's user may have no name
         name = "unknown"
     return Actor(name, Origin.CLI, restricted=False)

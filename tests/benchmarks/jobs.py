@@ -14,10 +14,10 @@ from pathlib import Path
 from random import Random
 from statistics import mean, median
 
+from hunter.demo.compute import ComputeCloud, Settings
 from hunter.engine import Intervals
 from hunter.jobs.watcher import Watcher
 from hunter.model import Status
-from hunter.sim.compute import ComputeCloud, Settings
 from tests.benchmarks import trial
 from tests.benchmarks.tables import table, verdicts
 from tests.benchmarks.virtual import simulate

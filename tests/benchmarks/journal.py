@@ -10,14 +10,14 @@ from pathlib import Path
 from statistics import median
 
 from hunter import catalog
-from hunter.clock import Clock, LoopClock
+from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.engine import Intervals
 from hunter.journal import Tx, open_journal, pruning
 from hunter.journal.database import connect
-from hunter.sim.compute import ComputeCloud, Delay, Settings
-from hunter.sim.memory import MemoryDisk
+from hunter.support.clock import Clock, LoopClock
 from tests.benchmarks.tables import table, verdicts
 from tests.benchmarks.virtual import simulate
+from tests.memory import MemoryDisk
 from tests.world import ANN, SINGAPORE, World, begin, ended
 
 CALLS = {

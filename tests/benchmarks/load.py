@@ -18,13 +18,13 @@ from pathlib import Path
 
 from bot import demo
 from hunter import catalog
-from hunter.clock import Clock
+from hunter.clouds.gce import mark, reporter
 from hunter.config.idle import IdleConfig
+from hunter.demo.compute import ComputeCloud, Delay, Settings
+from hunter.demo.network import Network
+from hunter.demo.server import serve
 from hunter.model import HUNT_LABEL, Mark, labels_for
-from hunter.providers.gce import mark, reporter
-from hunter.sim.compute import ComputeCloud, Delay, Settings
-from hunter.sim.network import Network
-from hunter.sim.server import serve
+from hunter.support.clock import Clock
 from tests.benchmarks.tables import table, verdicts
 from tests.credentials import write_key
 from tests.torture.crashes import Scene

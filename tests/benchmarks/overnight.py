@@ -10,9 +10,9 @@ from random import Random
 from statistics import mean
 
 from hunter import catalog
+from hunter.demo.compute import ComputeCloud, Settings
 from hunter.engine import Intervals
 from hunter.model import Status
-from hunter.sim.compute import ComputeCloud, Settings
 from tests.benchmarks import trial
 from tests.benchmarks.tables import table
 from tests.benchmarks.virtual import simulate

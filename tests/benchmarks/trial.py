@@ -9,9 +9,9 @@ from random import Random
 from statistics import mean
 
 from hunter import catalog
+from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.engine import Intervals
 from hunter.journal import hunts
-from hunter.sim.compute import ComputeCloud, Delay, Settings
 from tests.benchmarks.virtual import simulate
 from tests.world import World, begin
 

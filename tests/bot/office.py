@@ -13,7 +13,7 @@ from bot.delivery.notices import NoticeSender
 from bot.delivery.writer import Pace, Shared, Writer
 from bot.demo import GPUS, Slack, User, WebApi, Workspace
 from bot.listeners.app import Listeners
-from hunter.tasks import Tasks
+from hunter.support.tasks import Tasks
 from tests.world import ADMIN, ANN, BOB
 
 ZONE = "us-central1-a"

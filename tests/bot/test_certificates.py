@@ -10,9 +10,9 @@ from structlog.testing import capture_logs
 
 from bot.delivery.api import SlackApi, UnavailableError, open_session, web_client
 from bot.running.socket import Socket
-from hunter import webhook
-from hunter.tasks import Tasks
-from hunter.tls import trusted
+from hunter.support import webhook
+from hunter.support.tasks import Tasks
+from hunter.support.tls import trusted
 from tests.certificates import tls as tls
 
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from hunter.sim.compute.guest import metadata
+from hunter.demo.compute.guest import metadata
 from tests.bot.office import ZONE
 from tests.world import ADMIN, SINGAPORE, virtual_time
 

@@ -10,7 +10,7 @@ from bot.delivery.writer import Pace, Writer
 from bot.demo import GPUS, Fault
 from bot.views.blocks import say
 from bot.views.text import escape
-from hunter.tasks import Tasks
+from hunter.support.tasks import Tasks
 from tests.bot.office import ZONE, DirectApi, Person
 from tests.world import ANN, begin, virtual_time
 

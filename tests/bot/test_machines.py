@@ -3,8 +3,8 @@ import re
 
 from bot.demo import GPUS, Fault
 from hunter.model import Status
-from hunter.sim.memory import MemoryDisk
 from tests.bot.office import ZONE
+from tests.memory import MemoryDisk
 from tests.service.test_ssh_keys import ED25519
 from tests.world import virtual_time
 

@@ -19,10 +19,10 @@ from bot.demo import Fault, Undelivered, User, serve
 from bot.running.bot import Bot
 from bot.running.main import app
 from bot.running.tokens import Tokens
-from hunter.clock import Clock
+from hunter.demo.compute import Delay
 from hunter.errors import HunterError, UsageError
 from hunter.journal.database import open_journal
-from hunter.sim.compute import Delay
+from hunter.support.clock import Clock
 from tests.bot.office import ZONE
 
 QUICK = Pace(channel_gap_s=0, card_gap_s=0, edits_per_second=100, retry_s=0.05)

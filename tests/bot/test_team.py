@@ -8,8 +8,8 @@ import pytest
 
 from bot.delivery.writer import Pace
 from hunter.engine import Intervals
-from hunter.idle.judge import Use
 from hunter.model import Status
+from hunter.watch.idle.judge import Use
 from tests.benchmarks.load import plant_team
 from tests.bot.office import ZONE
 from tests.world import virtual_time

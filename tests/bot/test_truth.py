@@ -6,8 +6,8 @@ import re
 import pytest
 
 from bot.demo import Fault
-from hunter.providers.transport import Reply
-from hunter.sim import network
+from hunter.clouds.transport import Reply
+from hunter.demo import network
 from tests.bot.office import ZONE
 from tests.world import virtual_time
 

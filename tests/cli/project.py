@@ -13,11 +13,11 @@ from dataclasses import dataclass
 
 import tomli_w
 
-from hunter.clock import Clock
-from hunter.sim import server
-from hunter.sim.compute import ComputeCloud, Delay, Settings
-from hunter.sim.network import Network
-from hunter.sim.vast import VastCloud
+from hunter.demo import server
+from hunter.demo.compute import ComputeCloud, Delay, Settings
+from hunter.demo.network import Network
+from hunter.demo.vast import VastCloud
+from hunter.support.clock import Clock
 from tests.credentials import write_key
 
 PATIENCE_S = 120

@@ -6,7 +6,7 @@ import pytest
 from hunter import catalog
 from hunter.cli import live, tables, views
 from hunter.model import Choice, Hunt, HuntState, Origin, Outcome, Request, Snapshot, ZoneState
-from hunter.reports.wording import race_cost
+from hunter.watch.reports.wording import race_cost
 
 L4_ZONES = list(catalog.zones_offering("l4").items())
 

@@ -105,11 +105,11 @@ def test_mistakes(hunter, line, words):
 async def test_the_demo_reminds_a_newcomer_at_any_hour(tmp_path):
     (config := tmp_path / "config.toml").write_text('[idle]\nremind_at = "23:59:59"')
     async with Hunter.open(config, demo=True) as service:
-        assert await service.notices.issue(lambda tx, notice: None, bool) == []
+        assert await service.notices.issue_due() == []
         machine = await service.plant_idle_machine("U0ANN")
-        assert len(await service.notices.issue(lambda tx, notice: None, bool)) == 1
+        assert len(await service.notices.issue_due()) == 1
         assert await service.plant_idle_machine("U0ANN") is None  # as at a second start
-        [reminder] = await service.notices.issue(lambda tx, notice: None, bool)
+        [reminder] = await service.notices.issue_due()
         await service.deleting.delete(await service.deleting.named([machine.name], service.me), service.me)
         assert await service.plant_idle_machine("U0ANN") is None
     assert [each.machine.name for each in reminder.findings.idle] == [machine.name]

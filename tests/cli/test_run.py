@@ -4,9 +4,9 @@ import threading
 
 import pytest
 
+from hunter.demo.compute import Delay
+from hunter.demo.network import Fault
 from hunter.service.hunts import Hunts
-from hunter.sim.compute import Delay
-from hunter.sim.network import Fault
 from tests.cli.project import result_of, until
 from tests.world import SINGAPORE
 

@@ -9,8 +9,8 @@ import pytest
 
 from hunter.cli import completion
 from hunter.config.loading import state_folder
+from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.request import OPTIONS
-from hunter.sim.compute import ComputeCloud, Delay, Settings
 from tests.cli.project import result_of
 
 

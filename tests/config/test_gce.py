@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from hunter.providers.gce.settings import GceConfig
+from hunter.clouds.gce.settings import GceConfig
 
 SHARED = "projects/host/global/networks/ml"
 

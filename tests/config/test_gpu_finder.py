@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from hunter.config import load
+from hunter.clouds.gce.gpu_finder import convert
+from hunter.clouds.reading import load
 from hunter.errors import UsageError
-from hunter.providers.gce.gpu_finder import convert
 
 
 def entry(top=(), **instance):

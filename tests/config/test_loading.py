@@ -6,11 +6,13 @@ import tomli_w
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from hunter.config import MAX_CONFIG_BYTES, Config, find, load, row_request
+from hunter.clouds.gce.starter_config import starter
+from hunter.clouds.reading import load, parse, row_request
+from hunter.config import Config
 from hunter.config.keys import all_keys
+from hunter.config.loading import MAX_CONFIG_BYTES, find
 from hunter.errors import UsageError
-from hunter.providers.gce.starter_config import starter
-from hunter.request import describe, parse
+from hunter.request import describe
 
 CLEAN = """\
 demo = false

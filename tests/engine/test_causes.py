@@ -5,12 +5,12 @@ import asyncio
 import pytest
 
 from hunter import catalog
+from hunter.clouds.transport import Reply
+from hunter.demo.compute import ComputeCloud, Delay, Settings
+from hunter.demo.network import Fault
 from hunter.engine.refusals import Refusals
 from hunter.errors import CloudError, Kind
 from hunter.model import Cause, HuntState, Offering
-from hunter.providers.transport import Reply
-from hunter.sim.compute import ComputeCloud, Delay, Settings
-from hunter.sim.network import Fault
 from tests.providers.gce.bench import refusal
 from tests.world import ANN, SINGAPORE, World, begin, ended, virtual_time
 

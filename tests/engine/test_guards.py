@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
+from hunter.clouds.transport import Reply
+from hunter.demo.network import Fault
+from hunter.demo.vast import VastCloud
 from hunter.errors import CloudError, UnsettledError, UsageError
 from hunter.journal import hunts, machines, resources
 from hunter.model import HuntState, ResourceState, Status
-from hunter.providers.transport import Reply
 from hunter.service.deleting import Selection
-from hunter.sim.network import Fault
-from hunter.sim.vast import VastCloud
 from tests.world import ANN, PUBLIC_KEY, SINGAPORE, begin, ended, snapshot, virtual_time
 
 pytestmark = virtual_time

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import pytest
 
+from hunter.clouds.transport import Call
+from hunter.demo.compute.guest import metadata
+from hunter.demo.network import Fault
 from hunter.errors import HunterError, UnsettledError, UsageError
 from hunter.model import Status
-from hunter.providers.transport import Call
-from hunter.reports.wording import if_hunter_dies
-from hunter.sim.compute.guest import metadata
-from hunter.sim.network import Fault
+from hunter.watch.reports.wording import if_hunter_dies
 from tests.torture.process import SkewedClock
 from tests.world import ANN, SINGAPORE, begin, ended, virtual_time
 

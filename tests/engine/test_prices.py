@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from hunter.providers.gce import prices
-from hunter.providers.transport import Reply
-from hunter.sim.compute import wire
-from hunter.sim.network import BACKEND_ERROR, Fault
+from hunter.clouds.gce import prices
+from hunter.clouds.transport import Reply
+from hunter.demo.compute import wire
+from hunter.demo.network import BACKEND_ERROR, Fault
 from tests.world import ANN, begin, ended, snapshot, virtual_time
 
 pytestmark = virtual_time

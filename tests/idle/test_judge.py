@@ -1,8 +1,8 @@
 import pytest
 
+from hunter.clouds.provider import Report, Usage
 from hunter.config.idle import IdleConfig
-from hunter.idle.judge import Use, judge
-from hunter.provider import Report, Usage
+from hunter.watch.idle.judge import Use, judge
 
 NOW, MINUTE, HOUR, STEP = 1_800_000_000, 60, 3600, 300
 LONG_AGO = NOW - 72 * HOUR

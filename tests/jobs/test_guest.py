@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from hunter.clock import Clock
-from hunter.config import load
+from hunter.clouds.reading import load
 from hunter.jobs import workdir
 from hunter.jobs.link import Phase, Sign
 from hunter.jobs.ssh import SshLink
 from hunter.model import Job
+from hunter.support.clock import Clock
 from tests.cli.project import script, until
 from tests.jobs import sshd
 from tests.jobs.test_options import write

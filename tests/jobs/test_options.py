@@ -6,12 +6,10 @@ import subprocess
 
 import pytest
 
-from hunter.cli.job_options import split
-from hunter.config import load
+from hunter.clouds.reading import load, parse
 from hunter.errors import UsageError
 from hunter.jobs import lines, workdir
 from hunter.jobs.options import JobOptions, check, with_preset
-from hunter.request import parse
 
 
 @pytest.fixture(autouse=True)
@@ -29,24 +27,6 @@ def sent(folder, config_file, outputs=(), include=()):
     config_file.write_text('database = "hunter.db"')
     found = workdir.scan(folder, load(config_file), outputs, include)
     return sorted(str(path.relative_to(folder)) for path in found.paths if path.is_file()), found.credentials
-
-
-@pytest.mark.parametrize(
-    ("line", "command"),
-    [
-        ("l4 -- us", None),
-        ("-- l4:2,t4 us-east4-a --count 2 spot", None),
-        ("l4 -- --count many", None),
-        ("l4 -- south korea", None),
-        ("l4 --rm -- us", "us"),
-        ("l4 --fetch=out -- us", "us"),
-        ("l4 -- train-gpt2", "train-gpt2"),
-        ("l4 -- python x.py -- --count 2", "python x.py -- --count 2"),
-        ("l4 -- us train.py", "us train.py"),
-    ],
-)
-def test_words_after_two_dashes_are_a_command_unless_all_are_known(line, command):
-    assert split(line.split())[1] == (command and command.split())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -7,9 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from hunter.clock import Clock
 from hunter.errors import JournalError
 from hunter.journal import FileLocks, meta, open_journal, schema
+from hunter.support.clock import Clock
 from tests.world import SINGAPORE, virtual_time
 
 

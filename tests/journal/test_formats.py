@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from hunter.clock import Clock
 from hunter.journal import FileLocks, actions, attempts, jobs, open_journal, placements, schema, snapshots
 from hunter.journal.database import connect
-from hunter.notices import outbox
-from hunter.notices.kinds import Rendered
 from hunter.service import ssh_keys
 from hunter.service.messages import CardState, Messages
+from hunter.support.clock import Clock
+from hunter.watch.notices import outbox
+from hunter.watch.notices.kinds import Rendered
 from tests.world import ANN
 
 FORMATS = Path(__file__).with_name("formats")

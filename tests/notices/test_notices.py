@@ -4,11 +4,11 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from hunter.demo.network import Fault
 from hunter.journal import resources
 from hunter.model import Status
-from hunter.notices import outbox
-from hunter.notices.kinds import Alert, Digest, Expiring, Preempted, Reminder, Stopped, StopWarning
-from hunter.sim.network import Fault
+from hunter.watch.notices import outbox
+from hunter.watch.notices.kinds import Alert, Digest, Expiring, Preempted, Reminder, Stopped, StopWarning
 from tests.idle.kit import (
     DAY,
     HOUR,
@@ -39,15 +39,12 @@ class Front:
         async with self.world.process(crash=True) as service:
             for tick in range(int(for_s // every_s) + 1):
                 await asyncio.sleep(start + tick * every_s - self.world.clock.monotonic())
-                for notice in await service.notices.issue(self.post, lambda owner: owner.startswith("U0")):
+                for notice in await service.notices.issue_due():
+                    assert notice in await service.notices.waiting()
                     self.told.append((self.world.now, notice))
                     if self.delivers:
-                        await service.journal.write(service.notices.delivered, notice.key)
+                        await service.notices.done(notice, delivered=True)
         return [notice for _, notice in self.told[before:]]
-
-    def post(self, tx, notice):
-        outbox.add(tx, notice)
-        assert outbox.waiting(tx)[-1] == notice
 
     def diary(self, timezone="UTC"):
         return [
@@ -169,14 +166,15 @@ async def test_the_round_waits_until_the_cloud_can_be_read(world):
     assert len(reminder.findings.idle) == 1
 
 
-async def test_a_notice_that_was_not_posted_is_not_marked(world):
-    front = after_nine(world)
+async def test_a_notice_that_was_not_posted_is_not_marked(world, monkeypatch):
+    after_nine(world)
     await win(world, age_s=DAY)
     async with world.process() as service:
-        with pytest.raises(ZeroDivisionError):
-            await service.notices.issue(lambda tx, notice: 1 / 0, bool)
+        with monkeypatch.context() as broken, pytest.raises(ZeroDivisionError):
+            broken.setattr(outbox, "add", lambda tx, notice: 1 / 0)
+            await service.notices.issue_due()
         await asyncio.sleep(3 * MINUTE)
-        assert kinds(await service.notices.issue(front.post, bool)) == [Reminder]
+        assert kinds(await service.notices.issue_due()) == [Reminder]
 
 
 async def test_frequent_calls_read_the_cloud_every_ten_minutes(world):
@@ -276,7 +274,7 @@ async def test_the_grace_period_begins_when_the_warning_arrives(world):
     name, front.delivers = await win(world, age_s=DAY), False
     [warning] = await front.run(4 * HOUR, every_s=HOUR)
     async with world.process() as service:
-        await service.journal.write(service.notices.delivered, warning.key)
+        await service.notices.done(warning, delivered=True)
     assert await front.run(1.5 * HOUR) == [] and not stopped(world)
     await front.run(1.5 * HOUR)
     assert stopped(world) == [name]

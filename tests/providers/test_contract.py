@@ -8,21 +8,21 @@ from dataclasses import replace
 import pytest
 
 from hunter import clouds
-from hunter.clock import LoopClock
-from hunter.config import config_class
+from hunter.clouds.gce.provider import GceProvider
+from hunter.clouds.gce.sdk import SdkTransport
+from hunter.clouds.google.auth import GoogleAuth
+from hunter.clouds.reading import config_class
+from hunter.clouds.tpu.provider import TpuProvider
+from hunter.clouds.transport import Reply
+from hunter.clouds.vast.provider import VastProvider
+from hunter.demo.compute import ComputeCloud
+from hunter.demo.network import Fault, Network
+from hunter.demo.server import TOKEN, serve
+from hunter.demo.tpu import TpuCloud
+from hunter.demo.vast import VastCloud
 from hunter.errors import CloudError, Kind
 from hunter.model import JOURNAL_LABEL, Choice, Mark, Request, Status, Tier
-from hunter.providers.gce.provider import GceProvider
-from hunter.providers.gce.sdk import SdkTransport
-from hunter.providers.google.auth import GoogleAuth
-from hunter.providers.tpu.provider import TpuProvider
-from hunter.providers.transport import Reply
-from hunter.providers.vast.provider import VastProvider
-from hunter.sim.compute import ComputeCloud
-from hunter.sim.network import Fault, Network
-from hunter.sim.server import TOKEN, serve
-from hunter.sim.tpu import TpuCloud
-from hunter.sim.vast import VastCloud
+from hunter.support.clock import LoopClock
 from tests.providers.bench import LABELS, Bench, new_id, refusal
 
 pytestmark = pytest.mark.looptime

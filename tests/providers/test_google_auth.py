@@ -3,9 +3,9 @@ import asyncio
 import pytest
 from aiohttp import web
 
+from hunter.clouds.google import auth as google_auth
+from hunter.clouds.google.auth import GoogleAuth
 from hunter.errors import CloudError, Kind
-from hunter.providers.google import auth as google_auth
-from hunter.providers.google.auth import GoogleAuth
 from tests.credentials import write_key
 
 

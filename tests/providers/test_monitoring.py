@@ -1,8 +1,8 @@
 import pytest
 
-from hunter.providers.google.monitoring import Monitoring, step_for
-from hunter.providers.transport import Reply
-from hunter.rate import Bucket
+from hunter.clouds.google.monitoring import Monitoring, step_for
+from hunter.clouds.transport import Reply
+from hunter.support.rate import Bucket
 
 pytestmark = pytest.mark.looptime
 

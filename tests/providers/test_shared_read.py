@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
+from hunter.clouds.shared_read import SharedRead
 from hunter.errors import CloudError, Kind
-from hunter.providers.shared_read import SharedRead
 
 pytestmark = pytest.mark.looptime
 

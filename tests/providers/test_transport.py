@@ -6,10 +6,10 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from hunter.clouds.gce.sdk import SdkTransport
+from hunter.clouds.transport import Call, HttpTransport
 from hunter.errors import Kind
-from hunter.providers.gce.sdk import SdkTransport
-from hunter.providers.transport import Call, HttpTransport
-from hunter.tls import trusted
+from hunter.support.tls import trusted
 from tests.certificates import tls as tls
 from tests.providers.bench import refusal
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from hunter.clock import Clock
-from hunter.config import config_class
+from hunter.clouds.reading import config_class
+from hunter.jobs.hooks import Hooks
 from hunter.journal import machines, open_journal
 from hunter.model import Offering, Resource, Sighting, Status
-from hunter.remote.hooks import Hooks
+from hunter.support.clock import Clock
 
 OFFERING = Offering("gce", "us-east4-a", "us-east4", "g2-standard-8", "l4", 1)
 

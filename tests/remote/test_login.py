@@ -13,10 +13,10 @@ from pathlib import Path
 
 import pytest
 
-from hunter.clock import Clock
 from hunter.errors import HunterError
+from hunter.jobs import login, ssh_config
 from hunter.model import Offering, Resource, Status
-from hunter.remote import login, ssh_config
+from hunter.support.clock import Clock
 from tests.cli.project import script, until
 
 SSHD = shutil.which("sshd", path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))

@@ -2,10 +2,10 @@ import asyncio
 
 import pytest
 
+from hunter.demo.network import Fault
 from hunter.errors import UsageError
 from hunter.journal import stats, use
-from hunter.reports import wording
-from hunter.sim.network import Fault
+from hunter.watch.reports import wording
 from tests.idle.kit import DAY, HOUR, ZONE, plant, rest, set_time, small_world, win, work
 from tests.world import virtual_time
 

@@ -4,8 +4,9 @@ import re
 
 import pytest
 
+from hunter.clouds.reading import parse
 from hunter.errors import UsageError
-from hunter.request import OPTIONS, UnknownOptionError, describe, habits, parse
+from hunter.request import OPTIONS, UnknownOptionError, describe, habits
 from hunter.request.parsing import parse_table
 
 

@@ -2,9 +2,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from hunter.clouds.reading import parse
 from hunter.errors import UsageError
 from hunter.model import Choice, Request, Tier
-from hunter.request import MAX_REQUEST_CHARS, OPTIONS, describe, normalize_slack, parse
+from hunter.request import MAX_REQUEST_CHARS, OPTIONS, describe, normalize_slack
 
 PRESETS = {
     "Train": {

@@ -1,7 +1,7 @@
 import pytest
 
+from hunter.clouds.reading import parse
 from hunter.errors import UsageError
-from hunter.request import parse
 from hunter.request.slack_command import split_command
 
 PRESETS = {
@@ -38,7 +38,7 @@ PRESETS = {
         ("\u201cl4 us -- echo hi\u201d", "echo hi"),
         ("l4 us -- ```\ncd a\nmake\n```", "cd a\nmake"),
         ("l4 us -- `which a` `which b`", "`which a` `which b`"),
-        ("l4 -- us", None),
+        ("l4 -- us", "us"),
         ("l4 us --", None),
     ],
 )

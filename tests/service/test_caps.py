@@ -4,8 +4,8 @@ import re
 import pytest
 
 from hunter.config.loading import from_text
+from hunter.demo.network import Fault
 from hunter.errors import NotAllowedError, UsageError
-from hunter.sim.network import Fault
 from tests.idle.kit import DAY, HOUR, ZONE, set_time, small_world, win
 from tests.world import ANN, BOB, begin, ended, virtual_time
 

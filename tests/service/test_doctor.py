@@ -3,7 +3,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from hunter import Hunter
-from hunter.config import config_class
+from hunter.clouds.reading import config_class
 
 ANSWERS = {
     "xoxb-good": {"ok": True},

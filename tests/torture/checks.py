@@ -4,9 +4,9 @@ import json
 from collections import Counter
 
 from hunter import catalog
+from hunter.demo.compute import guest
 from hunter.engine.scheduling.policy import DUPLICATE_S
 from hunter.model import HUNT_LABEL, MARK_LABEL, HuntState, Status
-from hunter.sim.compute import guest
 from tests.world import ANN
 
 _HOUR_S = 3600

@@ -16,10 +16,10 @@ from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
 from bot import demo
-from hunter.clock import Clock
-from hunter.sim.compute import ComputeCloud, Delay, Settings
-from hunter.sim.network import Network
-from hunter.sim.server import serve
+from hunter.demo.compute import ComputeCloud, Delay, Settings
+from hunter.demo.network import Network
+from hunter.demo.server import serve
+from hunter.support.clock import Clock
 from tests.credentials import write_key
 
 _ROOT = Path(__file__).parents[2]

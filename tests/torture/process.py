@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import suppress
 
-from hunter.clock import Clock
 from hunter.errors import HunterError
+from hunter.support.clock import Clock
 from tests.torture import checks
 
 

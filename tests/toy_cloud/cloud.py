@@ -1,9 +1,9 @@
 from hunter.clouds import Cloud
+from hunter.clouds.provider import Listing, Provider, Traits
 from hunter.config.base import Section
 from hunter.errors import CloudError, Kind, UsageError
 from hunter.model import Offering, Quota, Sighting, Status, Survey, Tier
-from hunter.provider import Check, Ended, Listing, Provider, Traits
-from hunter.rate import Bucket
+from hunter.support.rate import Bucket
 
 MACHINES = {}  # the cloud's own state, by name
 
@@ -38,9 +38,6 @@ class ToyProvider(Provider):
         )
         return "done"
 
-    async def wait(self, resource, operation):
-        return Ended()
-
     async def look(self, resource):
         return MACHINES.get(resource.name)
 
@@ -49,9 +46,6 @@ class ToyProvider(Provider):
 
     async def listing(self, project, *, unmanaged=False):
         return Listing(tuple(MACHINES.values()))
-
-    async def check(self):
-        return [Check("Toy racks", "ok", "They stand.")]
 
 
 class Toy(Cloud):

@@ -1,7 +1,7 @@
 import pytest
 
-from hunter import Hunter, UsageError, clouds
-from hunter.remote import login
+from hunter import Hunter, HunterError, UsageError, clouds
+from hunter.jobs import login
 from tests.toy_cloud.cloud import MACHINES
 
 
@@ -17,7 +17,9 @@ async def test_it_wins_a_hunt_and_its_machine_can_be_used_and_deleted(config):
         [machine] = (await hunter.hunt("l4 toy")).machines
         assert (machine.offering.zone, list(MACHINES)) == ("full", [machine.name])
         assert login.command_line(machine, ["ls"]) == ["toysh", machine.name, "ls"]
-        assert "Toy racks" in [check.name for check in await hunter.doctor.check()]
+        assert (await hunter.idle.review()).assessments[0].use == "unknown"
+        with pytest.raises(HunterError, match="cannot stop"):
+            await hunter.machines.stop(machine.name, hunter.me)
         await hunter.delete(machine.name)
     assert not MACHINES
 

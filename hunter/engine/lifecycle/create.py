@@ -5,11 +5,12 @@ from contextlib import suppress
 
 import structlog
 
+from hunter.clouds.provider import HasOperations
 from hunter.engine.context import Context
 from hunter.errors import CloudError, Kind
 from hunter.journal import attempts, resources
 from hunter.model import Order, Outcome, Resource, ResourceState, Sighting, Status, Tier
-from hunter.tasks import backoff
+from hunter.support.tasks import backoff
 
 log = structlog.get_logger()
 
@@ -125,6 +126,8 @@ class Create:
         return None
 
     async def _find(self) -> None:
+        if not isinstance(self._provider, HasOperations):
+            return
         with suppress(CloudError):
             if operation := await self._provider.find(self._resource):
                 await self._answered(operation)

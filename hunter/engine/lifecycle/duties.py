@@ -4,13 +4,14 @@ import asyncio
 
 import structlog
 
+from hunter.clouds.provider import Marks
 from hunter.engine.context import Context
 from hunter.engine.lifecycle import power
 from hunter.errors import CloudError, JournalError, Kind
 from hunter.journal import Tx, actions, duties, machines, resources
 from hunter.journal.duties import Duty
 from hunter.model import HUNTER, Mark, Resource, Sighting, Status
-from hunter.tasks import backoff, wait_for
+from hunter.support.tasks import backoff, wait_for
 
 log = structlog.get_logger()
 
@@ -72,6 +73,8 @@ class Duties:
     async def _mark(self, duty: Duty, machine: Resource) -> str | None:
         """Returns what its owner must know, if the mark came too late."""
         context, provider = self._context, self._context.provider_of(machine)
+        if not isinstance(provider, Marks):
+            return None
         mark: Mark = await context.journal.read(machines.mark_of, machine)
         await provider.changes.take()
         try:
@@ -96,7 +99,7 @@ class Duties:
         too_long = asyncio.Event()
         timer = asyncio.get_running_loop().call_later(_RESTART_S, too_long.set)
         try:
-            while await provider.why_off(machine) == "unclaimed" and (seen := await context.look(machine)):
+            while await context.why_off(machine) == "unclaimed" and (seen := await context.look(machine)):
                 if seen.status.down:
                     if machine.hunt_id and (seen.stopped_at or kept_at) > kept_at - _CLOCKS_DIFFER_S:
                         return await self._start_again(machine, machine.hunt_id, too_long)
@@ -127,7 +130,7 @@ class Duties:
             if await context.journal.read(duties.get, machine.id, "stop") != duty:  # a start has overruled it
                 return True
             try:
-                operation = await provider.stop(machine, context.request_id())
+                operation = await context.power_of(machine).stop(machine, context.request_id())
             except CloudError as error:
                 if seen.status is Status.PREEMPTED and error.kind in (Kind.FAILED, Kind.STOCKOUT):
                     raise CloudError(Kind.REJECTED, error.message) from error  # it will stay as it is

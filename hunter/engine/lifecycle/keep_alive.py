@@ -14,7 +14,7 @@ from hunter.engine.scheduling.prices import SpotPrices
 from hunter.errors import CloudError
 from hunter.journal import Tx, machines, resources
 from hunter.model import Resource, ResourceState
-from hunter.tasks import wait_for
+from hunter.support.tasks import wait_for
 
 log = structlog.get_logger()
 
@@ -68,7 +68,7 @@ class KeepAlive:
         provider = self._context.provider_of(machine)
         try:
             # By status alone, a console stop, a shutdown and an expired --for can all look like this.
-            if not await provider.preempted(machine):
+            if not await self._context.preempted(machine):
                 return
             log.warning("machine.preempted", hunt=machine.hunt_id, name=machine.name)
             if await wait_for(hunt.closed, self._pause_s(hunt, machine)):

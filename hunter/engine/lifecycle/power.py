@@ -13,8 +13,8 @@ from hunter.engine.scheduling.prices import SpotPrices
 from hunter.errors import CloudError, Kind
 from hunter.journal import Tx, attempts, hunts, machines, resources
 from hunter.model import Cause, Hunt, HuntState, Outcome, Resource, ResourceState, Sighting, Status
-from hunter.tasks import backoff, wait_for
-from hunter.units import format_usd
+from hunter.support.tasks import backoff, wait_for
+from hunter.support.units import format_usd
 
 log = structlog.get_logger()
 
@@ -132,7 +132,9 @@ class Start:
         log.info("attempt.started", hunt=self._hunt_id, zone=machine.offering.zone, name=machine.name)
         try:
             await self._limit_run()
-            error = await context.follow(machine, await self._provider.start(machine, context.request_id()))
+            error = await context.follow(
+                machine, await context.power_of(machine).start(machine, context.request_id())
+            )
         except CloudError as refusal:
             context.slow_down(self._provider, "changes", refusal)
             error = refusal
@@ -158,7 +160,7 @@ class Start:
     async def _limit_run(self) -> None:
         if self._terms and self._terms.until:
             left_s = max(_LEAST_RUN_S, round(self._terms.until - self._context.clock.now()))
-            await self._provider.limit_run(self._machine, left_s)
+            await self._context.power_of(self._machine).limit_run(self._machine, left_s)
 
     async def _missed(self, error: CloudError) -> None:
         context, outcome = self._context, Outcome.of(error)

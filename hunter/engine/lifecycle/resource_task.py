@@ -11,13 +11,14 @@ from enum import Enum, auto
 
 import structlog
 
+from hunter.clouds.provider import SwitchesOff
 from hunter.engine.context import Context
 from hunter.engine.hunt import Launch
 from hunter.engine.lifecycle.create import STALE_TOKEN_S, Create, record_send
 from hunter.errors import CloudError, Kind
 from hunter.journal import Tx, attempts, duties, hunts, machines, resources
 from hunter.model import CreateResult, Hunt, Order, Outcome, Resource, ResourceState, Sighting, Status
-from hunter.tasks import backoff, wait_for, wait_for_any
+from hunter.support.tasks import backoff, wait_for, wait_for_any
 
 log = structlog.get_logger()
 
@@ -173,7 +174,7 @@ class ResourceTask:
     async def _renew_lease(self) -> None:
         """A machine that is held on purpose must not switch itself off. A lease ends if this process does."""
         limit_s = self.resource.offering.unclaimed_s or 0
-        while True:
+        while isinstance(self._provider, SwitchesOff):
             await asyncio.sleep(limit_s / 4)
             await self._provider.changes.take()
             try:
@@ -230,7 +231,7 @@ class ResourceTask:
             and self.resource.state in resources.UNKEPT
             and self.resource.offering.unclaimed_s
         ):
-            off = await self._provider.why_off(
+            off = await self._context.why_off(
                 replace(self.resource, started_at=sighting.started_at, cloud_id=sighting.cloud_id)
             )
         self.resource = await self._context.persist(

@@ -12,7 +12,7 @@ from hunter.engine.lifecycle.resource_task import Ending, ResourceTask
 from hunter.errors import CloudError
 from hunter.journal import Tx, hunts, resources
 from hunter.model import Order, Request, Resource, names_and_zones
-from hunter.tasks import backoff
+from hunter.support.tasks import backoff
 
 log = structlog.get_logger()
 

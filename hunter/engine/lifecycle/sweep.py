@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 import structlog
 
+from hunter.clouds.provider import Listing
 from hunter.engine.context import Context
 from hunter.engine.lifecycle.supervisor import Supervisor
 from hunter.errors import CloudError, Kind, UsageError
 from hunter.journal import Tx, machines, pruning, resources, sightings, team
 from hunter.model import JOURNAL_LABEL, MANAGED_BY, Resource, ResourceState, Sighting, Status
-from hunter.provider import Listing
 
 log = structlog.get_logger()
 
@@ -85,7 +85,7 @@ async def examine(context: Context, resource_id: int) -> tuple[Resource, bool]:
     )
     if machine.parked or not is_off:
         return machine, False
-    return machine, await context.provider_of(machine).preempted(machine)
+    return machine, await context.preempted(machine)
 
 
 async def _projects(context: Context) -> dict[_Project, bool]:
@@ -95,7 +95,10 @@ async def _projects(context: Context) -> dict[_Project, bool]:
     """
     used = await context.journal.read(resources.projects)
     searched = [(name, context.providers[name].project) for name in context.searched]
-    return {where: where in used or where == searched[0] for where in searched + used}
+    matters = dict.fromkeys(searched, False)
+    for where in [*searched[:1], *used]:  # the first is the main cloud
+        matters[where] = True
+    return matters
 
 
 async def sweep(context: Context, supervisor: Supervisor | None, *, unmanaged: bool = False) -> Sweep:
@@ -157,7 +160,7 @@ async def _reconcile(context: Context, known: Sequence[Resource], listing: Listi
     for machine in latest.values():
         if machine.status.down and machine.why_off is None and not machine.parked:
             with suppress(CloudError):
-                why = await context.provider_of(machine).why_off(machine)
+                why = await context.why_off(machine)
                 await context.journal.write(machines.set_why_off, machine.id, why)
     return problems
 

@@ -13,7 +13,7 @@ from hunter.engine.lifecycle import sweep
 from hunter.errors import CloudError, HunterError, Kind
 from hunter.journal import hunts, keys, machines
 from hunter.model import Hunt, Resource, Status
-from hunter.tasks import backoff, wait_for
+from hunter.support.tasks import backoff, wait_for
 
 _SHARED_S = 10.0
 

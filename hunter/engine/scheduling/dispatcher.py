@@ -11,7 +11,7 @@ from hunter.engine.lifecycle.supervisor import Supervisor
 from hunter.engine.scheduling.availability import Availability
 from hunter.engine.scheduling.fairness import Scheduler
 from hunter.model import Offering, Resource, ResourceState, labels_for
-from hunter.tasks import wait_for
+from hunter.support.tasks import wait_for
 
 log = structlog.get_logger()
 

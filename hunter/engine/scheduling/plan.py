@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from hunter import clouds
+from hunter.clouds.provider import Provider
 from hunter.engine.context import Context
 from hunter.engine.scheduling.prices import SpotPrices
 from hunter.errors import CloudError, HunterError, Kind, UsageError
 from hunter.model import Cause, Offering, Quota, Request, Skipped, Survey, Tier
-from hunter.provider import Provider
-from hunter.units import format_usd, some_of
+from hunter.support.units import format_usd, some_of
 
 _SHARED_S = 1.0  # hunts that ask within this long share one plan
 _NO_IDLE_STOP = "only Compute Engine with gce.reporter can switch a machine off when idle; omit --idle-stop"

@@ -66,9 +66,7 @@ class Race:
     request: Request
     needed: int  # launches that must still win
     in_flight: Sequence[Offering]
-    read_prospects: Callable[
-        [], Sequence[Prospect]
-    ]  # of those in flight; called only if a spare is in question
+    read_prospects: Callable[[], Sequence[Prospect]]  # of those in flight; called only to weigh a spare
     max_surplus_usd: float
     _outlooks: dict[object, _Outlook] = field(default_factory=dict)
 
@@ -85,7 +83,12 @@ class Race:
         """
         offering, auto = new.offering, self.request.parallel == "auto"
         tries = self._tries[offering.key]
-        if tries >= (1 if offering.listed else max(self.needed, 2 * (auto and sole_best))):
+        most_tries = self.needed
+        if offering.listed:
+            most_tries = 1
+        elif auto and sole_best:
+            most_tries = max(self.needed, 2)
+        if tries >= most_tries:
             return False
         if len(self.in_flight) < self.needed:
             return True
@@ -103,11 +106,13 @@ class Race:
         outlook = self._outlook(None if retry or self.request.prefer == "fast" else offering)
         cost = duplicate_usd(offering, self.request)
         most_risk = _MOST_RISK_OF_SETS if self.request.same_zone else _MOST_RISK
-        if new_chance and outlook.risk > min(max(cost * _RISK_PER_USD, _LEAST_RISK), most_risk):
+        accepted_risk = min(max(cost * _RISK_PER_USD, _LEAST_RISK), most_risk)
+        if new_chance and outlook.risk > accepted_risk:
             return True
-        useful = _MOST_SPARES * min(max(0, new.spread - _STEADY) / (_ERRATIC - _STEADY), 1)
-        spares = min(useful, _SPARES_USD / cost if cost else math.inf) * (1 - outlook.lead)
-        return spares > 0 and outlook.better < _UNLIKELY and outlook.winners + new.chance / 2 < 1 + spares
+        spares = _spares_worth_having(new.spread, cost) * (1 - outlook.lead)
+        could_be_kept = outlook.better < _UNLIKELY
+        expected_winners = outlook.winners + new.chance / 2  # half of it, so as to round to the nearest
+        return spares > 0 and could_be_kept and expected_winners < 1 + spares
 
     @cached_property
     def _tries(self) -> Counter[str]:
@@ -130,11 +135,19 @@ class Race:
                 if seen[each.offering.key] <= self.needed:  # a zone's own spare meets the same stock
                     risk *= 1 - each.chance
                     # A marketplace's host may take many minutes to fail, so it rules out no spare elsewhere.
-                    better = new and not each.offering.listed and each.offering.beats(new, margin)
-                    none_better *= 1 - each.chance * bool(better)
+                    if new and not each.offering.listed and each.offering.beats(new, margin):
+                        none_better *= 1 - each.chance
             winners, lead = sum(each.chance for each in rivals), sum(each.lead for each in rivals)
             self._outlooks[key] = _Outlook(risk, 1 - none_better, winners, lead)
         return self._outlooks[key]
+
+
+def _spares_worth_having(spread: float, duplicate_cost: float) -> float:
+    """More as the times of successes vary more, and no more than can be afforded."""
+    unsteadiness = (spread - _STEADY) / (_ERRATIC - _STEADY)
+    useful = _MOST_SPARES * min(max(0, unsteadiness), 1)
+    affordable = _SPARES_USD / duplicate_cost if duplicate_cost else math.inf
+    return min(useful, affordable)
 
 
 def duplicate_usd(offering: Offering, request: Request) -> float:

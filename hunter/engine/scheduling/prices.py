@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import structlog
 
+from hunter.clouds.provider import HasLivePrices
 from hunter.engine.context import Context
 from hunter.errors import CloudError, JournalError, Kind
 from hunter.journal import prices
@@ -45,7 +46,7 @@ class SpotPrices:
         return priced.usd_per_hour
 
     def _may_be_live(self, offering: Offering) -> bool:
-        offered = self._context.providers[offering.provider].traits.live_prices
+        offered = isinstance(self._context.providers[offering.provider], HasLivePrices)
         return offered and offering.tier is Tier.SPOT and offering.price_source == "table"
 
     def _is_current(self, item: prices.Item, for_s: float = _VALID_S) -> bool:
@@ -70,8 +71,10 @@ class SpotPrices:
 
     async def _read(self, item: prices.Item, offering: Offering) -> None:
         context, usd = self._context, None
+        provider = context.providers[offering.provider]
+        assert isinstance(provider, HasLivePrices)
         try:
-            usd = await context.providers[offering.provider].spot_price(offering)
+            usd = await provider.spot_price(offering)
         except CloudError as error:
             log.debug("price.unread", region=offering.region, error=str(error))
             if error.kind in _PASSING:

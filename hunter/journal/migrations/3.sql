@@ -1,3 +1,4 @@
+ALTER TABLE hunts RENAME COLUMN has_job TO open_ended;
 ALTER TABLE jobs RENAME COLUMN hunt_id TO id;
 ALTER TABLE items RENAME COLUMN hunt_id TO job_id;
 

@@ -8,7 +8,7 @@ import pytest
 from slack_sdk.errors import SlackApiError
 
 from bot.demo import GPUS, YOU, Fault, WebApi, Workspace
-from hunter.clock import LoopClock
+from hunter.support.clock import LoopClock
 from tests.bot.demo.kit import actions, button, modal, plain, section
 
 pytestmark = pytest.mark.looptime

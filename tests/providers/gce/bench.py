@@ -1,12 +1,12 @@
 """The bench for Compute Engine, whose tests vary the request and the config."""
 
-from hunter.clock import LoopClock
-from hunter.config import config_class
+from hunter.clouds.gce.provider import GceProvider
+from hunter.clouds.reading import config_class
+from hunter.clouds.transport import Reply
+from hunter.demo.compute import ComputeCloud, Settings
+from hunter.demo.network import Network
 from hunter.model import Choice, Order, Request
-from hunter.providers.gce.provider import GceProvider
-from hunter.providers.transport import Reply
-from hunter.sim.compute import ComputeCloud, Settings
-from hunter.sim.network import Network
+from hunter.support.clock import LoopClock
 from tests.providers import bench
 
 PROJECT, ZONE, REGION = "test-project", "us-central1-a", "us-central1"

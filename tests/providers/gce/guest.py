@@ -15,13 +15,15 @@ from contextlib import suppress
 import pytest
 from aiohttp import web
 
+from hunter import guest as guest_scripts
+from hunter.clouds.gce import body, reporter
 from hunter.config.idle import IdleConfig
-from hunter.providers.gce import body, command, reporter
 
 SANDBOX = ["unshare", "--map-root-user", "--mount", "--pid", "--kill-child", "--mount-proc"]
 BOOT = """set -e
 cd "$1"
 mount -t tmpfs none /run
+[ ! -d /sys/fs/cgroup ] || mount -t tmpfs none /sys/fs/cgroup
 mkdir -p disk && mount --bind disk /var/lib
 for folder in /usr/sbin /sbin; do [ -L $folder ] || mount -t tmpfs none $folder; done
 for tool in systemctl poweroff shutdown halt reboot; do
@@ -44,6 +46,7 @@ class Guest:
         self.command("who", "true")
         self.command("pgrep", "false")
         self.command("nvidia-smi", "echo 0; echo 0")
+        self.write(".bash_profile", f"PATH={folder}:$PATH")  # or /etc/profile would hide the stand-ins
         self.write("stat", "cpu 10 0 0 990 0 0 0 0")
 
     def write(self, name, text):
@@ -75,7 +78,7 @@ class Guest:
         self.attributes |= {f"instance/attributes/{key}": value for key, value in items.items()}
         # Without its default, the script cannot reach any address but the stand-in's.
         script = (
-            body.in_turn(command.script(), items["startup-script"])
+            body.in_turn(guest_scripts.command_at_boot(), items["startup-script"])
             if with_command
             else items["startup-script"]
         )

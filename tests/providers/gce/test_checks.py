@@ -1,8 +1,8 @@
 import pytest
 
-from hunter.providers.gce import firewall
-from hunter.providers.gce.settings import GceConfig
-from hunter.sim.network import Fault
+from hunter.clouds.gce import firewall
+from hunter.clouds.gce.settings import GceConfig
+from hunter.demo.network import Fault
 from tests.providers.gce.bench import REGION, Bench
 
 pytestmark = pytest.mark.looptime

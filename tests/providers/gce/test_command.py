@@ -6,8 +6,8 @@ import time
 
 import pytest
 
+from hunter.clouds.gce import command, mark
 from hunter.model import CommandState, Mark, Offering, Resource
-from hunter.providers.gce import command, mark
 from tests.providers.gce.guest import guest_fixture
 
 fixture = guest_fixture

@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 
 from hunter import catalog
+from hunter.clouds.gce.provider import GceProvider
+from hunter.demo.network import Fault
 from hunter.errors import CloudError, Kind, Scope
 from hunter.model import Order, Status, Tier
-from hunter.providers.gce.provider import GceProvider
-from hunter.sim.network import Fault
 from tests.providers.bench import LABELS, new_id
 from tests.providers.gce.bench import KEY, PROJECT, REGION, ZONE, Bench, ask
 

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
-from hunter.providers.gce.body import in_turn
+from hunter.clouds.gce.body import in_turn
 from tests.world import virtual_time
 
 

@@ -1,9 +1,9 @@
 import pytest
 
+from hunter.clouds.gce.errors import Subject, failure, refusal
+from hunter.clouds.transport import Reply
 from hunter.errors import Kind, Scope
 from hunter.model import Offering
-from hunter.providers.gce.errors import Subject, failure, refusal
-from hunter.providers.transport import Reply
 from tests.providers.gce import bench
 
 TWO_T4S = Offering("gce", "us-west1-a", "us-west1", "n1-standard-16", "t4", 2, details=(("disk_gb", "100"),))

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from hunter.demo.network import Fault
 from hunter.errors import CloudError, Kind
 from hunter.model import Resource, Status, Tier
-from hunter.sim.network import Fault
 from tests.providers.bench import LABELS, new_id
 from tests.providers.gce.bench import PROJECT, ZONE, Bench, ask, refusal
 

@@ -4,15 +4,14 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
-from hunter.clock import LoopClock
-from hunter.config import config_class
+from hunter.clouds.gce.cloud_quotas import CloudQuotas
+from hunter.clouds.gce.settings import GceConfig
+from hunter.clouds.google.auth import GoogleAuth
+from hunter.clouds.reading import config_class, parse
+from hunter.clouds.transport import HttpTransport
 from hunter.errors import UsageError
 from hunter.model import Cause, HuntState, Tier
-from hunter.providers.gce.cloud_quotas import CloudQuotas
-from hunter.providers.gce.settings import GceConfig
-from hunter.providers.google.auth import GoogleAuth
-from hunter.providers.transport import HttpTransport
-from hunter.request import parse
+from hunter.support.clock import LoopClock
 from tests.providers.gce.bench import REGION, ZONE, Bench, ask
 from tests.world import virtual_time
 

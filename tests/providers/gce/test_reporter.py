@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from hunter.providers.gce import reporter
+from hunter.clouds.gce import reporter
 from tests.providers.gce.guest import guest_fixture
 
 SOUND = {

@@ -1,8 +1,8 @@
 import pytest
 
+from hunter.clouds.reading import parse
 from hunter.errors import CloudError, Kind, Scope, UsageError
 from hunter.model import Tier
-from hunter.request import parse
 from tests.providers.gce.bench import ZONE, Bench, ask
 
 pytestmark = pytest.mark.looptime

@@ -9,16 +9,16 @@ from dataclasses import replace
 
 import pytest
 
-from hunter.config import config_class
+from hunter.clouds.gce.provider import GceProvider
+from hunter.clouds.gce.sdk import SdkTransport
+from hunter.clouds.google.auth import GoogleAuth
+from hunter.clouds.reading import config_class
+from hunter.clouds.transport import Call
+from hunter.demo.compute import Delay
+from hunter.demo.network import Fault
+from hunter.demo.server import TOKEN, serve
 from hunter.errors import CloudError, Kind
 from hunter.model import Order, Status, Tier
-from hunter.providers.gce.provider import GceProvider
-from hunter.providers.gce.sdk import SdkTransport
-from hunter.providers.google.auth import GoogleAuth
-from hunter.providers.transport import Call
-from hunter.sim.compute import Delay
-from hunter.sim.network import Fault
-from hunter.sim.server import TOKEN, serve
 from tests.providers.bench import new_id
 from tests.providers.gce.bench import KEY, PROJECT, ZONE, Bench, ask
 

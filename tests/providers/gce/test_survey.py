@@ -3,10 +3,10 @@ import asyncio
 import pytest
 
 from hunter import catalog
+from hunter.clouds.gce.cloud import CLOUD
+from hunter.demo.network import Fault
 from hunter.errors import CloudError, Kind, Scope, UsageError
 from hunter.model import Choice, Request, Skipped, Tier
-from hunter.providers.gce.cloud import CLOUD
-from hunter.sim.network import Fault
 from tests.providers.gce.bench import REGION, ZONE, Bench, ask, refusal
 
 pytestmark = pytest.mark.looptime

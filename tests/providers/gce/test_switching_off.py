@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from hunter.clouds.gce import mark
 from hunter.model import Mark
-from hunter.providers.gce import mark
 from tests.providers.gce.guest import guest_fixture
 
 fixture = guest_fixture

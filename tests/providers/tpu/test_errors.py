@@ -1,8 +1,8 @@
 import pytest
 
+from hunter.clouds.tpu.errors import from_operation, from_reply
+from hunter.clouds.transport import Reply
 from hunter.errors import Kind, Scope
-from hunter.providers.tpu.errors import from_operation, from_reply
-from hunter.providers.transport import Reply
 
 QUOTA = "Quota limit 'TPUV6EPerProjectPerRegionForTPUAPI' has been exceeded. Limit: {} in region us-east5."
 RATE = "Quota exceeded for limit 'Maximum number of CreateNode requests per minute'."

@@ -7,7 +7,7 @@ import pytest
 from bot.views.machines import buttons
 from hunter.errors import UsageError
 from hunter.model import Status
-from hunter.notices.kinds import StopWarning
+from hunter.watch.notices.kinds import StopWarning
 from tests.bot.office import Office
 from tests.idle.kit import HOUR, names
 from tests.notices.test_notices import Front

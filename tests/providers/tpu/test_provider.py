@@ -4,16 +4,15 @@ from dataclasses import replace
 
 import pytest
 
-from hunter.clock import LoopClock
-from hunter.config import config_class
+from hunter.clouds.reading import config_class, parse
+from hunter.clouds.tpu.provider import TpuProvider
+from hunter.clouds.transport import Reply
+from hunter.demo.network import Fault, Network
+from hunter.demo.tpu import TpuCloud
 from hunter.errors import Kind, UsageError
-from hunter.idle.judge import Use, judge
 from hunter.model import Choice, Request, Status, Tier
-from hunter.providers.tpu.provider import TpuProvider
-from hunter.providers.transport import Reply
-from hunter.request import parse
-from hunter.sim.network import Fault, Network
-from hunter.sim.tpu import TpuCloud
+from hunter.support.clock import LoopClock
+from hunter.watch.idle.judge import Use, judge
 from tests.providers.bench import LABELS, Bench, refusal
 
 pytestmark = pytest.mark.looptime

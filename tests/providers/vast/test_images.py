@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from hunter.clouds.vast.image import cuda_of
+from hunter.demo.vast import VastCloud
 from hunter.errors import Kind, Scope, UsageError
 from hunter.model import Choice
-from hunter.providers.vast.image import cuda_of
-from hunter.sim.vast import VastCloud
 from tests.providers.bench import refusal
 from tests.providers.vast.test_provider import answer, bench_on, hosts
 

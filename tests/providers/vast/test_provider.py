@@ -3,18 +3,18 @@ from dataclasses import replace
 
 import pytest
 
-from hunter.clock import LoopClock
-from hunter.config import config_class
+from hunter.clouds.reading import config_class
+from hunter.clouds.transport import Reply
+from hunter.clouds.vast import image
+from hunter.clouds.vast.cloud import CLOUD
+from hunter.clouds.vast.instance import Instance
+from hunter.clouds.vast.label import Label
+from hunter.clouds.vast.provider import VastProvider
+from hunter.demo.network import Fault, Network
+from hunter.demo.vast import VastCloud
 from hunter.errors import Kind, Scope, UsageError
 from hunter.model import Choice, Request, Status, Tier
-from hunter.providers.transport import Reply
-from hunter.providers.vast import image
-from hunter.providers.vast.cloud import CLOUD
-from hunter.providers.vast.instance import Instance
-from hunter.providers.vast.label import Label
-from hunter.providers.vast.provider import VastProvider
-from hunter.sim.network import Fault, Network
-from hunter.sim.vast import VastCloud
+from hunter.support.clock import LoopClock
 from tests.providers.bench import LABELS, Bench, refusal
 
 pytestmark = pytest.mark.looptime

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hunter.clouds.vast.offer import passes
+from hunter.clouds.vast.query import parse_order, parse_query
 from hunter.errors import UsageError
-from hunter.providers.vast.offer import passes
-from hunter.providers.vast.query import parse_order, parse_query
 
 DEFAULTS = {"verified": {"eq": True}, "external": {"eq": False}, "rentable": {"eq": True}}
 RESEARCH = (

@@ -3,10 +3,10 @@ import statistics
 
 import pytest
 
+from hunter.clouds.transport import Call
+from hunter.demo.compute import ComputeCloud, Delay
 from hunter.errors import CloudError, Kind
 from hunter.model import Order, Status, Tier
-from hunter.providers.transport import Call
-from hunter.sim.compute import ComputeCloud, Delay
 from tests.providers.bench import new_id
 from tests.providers.gce.bench import PROJECT, REGION, ZONE, Bench, ask
 

@@ -1,1 +1,0 @@
-"""The commands that report on use, spend, quota and odds. Each also prints CSV."""

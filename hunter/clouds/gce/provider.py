@@ -1,0 +1,338 @@
+"""Compute Engine as a `Provider`."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Self
+
+from hunter import catalog
+from hunter.clouds.gce import body, command, prices
+from hunter.clouds.gce import mark as marks
+from hunter.clouds.gce.api import API_VERSION, Api, Json, instance_path, seconds, zone_path
+from hunter.clouds.gce.checks import Checker
+from hunter.clouds.gce.cloud_quotas import CloudQuotas
+from hunter.clouds.gce.errors import Subject, failure
+from hunter.clouds.gce.inventory import Inventory
+from hunter.clouds.gce.quota import ALL_GPUS, QuotaReader
+from hunter.clouds.gce.sdk import SdkTransport
+from hunter.clouds.gce.settings import GceConfig
+from hunter.clouds.gce.sighting import PROVIDER, metadata_of, sighting
+from hunter.clouds.gce.survey import Surveyor
+from hunter.clouds.gce.usage import Meter
+from hunter.clouds.google.auth import GoogleAuth
+from hunter.clouds.google.monitoring import Monitoring
+from hunter.clouds.provider import (
+    Audits,
+    Check,
+    Ended,
+    HasLivePrices,
+    HasOperations,
+    HasQuotas,
+    Listing,
+    Marks,
+    Meters,
+    Preempts,
+    Provider,
+    Publishes,
+    Report,
+    Stops,
+    SwitchesOff,
+    Traits,
+    Usage,
+)
+from hunter.clouds.shared_read import SharedRead
+from hunter.clouds.transport import HttpTransport, Transport
+from hunter.config import Config
+from hunter.errors import CloudError, Kind, Scope, UsageError
+from hunter.model import (
+    MANAGED_BY,
+    CommandRun,
+    Mark,
+    Offering,
+    Order,
+    Quota,
+    Request,
+    Resource,
+    Sighting,
+    Survey,
+    WhyOff,
+)
+from hunter.request.limits import MIN_FLEX_RUN_S
+from hunter.support.clock import Clock
+from hunter.support.rate import Bucket
+
+_TAKEN = tuple(f"compute.instances.{how}" for how in ("preempted", "terminateOnHostMaintenance", "hostError"))
+_STOPPED = ("stop", "suspend", "delete", "compute.instances.guestTerminate")
+_GOOGLE_ITSELF = "system"
+_LABEL_POLLS = 5
+_NO_PROJECT = "No Google Cloud project is set in gce.project."
+_PROJECT_FIX = "set it, run `hunter init` if you have no config, or add --demo to try the simulated cloud."
+
+
+class GceProvider(
+    Provider,
+    HasOperations,
+    Stops,
+    Marks,
+    Preempts,
+    Meters,
+    SwitchesOff,
+    Publishes,
+    Audits,
+    HasLivePrices,
+    HasQuotas,
+):
+    """`calls` takes every call, unless `writes` and `monitoring` are given for theirs.
+
+    Cloud Quotas is asked only over `quotas`.
+    """
+
+    name = PROVIDER
+    # Google does not say how long it remembers a request ID; it keeps operations for an hour at least.
+    traits = Traits(resend_s=900, late_s=120, boot_s=40, restarts_preempted=True)
+
+    def __init__(
+        self,
+        config: Config,
+        calls: Transport,
+        clock: Clock,
+        *,
+        writes: Transport | None = None,
+        monitoring: Transport | None = None,
+        quotas: Transport | None = None,
+    ) -> None:
+        self.project = GceConfig.of(config).project or ""
+        self.creates = self.deletes = self.changes = Bucket(config.limits.writes_per_second)
+        self._config = config
+        self._clock = clock
+        self._transports = [transport for transport in (calls, writes, monitoring, quotas) if transport]
+        self._api = Api(writes or calls, calls, config.limits.reads_per_second, clock)
+        metrics = Monitoring(monitoring or calls, Bucket(config.limits.reads_per_second))
+        inventory = self._inventory = Inventory(self._api, self.project, GceConfig.of(config), clock)
+        self._meter = Meter(self._api, metrics, clock, config.idle)
+        self._listings: dict[tuple[str, bool], SharedRead[Listing]] = {}
+        self._quotas = QuotaReader(self._api, CloudQuotas(quotas, self.project, clock), self.project, clock)
+        self._surveyor = Surveyor(inventory, self._quotas, config)
+        self._doctor = Checker(self._api, inventory, self._quotas, self._meter, GceConfig.of(config), clock)
+
+    @classmethod
+    def connect(cls, config: Config, auth: GoogleAuth, clock: Clock) -> Self:
+        """Over the SDK and HTTP, to the configured endpoints. Opens nothing until the first call."""
+        gce = GceConfig.of(config)
+        # Cloud Quotas refuses a person's login without this.
+        billed = {"x-goog-user-project": gce.project or ""}
+        return cls(
+            config,
+            HttpTransport(gce.endpoint, auth, {"x-goog-api-version": API_VERSION}),
+            clock,
+            writes=SdkTransport(gce.endpoint, auth),
+            monitoring=HttpTransport(gce.monitoring_endpoint, auth),
+            quotas=HttpTransport(gce.cloud_quotas_url, auth, billed) if gce.cloud_quotas_url else None,
+        )
+
+    async def warm_up(self) -> None:
+        for transport in self._transports:
+            if isinstance(transport, SdkTransport):
+                await transport.load()
+
+    async def survey(self, request: Request) -> Survey:
+        self._require_project()
+        return await self._surveyor.survey(request)
+
+    async def spot_price(self, offering: Offering) -> float | None:
+        return await prices.spot_price(self._api, self.project, offering, self._clock.now())
+
+    async def create(self, resource: Resource, order: Order) -> str:
+        path, query = f"{zone_path(resource)}/instances", {"requestId": resource.request_id}
+        instance = body.instance(resource, order, self._config)
+        try:
+            return await self._api.write("POST", path, Subject(offering=resource.offering), query, instance)
+        except CloudError as error:
+            if error.kind is Kind.REJECTED and error.scope is Scope.OFFERING:
+                self._inventory.doubt_types()
+            raise
+
+    async def find(self, resource: Resource) -> str | None:
+        for operation in await self._operations(resource, f'clientOperationId = "{resource.request_id}"'):
+            if operation.get("clientOperationId") == resource.request_id:
+                return str(operation["name"])
+        return None
+
+    async def wait(self, resource: Resource, operation: str) -> Ended | None:
+        state = await self._api.wait(f"{zone_path(resource)}/operations/{operation}")
+        if state.get("status") != "DONE":
+            return None
+        name = None if state.get("operationType") == "insert" else resource.name
+        return Ended(failure(state, Subject(name, resource.offering)))
+
+    async def look(self, resource: Resource) -> Sighting | None:
+        try:
+            row = await self._api.read(instance_path(resource), name=resource.name)
+        except CloudError as error:
+            if error.kind is Kind.NOT_FOUND:
+                return None
+            raise
+        if "id" not in row:
+            raise CloudError(Kind.UNKNOWN, f"Compute Engine's answer does not describe {resource.name}.")
+        return sighting(row, resource.project, resource.offering.zone, self._config.prices)
+
+    async def delete(self, resource: Resource, request_id: str) -> str:
+        try:
+            return await self._change("DELETE", resource, "", {"requestId": request_id})
+        except CloudError as error:
+            if "protected against deletion" in error.message:
+                raise CloudError(Kind.PROTECTED, error.message) from error
+            raise
+
+    async def stop(self, resource: Resource, request_id: str) -> str:
+        discard = {"discardLocalSsd": "true"} if resource.offering.local_ssd else {}
+        return await self._change("POST", resource, "/stop", {"requestId": request_id} | discard)
+
+    async def start(self, resource: Resource, request_id: str) -> str:
+        return await self._change("POST", resource, "/start", {"requestId": request_id})
+
+    async def limit_run(self, resource: Resource, seconds: int) -> None:
+        row = await self._api.read(instance_path(resource), name=resource.name)
+        scheduling = row.get("scheduling", {})
+        if "maxRunDuration" not in scheduling:
+            return
+        if resource.offering.queues:
+            seconds = max(seconds, MIN_FLEX_RUN_S)
+        await self._set(
+            resource, "/setScheduling", scheduling | {"maxRunDuration": {"seconds": str(seconds)}}
+        )
+
+    async def adopt(self, resource: Resource) -> None:
+        row = await self._api.fetch(instance_path(resource), name=resource.name)
+        labels = row.get("labels", {}) | dict(resource.labels)
+        change = {"labels": labels, "labelFingerprint": row.get("labelFingerprint", "")}
+        await self._set(resource, "/setLabels", change)
+
+    async def write_mark(self, resource: Resource, mark: Mark) -> None:
+        await self._set_metadata(resource, lambda items, instance_id: marks.written(items, instance_id, mark))
+
+    async def write_lease(self, resource: Resource, until: float) -> None:
+        await self._set_metadata(resource, lambda items, instance_id: marks.leased(items, instance_id, until))
+
+    async def why_off(self, resource: Resource) -> WhyOff | None:
+        if not resource.offering.stops_when_idle:
+            return None
+        try:
+            record = (await self._meter.attributes(resource)).get(marks.OFF, "")
+        except CloudError as error:
+            if error.kind is not Kind.REJECTED:
+                raise
+            return None  # it will never be readable
+        return marks.why_off(record, resource.cloud_id or "", resource.started_at)
+
+    async def command_run(self, resource: Resource) -> CommandRun | None:
+        return command.parse((await self._meter.attributes(resource)).get(command.KEY, ""), resource)
+
+    async def listing(self, project: str, *, unmanaged: bool = False) -> Listing:
+        """A team's listing is long, so those who ask at once share one."""
+        shared = SharedRead(partial(self._list, project, unmanaged))
+        return await self._listings.setdefault((project, unmanaged), shared).get()
+
+    async def _list(self, project: str, unmanaged: bool) -> Listing:
+        key, value = MANAGED_BY
+        found = await self._api.aggregate(
+            project, "instances", None if unmanaged else f'labels.{key} = "{value}"'
+        )
+        sightings = (sighting(row, project, zone, self._config.prices) for zone, row in found.rows)
+        wanted = (
+            s for s in sightings if s.labels.get(key) == value or (unmanaged and s.offering.accelerator_count)
+        )
+        regions = catalog.regions()
+        zones = (regions[place].zones if place in regions else (place,) for place in found.unreachable)
+        return Listing(tuple(wanted), frozenset().union(*zones))
+
+    async def preempted(self, resource: Resource) -> bool:
+        found = sorted(
+            (at, operation["operationType"] in _STOPPED)
+            for operation in await self._operations(resource, f'targetId = "{resource.cloud_id}"')
+            if operation.get("operationType") in (*_TAKEN, *_STOPPED)
+            and (at := seconds(operation.get("insertTime")) or 0) >= (resource.started_at or 0)
+            and "error" not in operation
+        )
+        if not found:
+            return False
+        _, was_stopped = found[-1]
+        return not was_stopped
+
+    async def accounts(self, resource: Resource) -> Mapping[str, str]:
+        # An older stop or start belongs to an earlier run.
+        since = {"insert": 0, "delete": 0, "stop": resource.started_at, "start": resource.stopped_at}
+        found = sorted(
+            (at, "create" if kind == "insert" else kind, str(operation["user"]))
+            for operation in await self._operations(resource, f'targetId = "{resource.cloud_id}"')
+            if (kind := operation.get("operationType")) in since
+            and (at := seconds(operation.get("insertTime")) or 0) >= (since[kind] or 0)
+            and operation.get("user", _GOOGLE_ITSELF) != _GOOGLE_ITSELF
+            and "error" not in operation
+        )
+        return {verb: account for _, verb, account in found}
+
+    async def usage(self, resources: Sequence[Resource], since: float) -> Mapping[str, Usage]:
+        return await self._meter.usage(resources, since)
+
+    async def reports(self, resources: Sequence[Resource]) -> Mapping[str, Report | None]:
+        return await self._meter.reports(resources)
+
+    async def quotas(self) -> Sequence[Quota]:
+        self._require_project()
+        self._quotas.regional.expire()  # a person who has just stopped a machine is asking
+        self._quotas.project.expire()
+        readings, problem = await self._quotas.known()
+        if problem and not readings:
+            raise problem
+        return [quota for quota in readings.values() if quota.accelerator or quota.metric == ALL_GPUS]
+
+    async def check(self) -> Sequence[Check]:
+        if not self.project:
+            return [Check("Google Cloud project", "failed", _NO_PROJECT, _PROJECT_FIX)]
+        return await self._doctor.check()
+
+    async def close(self) -> None:
+        await asyncio.gather(*(transport.close() for transport in self._transports))
+
+    def _require_project(self) -> None:
+        if not self.project:
+            raise UsageError(f"{_NO_PROJECT} Fix: {_PROJECT_FIX}")
+
+    async def _change(
+        self, method: str, resource: Resource, verb: str, query: dict[str, str], change: Json | None = None
+    ) -> str:
+        subject = Subject(resource.name, resource.offering)
+        return await self._api.write(method, instance_path(resource) + verb, subject, query, change)
+
+    async def _set_metadata(
+        self, resource: Resource, change: Callable[[dict[str, str], str], dict[str, str]]
+    ) -> None:
+        """The call replaces every item, and fails if any has changed since the fingerprint was read."""
+        row = await self._api.read(instance_path(resource), name=resource.name)
+        if (instance_id := str(row.get("id"))) != resource.cloud_id:
+            raise CloudError(Kind.NOT_FOUND, f"Another machine has the name {resource.name} now.")
+        if (items := change(metadata_of(row), instance_id)) != metadata_of(row):
+            listed = [{"key": key, "value": value} for key, value in items.items()]
+            await self._set(
+                resource,
+                "/setMetadata",
+                {"items": listed, "fingerprint": row.get("metadata", {}).get("fingerprint", "")},
+            )
+
+    async def _set(self, resource: Resource, verb: str, change: Json) -> None:
+        try:
+            operation = await self._change("POST", resource, verb, {}, change)
+        except CloudError as error:
+            if "fingerprint" in error.message.lower():
+                raise CloudError(Kind.BUSY, error.message) from error
+            raise
+        for _ in range(_LABEL_POLLS):
+            if ended := await self.wait(resource, operation):
+                if ended.error:
+                    raise ended.error
+                return
+        raise CloudError(Kind.UNKNOWN, f"Google has not finished changing {resource.name}.")
+
+    async def _operations(self, resource: Resource, only: str) -> list[Json]:
+        return await self._api.items(f"{zone_path(resource)}/operations", {"filter": only})

@@ -1,0 +1,51 @@
+"""Installing the reporter in a machine, and reading what it publishes."""
+
+import json
+from typing import Any
+
+from hunter import guest
+from hunter.clouds.gce import mark
+from hunter.clouds.provider import Report
+from hunter.config.idle import IdleConfig
+
+INSTALLED = "hunter-reporter"  # in a machine's metadata and its offering's details
+USER_SCRIPT = "hunter-startup-script"
+NAMESPACE, KEY = "gpu-hunter", "report"
+
+_LONGEST = 1000
+_CLOCK_SKEW_S = 300
+
+
+def metadata(idle: IdleConfig, user_script: str | None, unclaimed_s: int | None = None) -> dict[str, str]:
+    """Google runs `startup-script` at every boot, so there is nothing to install on the disk."""
+    script = guest.watcher(idle.gpu_percent, idle.cpu_percent)
+    items = {"startup-script": script, "enable-guest-attributes": "TRUE", INSTALLED: "on"}
+    items[mark.UNCLAIMED_AFTER] = str(unclaimed_s or 0)
+    # Google too drops blank space before the `#!` line.
+    return items | ({USER_SCRIPT: user_script.lstrip()} if user_script else {})
+
+
+def parse(text: str, started_at: float | None, now: float) -> Report | None:
+    """None unless `text` is a sound report of this boot. Any process in the machine can write it."""
+    try:
+        said = json.loads(text) if len(text) <= _LONGEST else None
+        if not isinstance(said, dict):
+            return None
+        at = _time(said["at"], now + _CLOCK_SKEW_S)
+        since = _time(said["since"], at)
+        gpu_at, cpu_at = (
+            None if said[key] is None else _time(said[key], now + _CLOCK_SKEW_S)
+            for key in ("gpu_busy_at", "cpu_busy_at")
+        )
+        driver, logged_in = said["driver"], said["logged_in"]
+    except (ValueError, KeyError, RecursionError):
+        return None
+    if driver not in ("loading", "ok", "failed") or not isinstance(logged_in, bool) or at < (started_at or 0):
+        return None
+    return Report(at, max(since, started_at or 0), driver, gpu_at, cpu_at, logged_in)
+
+
+def _time(value: Any, latest: float) -> float:
+    if type(value) not in (int, float) or not 0 < value <= latest:
+        raise ValueError("not a time")
+    return float(value)

@@ -1,0 +1,54 @@
+"""What Compute Engine and Cloud TPU have in common as clouds: one login, and `gcloud`."""
+
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from hunter.clouds import KEEP_ALIVE, Cloud, Credentials, as_options, host_key_settings, session_settings
+from hunter.model import Resource
+
+if TYPE_CHECKING:
+    from hunter.clouds.google.auth import GoogleAuth
+
+# gcloud exits 1 with these, as it does for what will never pass.
+_TRY_LATER = (
+    "Could not SSH into the instance",
+    "has not been allocated an external IP address yet",
+    "is not ready",
+)
+
+
+class GoogleCloud(Cloud):
+    def auth(self, credentials: Credentials) -> "GoogleAuth":
+        from hunter.clouds.google.auth import GoogleAuth
+
+        auth: GoogleAuth = credentials.shared.setdefault("google", GoogleAuth(credentials.demo_token))
+        return auth
+
+    def login(
+        self, machine: Resource, remote: str | None, *, prompts: bool, options: Sequence[str] = ()
+    ) -> list[str]:
+        if machine.ssh[0] != "gcloud":
+            return super().login(machine, remote, prompts=prompts, options=options)
+        settings = session_settings(remote)
+        for_ssh = [*options, *as_options(settings), *([] if remote is None else ["-T", remote])]
+        return [*machine.ssh, *([] if prompts else ["--quiet"]), "--", *for_ssh]
+
+    def asks_to_try_later(self, said: str) -> bool:
+        return any(words in said for words in _TRY_LATER)
+
+    def ssh_settings(self, machine: Resource) -> dict[str, str]:
+        if machine.ssh[0] != "gcloud":
+            return super().ssh_settings(machine)
+        route = {"HostName": machine.ip or ""}
+        if "--tunnel-through-iap" in machine.ssh:
+            route = {"HostName": machine.name, "ProxyCommand": shlex.join(self.tunnel(machine))}
+        key = {"IdentityFile": "~/.ssh/google_compute_engine", "IdentitiesOnly": "yes"}
+        return route | key | host_key_settings(machine) | KEEP_ALIVE
+
+    def tunnel(self, machine: Resource) -> list[str]:
+        """A command that joins its input and output to the sshd of a machine with no external address."""
+        return [*machine.ssh, "--quiet", "--", "-W", "localhost:22"]
+
+    def how_to_install(self, program: str) -> str:
+        return "Install the Google Cloud CLI." if program == "gcloud" else super().how_to_install(program)

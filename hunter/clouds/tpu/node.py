@@ -1,0 +1,106 @@
+"""A node's JSON: writing it for a create, and reading it back."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from hunter.catalog import Tpu, find_tpu, region_of, tpu_price
+from hunter.clouds import mark_labels
+from hunter.clouds.gce.settings import GceConfig
+from hunter.clouds.google.ssh import SSH_USER, plain_ssh
+from hunter.clouds.tpu.api import Row, last_part
+from hunter.clouds.tpu.settings import TpuConfig
+from hunter.config import Config
+from hunter.model import Offering, Order, Resource, Sighting, Status, Tier
+
+NAME = "tpu"
+_STATUSES = {
+    **dict.fromkeys(("CREATING", "STARTING", "RESTARTING", "REIMAGING"), Status.STARTING),
+    **dict.fromkeys(("STOPPING", "DELETING"), Status.STOPPING),
+    **dict.fromkeys(("STOPPED", "TERMINATED"), Status.STOPPED),
+    "READY": Status.RUNNING,
+    "PREEMPTED": Status.PREEMPTED,
+}
+
+
+def offering(api_name: str, zone: str, tier: Tier, prices: Mapping[str, float]) -> Offering:
+    tpu, region = find_tpu(api_name), region_of(zone)
+    usd = tpu_price(tpu, region, tier, prices) if tpu else None
+    return Offering(NAME, zone, region, api_name, tpu.name if tpu else f"tpu-{api_name}", 1, tier, usd)
+
+
+def node_body(resource: Resource, order: Order, tpu: Tpu, config: Config) -> dict[str, Any]:
+    gce, runtimes = GceConfig.of(config), dict[str, str](TpuConfig.of(config).runtimes.items())
+    account = order.request.service_account or gce.service_account or "default"
+    spot = resource.offering.tier is Tier.SPOT
+    return {
+        "acceleratorType": tpu.api_name,
+        "runtimeVersion": order.request.image or runtimes.get(tpu.generation, tpu.runtime),
+        "schedulingConfig": {"reserved": True} if order.request.reservation and not spot else {"spot": spot},
+        "networkConfig": _network(gce, resource.project, resource.offering.region),
+        "serviceAccount": {"email": "" if account == "default" else account, "scope": list(gce.scopes)},
+        "shieldedInstanceConfig": {"enableSecureBoot": gce.secure_boot},
+        "labels": {**gce.labels, **resource.labels},
+        "tags": list(gce.tags),
+        "metadata": _metadata(order, gce),
+    }
+
+
+def status(node: Row) -> Status:
+    state = _STATUSES.get(node.get("state", ""), Status.UNKNOWN)
+    if state is Status.RUNNING and node.get("health", "HEALTHY") not in ("HEALTHY", "HEALTH_UNSPECIFIED"):
+        return Status.UNKNOWN
+    # A Spot node that Google ends may show this instead. A stop that someone asked for shows STOPPED.
+    return Status.PREEMPTED if node.get("state") == "TERMINATED" and _tier(node) is Tier.SPOT else state
+
+
+def sighting(node: Row, project: str, prices: Mapping[str, float]) -> Sighting:
+    *_, zone, _, name = node["name"].split("/")
+    created_at = datetime.fromisoformat(node["createTime"]).timestamp() if "createTime" in node else None
+    worker = (node.get("networkEndpoints") or [{}])[0]
+    ssh = ("compute", "tpus", "tpu-vm", "ssh", name, f"--zone={zone}", f"--project={project}")
+    public = node.get("networkConfig", {}).get("enableExternalIps")
+    gcloud = ("gcloud", *ssh) if public else ("gcloud", "alpha", *ssh, "--tunnel-through-iap")
+    external_ip = worker.get("accessConfig", {}).get("externalIp")
+    return Sighting(
+        name=name,
+        project=project,
+        offering=offering(last_part(node.get("acceleratorType", "unknown")), zone, _tier(node), prices),
+        status=status(node),
+        cloud_id=str(node.get("id", name)),
+        labels=node.get("labels", {}),
+        mark=mark_labels.read(node.get("labels", {}), str(node.get("id", name))),
+        created_at=created_at,
+        started_at=created_at,  # later starts are not recorded
+        ip=external_ip or worker.get("ipAddress"),
+        ssh=plain_ssh(node.get("metadata", {}), external_ip) or gcloud,
+    )
+
+
+def _tier(node: Row) -> Tier:
+    scheduling = node.get("schedulingConfig", {})
+    return Tier.SPOT if scheduling.get("spot") or scheduling.get("preemptible") else Tier.ON_DEMAND
+
+
+def _network(gce: GceConfig, project: str, region: str) -> dict[str, Any]:
+    host = gce.network.split("/")[1] if gce.network.startswith("projects/") else project
+    name = last_part(gce.network)
+    subnet = gce.subnets.get(region, name)  # an auto-mode network's subnets bear its name
+    return {
+        "network": f"projects/{host}/global/networks/{name}",
+        "subnetwork": subnet if "/" in subnet else f"projects/{host}/regions/{region}/subnetworks/{subnet}",
+        "enableExternalIps": gce.external_ip,
+    }
+
+
+def _metadata(order: Order, gce: GceConfig) -> dict[str, str]:
+    metadata = {key: value for key, value in order.request.metadata if key != SSH_USER}
+    if order.script:
+        metadata["startup-script"] = order.script
+    if keys := "\n".join(filter(None, (metadata.get("ssh-keys"), *gce.ssh_keys, *order.ssh_keys))):
+        metadata["ssh-keys"] = keys
+    if (os_login := gce.os_login if order.os_login is None else order.os_login) is not None:
+        metadata["enable-oslogin"] = str(os_login).upper()
+    if os_login is False and (own := (*order.ssh_keys, *gce.ssh_keys)):
+        metadata[SSH_USER] = own[0].partition(":")[0]
+    return metadata

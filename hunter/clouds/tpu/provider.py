@@ -1,0 +1,168 @@
+"""The `Provider` for Cloud TPU. An operation is `VERB:ID`."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+from hunter.catalog import find_tpu
+from hunter.clouds import mark_labels
+from hunter.clouds.gce.settings import GceConfig
+from hunter.clouds.google.auth import GoogleAuth
+from hunter.clouds.google.monitoring import Monitoring
+from hunter.clouds.provider import (
+    Check,
+    Ended,
+    HasOperations,
+    Listing,
+    Marks,
+    Meters,
+    Preempts,
+    Provider,
+    Stops,
+    Traits,
+    Usage,
+)
+from hunter.clouds.tpu.api import Api, location
+from hunter.clouds.tpu.errors import for_node
+from hunter.clouds.tpu.node import NAME, node_body, sighting
+from hunter.clouds.tpu.settings import TpuConfig
+from hunter.clouds.tpu.survey import Surveyor
+from hunter.clouds.tpu.usage import read_usage
+from hunter.clouds.tpu.zone import Zone
+from hunter.clouds.transport import Call, HttpTransport, Transport
+from hunter.config import Config
+from hunter.errors import CloudError, Kind
+from hunter.model import MANAGED_BY, Mark, Order, Request, Resource, Sighting, Status, Survey
+from hunter.support.clock import Clock
+from hunter.support.rate import Bucket
+from hunter.support.units import plural
+
+_ADOPT_POLLS = 60
+_CHECK = "Cloud TPU"
+
+
+class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters):
+    name = NAME
+    traits = Traits(resend_s=0, late_s=120, boot_s=180, restarts_preempted=False)
+
+    def __init__(self, config: Config, transport: Transport, monitoring: Transport, clock: Clock) -> None:
+        self.project = GceConfig.of(config).project or ""
+        writes_per_second = config.limits.writes_per_second
+        self.creates = Bucket(
+            min(TpuConfig.of(config).creates_per_minute / 60, writes_per_second / 2), burst=1
+        )
+        self.deletes = self.changes = Bucket(writes_per_second - self.creates.per_second)
+        reads = Bucket(config.limits.reads_per_second)
+        self._config = config
+        self._clock = clock
+        self._api = Api(transport, reads)
+        self._surveyor = Surveyor(self._api, config, clock)
+        self._monitoring_transport = monitoring
+        self._monitoring = Monitoring(monitoring, reads)
+        self._zones: dict[tuple[str, str], Zone] = {}
+
+    @classmethod
+    def connect(cls, config: Config, auth: GoogleAuth, clock: Clock) -> Self:
+        monitoring = HttpTransport(GceConfig.of(config).monitoring_endpoint, auth)
+        return cls(config, HttpTransport(TpuConfig.of(config).endpoint, auth), monitoring, clock)
+
+    async def survey(self, request: Request) -> Survey:
+        return await self._surveyor.survey(request)
+
+    async def create(self, resource: Resource, order: Order) -> str:
+        if not (tpu := find_tpu(resource.offering.accelerator)):
+            raise CloudError(Kind.REJECTED, f"{resource.offering.accelerator} is not a TPU.")
+        body = node_body(resource, order, tpu, self._config)
+        call = Call("POST", f"{self._zone(resource).path}/nodes", {"nodeId": resource.name}, body)
+        try:
+            return f"create:{await self._api.begin(call)}"
+        except CloudError as error:
+            if error.kind is Kind.NOT_FOUND:  # of the zone, type or network: there is no node yet
+                raise CloudError(Kind.REJECTED, error.message) from error
+            raise for_node(error, resource.offering) from None
+
+    async def find(self, resource: Resource) -> str | None:
+        operation_id = await self._zone(resource).create_of(resource.name)
+        return operation_id and f"create:{operation_id}"
+
+    async def wait(self, resource: Resource, operation: str) -> Ended | None:
+        verb, _, operation_id = operation.partition(":")
+        ended = await self._zone(resource).follow(resource.name, verb, operation_id)
+        return Ended(for_node(ended.error, resource.offering)) if ended and ended.error else ended
+
+    async def look(self, resource: Resource) -> Sighting | None:
+        node = await self._zone(resource).node(resource.name)
+        return None if node is None else sighting(node, resource.project, self._config.prices)
+
+    async def delete(self, resource: Resource, request_id: str) -> str:
+        return f"delete:{await self._api.begin(Call('DELETE', self._path(resource)))}"
+
+    async def stop(self, resource: Resource, request_id: str) -> str:
+        return f"stop:{await self._api.begin(Call('POST', self._path(resource) + ':stop', body={}))}"
+
+    async def start(self, resource: Resource, request_id: str) -> str:
+        return f"start:{await self._api.begin(Call('POST', self._path(resource) + ':start', body={}))}"
+
+    async def adopt(self, resource: Resource) -> None:
+        await self._set_labels(
+            resource, {**(await self._api.get(self._path(resource))).get("labels", {}), **resource.labels}
+        )
+
+    async def write_mark(self, resource: Resource, mark: Mark) -> None:
+        seen = sighting(await self._api.get(self._path(resource)), resource.project, self._config.prices)
+        if seen.cloud_id != resource.cloud_id:
+            raise CloudError(Kind.NOT_FOUND, f"Another node has the name {resource.name} now.")
+        if (labels := mark_labels.written(seen.labels, seen.cloud_id, mark)) != seen.labels:
+            await self._set_labels(resource, labels)
+
+    async def _set_labels(self, resource: Resource, labels: dict[str, str]) -> None:
+        path = self._path(resource)
+        operation_id = await self._api.begin(
+            Call("PATCH", path, {"updateMask": "labels"}, {"labels": labels})
+        )
+        for _ in range(_ADOPT_POLLS):
+            if ended := await self._zone(resource).outcome(operation_id):
+                if ended.error:
+                    raise ended.error
+                return
+            await asyncio.sleep(self.traits.poll_s)
+        raise CloudError(Kind.UNKNOWN, f"Cloud TPU is still writing the labels of {resource.name}.")
+
+    async def listing(self, project: str, *, unmanaged: bool = False) -> Listing:
+        found = await self._api.pages(f"{location(project, '-')}/nodes")
+        nodes = (node for node in found.rows if unmanaged or MANAGED_BY in node.get("labels", {}).items())
+        return Listing(
+            tuple(sighting(node, project, self._config.prices) for node in nodes), found.unreachable
+        )
+
+    async def preempted(self, resource: Resource) -> bool:
+        seen = await self.look(resource)
+        return seen is not None and resource.is_seen_in(seen) and seen.status is Status.PREEMPTED
+
+    async def usage(self, resources: Sequence[Resource], since: float) -> Mapping[str, Usage]:
+        return await read_usage(self._monitoring, resources, since, self._clock.now())
+
+    async def check(self) -> Sequence[Check]:
+        if not self.project:
+            return ()
+        try:
+            zones = await self._surveyor.zones()
+            await self.listing(self.project)
+        except CloudError as error:
+            if error.kind is Kind.REJECTED:  # most projects have no use for TPUs
+                return (Check(_CHECK, "warning", f"TPUs cannot be hunted: {error.message}", error.fix),)
+            return (Check(_CHECK, "unknown", error.message, error.fix),)
+        return (Check(_CHECK, "ok", f"Nodes can be listed, and {plural(len(zones), 'zone')} can be seen."),)
+
+    async def close(self) -> None:
+        await self._api.close()
+        await self._monitoring_transport.close()
+
+    def _zone(self, resource: Resource) -> Zone:
+        key = (resource.project, resource.offering.zone)
+        if key not in self._zones:
+            self._zones[key] = Zone(self._api, *key)
+        return self._zones[key]
+
+    def _path(self, resource: Resource) -> str:
+        return f"{self._zone(resource).path}/nodes/{resource.name}"

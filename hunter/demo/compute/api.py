@@ -1,0 +1,350 @@
+"""The simulated API: which call is which, who may make it, and its answer."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hunter.clouds.transport import Call, Reply
+from hunter.demo.compute import errors, guest, quota, use, validate, wire
+from hunter.demo.compute.errors import Refused
+from hunter.demo.compute.life import Life
+from hunter.demo.compute.project import Project, Rows
+from hunter.demo.compute.state import Json, Machine, Operation
+from hunter.demo.network import NotYet
+
+_BOOTING = ("PROVISIONING", "STAGING")
+_INSTANCE = "zones/*/instances/*"
+# By method and path, with * for names: the call's kind, the method of `Api` that answers, its permission.
+_ROUTES = {
+    "POST zones/*/instances": ("create", "insert", "compute.instances.create"),
+    f"GET {_INSTANCE}": ("look", "get", "compute.instances.get"),
+    f"DELETE {_INSTANCE}": ("delete", "delete", "compute.instances.delete"),
+    f"POST {_INSTANCE}/stop": ("stop", "stop", "compute.instances.stop"),
+    f"POST {_INSTANCE}/start": ("start", "start", "compute.instances.start"),
+    f"POST {_INSTANCE}/setLabels": ("read", "set_labels", "compute.instances.setLabels"),
+    f"POST {_INSTANCE}/setMetadata": ("mark", "set_metadata", "compute.instances.setMetadata"),
+    f"POST {_INSTANCE}/setScheduling": ("read", "set_scheduling", "compute.instances.setScheduling"),
+    f"GET {_INSTANCE}/getGuestAttributes": (
+        "read",
+        "guest_attributes",
+        "compute.instances.getGuestAttributes",
+    ),
+    f"POST {_INSTANCE}/testIamPermissions": ("read", "test_permissions", ""),
+    "POST zones/*/operations/*/wait": ("poll", "wait", "compute.zoneOperations.get"),
+    "GET zones/*/operations": ("poll", "operations", "compute.zoneOperations.list"),
+    "POST regions/*/advice/capacityHistory": ("read", "price_history", "compute.advice.capacityHistory"),
+    "GET aggregated/instances": ("list", "instances", "compute.instances.list"),
+    "GET aggregated/machineTypes": ("read", "types", "compute.machineTypes.list"),
+    "GET aggregated/acceleratorTypes": ("read", "types", "compute.acceleratorTypes.list"),
+    "GET aggregated/subnetworks/listUsable": ("read", "subnets", "compute.subnetworks.list"),
+    "GET aggregated/reservations": ("read", "reservations", "compute.reservations.list"),
+    "GET aggregated/routers": ("read", "routers", "compute.routers.list"),
+    "GET global/firewalls": ("read", "firewalls", "compute.firewalls.list"),
+    "GET global/images/*": ("read", "image", "compute.images.get"),
+    "GET zones": ("read", "zones", "compute.zones.list"),
+    "GET regions": ("read", "regions", "compute.regions.list"),
+    "GET ": ("read", "project", "compute.projects.get"),
+    "GET quotaInfos": ("read", "quota_info", "cloudquotas.quotas.get"),
+    "GET timeSeries": ("read", "time_series", "monitoring.timeSeries.list"),
+}
+_UNKNOWN = ("read", "unknown", "")
+
+
+@dataclass(slots=True)
+class Asked:
+    call: Call
+    path: str  # from `projects/` on
+    project: str
+    zone: str
+    name: str
+    route: tuple[str, str, str]
+
+
+def route(call: Call) -> Asked:
+    path = call.path[call.path.find("projects/") :]
+    _, project, *parts = path.split("/") if "/" in path else ("", "")
+    zone = name = ""
+    if len(parts) > 2 and parts[0] == "zones":
+        zone, parts[1] = parts[1], "*"
+        if len(parts) > 3:
+            name, parts[3] = parts[3], "*"
+    elif len(parts) > 2 and parts[0] == "regions":
+        name, parts[1] = parts[1], "*"
+    elif parts[-2:-1] == ["quotaInfos"]:
+        name, parts = parts[-1], ["quotaInfos"]
+    elif parts[:2] == ["global", "images"]:
+        parts[2:] = ["*"]
+    return Asked(call, path, project, zone, name, _ROUTES.get(f"{call.method} {'/'.join(parts)}", _UNKNOWN))
+
+
+class Api:
+    def __init__(self, life: Life, world: Project) -> None:
+        self._life = life
+        self._world = world
+        self._state = life.state
+
+    def answer(self, asked: Asked) -> Reply | NotYet:
+        try:
+            self._admit(asked)
+            answer: Json | NotYet = getattr(self, f"_{asked.route[1]}")(asked)
+        except Refused as refused:
+            return refused.reply
+        return answer if isinstance(answer, NotYet) else Reply(200, answer)
+
+    def _admit(self, asked: Asked) -> None:
+        settings, permission = self._state.settings, asked.route[2]
+        if not settings.api_enabled:
+            message = (
+                f"Compute Engine API has not been used in project {asked.project} before or it is disabled."
+            )
+            raise Refused(403, "accessNotConfigured", message)
+        if permission in settings.denied:
+            raise Refused(403, "forbidden", f"Required '{permission}' permission for '{asked.path}'")
+        if asked.zone and asked.zone not in self._world.zones:
+            raise errors.invalid("zone", asked.zone, "Unknown zone.")
+        if asked.zone in settings.unreachable:
+            raise Refused(503, "backendError", f"The zone {asked.zone} is unavailable.")
+
+    def _unknown(self, asked: Asked) -> Json:
+        raise Refused(400, "badRequest", f"{asked.call.method} {asked.call.path} is not simulated.")
+
+    def _machine(self, asked: Asked) -> Machine:
+        machine = self._state.machines.get(f"{asked.zone}/{asked.name}")
+        if machine is None or machine.project not in (None, asked.project):
+            raise errors.missing(f"projects/{asked.project}/zones/{asked.zone}/instances/{asked.name}")
+        return machine
+
+    def _write(
+        self,
+        asked: Asked,
+        kind: str,
+        target: Callable[[Asked], Machine],
+        act: Callable[[Machine, Operation], object],
+    ) -> Json:
+        """Begin an operation on the machine that `target` admits, unless the request ID has one."""
+        self._count_write(asked.zone)
+        if request_id := asked.call.query.get("requestId"):
+            if earlier := self._state.operations_of.get(request_id):
+                return wire.operation(self._state.operations[earlier[0]])
+            if not _is_uuid(request_id):
+                raise errors.invalid("requestId", request_id, "Must be a UUID other than zero.")
+        machine = target(asked)
+        operation = self._life.begin(kind, machine, asked.project, request_id)
+        operation.user = self._state.settings.account
+        act(machine, operation)
+        return wire.operation(operation)
+
+    def _count_write(self, zone: str) -> None:
+        if (limit := self._state.settings.writes_per_minute) is None:
+            return
+        region, minute = self._world.zones[zone], int(self._life.now // 60)
+        then, count = self._state.writes.get(region, (minute, 0))
+        count = count + 1 if then == minute else 1
+        self._state.writes[region] = (minute, count)
+        if count > limit:
+            message = "Quota exceeded for quota metric 'Writes' and limit 'Writes per minute per region'."
+            raise Refused(403, "rateLimitExceeded", message)
+
+    def _insert(self, asked: Asked) -> Json:
+        return self._write(asked, "insert", self._new_machine, self._life.insert)
+
+    def _new_machine(self, asked: Asked) -> Machine:
+        body = dict(asked.call.body or {})
+        shape = validate.check_insert(self._world, self._state.settings, asked.project, asked.zone, body)
+        if f"{asked.zone}/{body['name']}" in self._state.machines:
+            raise Refused(409, "alreadyExists", f"The resource '{asked.path}/{body['name']}' already exists")
+        gpus = (shape.accelerator, shape.accelerator_count, shape.local_ssd_gb > 0)
+        return Machine(
+            self._life.new_id(), body["name"], asked.zone, asked.project, *gpus, body, self._life.now
+        )
+
+    def _get(self, asked: Asked) -> Json:
+        return wire.instance(self._machine(asked), asked.project)
+
+    def _delete(self, asked: Asked) -> Json:
+        return self._write(asked, "delete", self._deletable, self._life.delete)
+
+    def _deletable(self, asked: Asked) -> Machine:
+        machine = self._machine(asked)
+        if machine.protected:
+            message = (
+                "Invalid resource usage: 'Resource cannot be deleted if it's protected against deletion.'."
+            )
+            raise Refused(400, "invalidResourceUsage", message)
+        if machine.status in _BOOTING and not self._state.settings.delete_while_creating:
+            raise errors.not_ready(asked.path)
+        return machine
+
+    def _stop(self, asked: Asked) -> Json:
+        return self._write(asked, "stop", self._stoppable, self._life.stop)
+
+    def _stoppable(self, asked: Asked) -> Machine:
+        machine = self._machine(asked)
+        if machine.operation or machine.doomed:
+            raise errors.not_ready(asked.path)
+        if machine.local_ssd and "discardLocalSsd" not in asked.call.query:
+            raise Refused(
+                400, "badRequest", "VM has a Local SSD attached but no value for `discard-local-ssd`."
+            )
+        return machine
+
+    def _start(self, asked: Asked) -> Json:
+        def start(machine: Machine, operation: Operation) -> None:
+            if machine.status == "RUNNING":
+                self._life.finish_soon(operation)
+            else:
+                self._life.boot(machine, operation)
+
+        return self._write(asked, "start", self._startable, start)
+
+    def _startable(self, asked: Asked) -> Machine:
+        if (machine := self._machine(asked)).status not in ("RUNNING", "TERMINATED"):
+            raise errors.not_ready(asked.path)
+        if machine.fixed_end is not None and machine.fixed_end <= self._life.now:
+            until = machine.scheduling["terminationTime"]
+            raise errors.invalid("scheduling.terminationTime", until, "Must be in the future.")
+        return machine
+
+    def _set_labels(self, asked: Asked) -> Json:
+        body, machine = asked.call.body or {}, self._machine(asked)
+        validate.check_labels(body.get("labels", {}))
+        if body.get("labelFingerprint") != wire.fingerprint(machine.body.get("labels", {})):
+            raise Refused(412, "conditionNotMet", "Labels fingerprint either invalid or labels have changed")
+        operation = self._write(asked, "setLabels", self._machine, lambda _, op: self._life.finish_soon(op))
+        machine.body["labels"] = dict(body.get("labels", {}))
+        return operation
+
+    def _set_metadata(self, asked: Asked) -> Json:
+        body, machine = asked.call.body or {}, self._machine(asked)
+        if body.get("fingerprint") != wire.fingerprint(guest.metadata(machine)):
+            raise Refused(
+                412, "conditionNotMet", "Supplied fingerprint does not match current metadata fingerprint."
+            )
+        operation = self._write(asked, "setMetadata", self._machine, lambda _, op: self._life.finish_soon(op))
+        machine.body["metadata"] = {"items": list(body.get("items", ()))}
+        if "hunter-command" in guest.metadata(machine) and machine.command_at is None:
+            machine.command_at = self._life.now
+        if "cancel=1" in guest.metadata(machine).get("hunter-mark", "").split():
+            machine.cancel_at = machine.cancel_at or self._life.now
+        self._life.watch(machine)
+        return operation
+
+    def _set_scheduling(self, asked: Asked) -> Json:
+        machine = self._machine(asked)
+        if machine.status != "TERMINATED":
+            raise Refused(400, "resourceNotReady", f"The resource '{machine.name}' is not ready")
+        operation = self._write(
+            asked, "setScheduling", self._machine, lambda _, op: self._life.finish_soon(op)
+        )
+        machine.body["scheduling"] = dict(asked.call.body or {})
+        return operation
+
+    def _guest_attributes(self, asked: Asked) -> Json:
+        if record := (machine := self._machine(asked)).off_record:
+            return {"queryValue": {"items": [{"namespace": "gpu-hunter", "key": "off", "value": record}]}}
+        return use.guest_attributes(self._state, machine, self._life.now)
+
+    def _test_permissions(self, asked: Asked) -> Json:
+        wanted = (asked.call.body or {}).get("permissions", ())
+        return {"permissions": [name for name in wanted if name not in self._state.settings.denied]}
+
+    def _wait(self, asked: Asked) -> Json | NotYet:
+        operation = self._state.operations.get(asked.name)
+        if operation is None or operation.zone != asked.zone:
+            raise errors.missing(asked.path.removesuffix("/wait"))
+        if operation.ended_at is not None:
+            return wire.operation(operation)
+        # A delete or new stock can bring the end forward, so look again before either could play out.
+        settings = self._state.settings
+        again = self._life.now + max(0.1, min(settings.delete.median_s, settings.success.median_s) / 3)
+        return NotYet(Reply(200, wire.operation(operation)), min(again, operation.due or again))
+
+    def _operations(self, asked: Asked) -> Json:
+        wanted, state = wire.terms(asked.call.query), self._state
+        key = wanted.get("clientOperationId") or wanted.get("targetId")
+        operations = (
+            state.operations[name] for name in (state.operations_of.get(key, ()) if key else state.operations)
+        )
+        return self._list(asked, [wire.operation(op) for op in operations if op.zone == asked.zone])
+
+    def _instances(self, asked: Asked) -> Json:
+        listed_by = self._life.now - self._state.settings.list_delay_s
+        rows = [
+            (f"zones/{machine.zone}", wire.instance(machine, asked.project))
+            for machine in self._state.machines.values()
+            if machine.created_at <= listed_by and machine.project in (None, asked.project)
+        ]
+        return self._aggregate(asked, rows)
+
+    def _price_history(self, asked: Asked) -> Json:
+        if (usd := self._state.settings.spot_prices.get(asked.name)) is None:
+            return {}
+        return {
+            "priceHistory": [
+                wire.price(2 * usd, self._life.now, 60, 9),
+                wire.price(usd, self._life.now, 9, 0),
+            ]
+        }
+
+    def _types(self, asked: Asked) -> Json:
+        return self._aggregate(asked, self._world.type_rows(asked.path.rpartition("/")[2], asked.call.query))
+
+    def _reservations(self, asked: Asked) -> Json:
+        settings = self._state.settings
+        rows = [
+            (f"zones/{zone}", {"name": name} | settings.reserved.get(name, {}))
+            for name, zone in settings.reservations.items()
+        ]
+        return self._aggregate(asked, rows)
+
+    def _quota_info(self, asked: Asked) -> Json:
+        return quota.info(self._state, asked.name, self._world.regions)
+
+    def _routers(self, asked: Asked) -> Json:
+        return self._aggregate(asked, self._world.router_rows(asked.project))
+
+    def _subnets(self, asked: Asked) -> Json:
+        return self._list(asked, self._world.subnet_rows(asked.project), "subnetwork")
+
+    def _firewalls(self, asked: Asked) -> Json:
+        return self._list(asked, self._world.firewall_rows(asked.project))
+
+    def _image(self, asked: Asked) -> Json:
+        return self._world.image(asked.path)
+
+    def _zones(self, asked: Asked) -> Json:
+        return self._list(asked, self._world.zone_rows(asked.project))
+
+    def _regions(self, asked: Asked) -> Json:
+        return self._list(asked, self._world.region_rows())
+
+    def _project(self, asked: Asked) -> Json:
+        return self._world.describe(asked.project)
+
+    def _time_series(self, asked: Asked) -> Json:
+        return use.time_series(self._state, asked.call.query)
+
+    def _list(self, asked: Asked, rows: list[Json], key: str = "name") -> Json:
+        wanted = wire.terms(asked.call.query)
+        rows = [row for row in rows if wire.matches(row, wanted)]
+        rows, more = wire.page(rows, asked.call.query, self._state.settings.page_size, lambda row: row[key])
+        return ({"items": rows} if rows else {}) | more
+
+    def _aggregate(self, asked: Asked, rows: Rows) -> Json:
+        settings, wanted = self._state.settings, wire.terms(asked.call.query)
+        down = [f"zones/{zone}" for zone in settings.unreachable]
+        rows = [(scope, row) for scope, row in rows if scope not in down and wire.matches(row, wanted)]
+        rows, more = wire.page(
+            rows, asked.call.query, settings.page_size, lambda pair: f"{pair[0]}/{pair[1]['name']}"
+        )
+        items: Json = {scope: {"warning": {"code": "UNREACHABLE"}} for scope in down}
+        for scope, row in rows:
+            items.setdefault(scope, {}).setdefault(asked.path.rpartition("/")[2], []).append(row)
+        return {"items": items} | more | ({"unreachables": down} if down else {})
+
+
+def _is_uuid(text: str) -> bool:
+    try:
+        return uuid.UUID(text).int != 0
+    except ValueError:
+        return False

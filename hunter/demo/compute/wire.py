@@ -1,0 +1,126 @@
+"""Machines and operations as the API shows them; filters and pages."""
+
+import base64
+import re
+import zlib
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+from hunter import catalog
+from hunter.demo.compute import errors, guest
+from hunter.demo.compute.state import Json, Machine, Operation
+
+T = TypeVar("T")
+
+ROOT = "https://www.googleapis.com/compute/v1/"
+_TERM = re.compile(r'\s*\(?\s*([\w.-]+) ?= ?"([^"]*)"\s*\)?\s*(?:AND)?')
+_INPUT_ONLY = ("params",)
+
+
+def stamp(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")
+
+
+def price(usd: float, now: float, from_days: int, to_days: int) -> Json:
+    """One record of a price history, between so many days ago."""
+    return {
+        "interval": {"startTime": stamp(now - from_days * 86400), "endTime": stamp(now - to_days * 86400)},
+        "listPrice": {"currencyCode": "USD", "units": str(int(usd)), "nanos": round(usd % 1 * 1e9)},
+    }
+
+
+def fingerprint(labels: Mapping[str, str]) -> str:
+    return base64.b64encode(zlib.crc32(repr(sorted(labels.items())).encode()).to_bytes(6)).decode()
+
+
+def instance(machine: Machine, project: str) -> Json:
+    zone, body = f"{ROOT}projects/{project}/zones/{machine.zone}", machine.body
+    disk = {
+        "boot": True,
+        "type": "PERSISTENT",
+        "diskSizeGb": body["disks"][0]["initializeParams"]["diskSizeGb"],
+    }
+    row = {key: value for key, value in body.items() if key not in _INPUT_ONLY} | {
+        "id": machine.id,
+        "status": machine.status,
+        "zone": zone,
+        "selfLink": f"{zone}/instances/{machine.name}",
+        "machineType": f"{zone}/machineTypes/{body['machineType'].rpartition('/')[2]}",
+        "creationTimestamp": stamp(machine.created_at),
+        "labelFingerprint": fingerprint(body.get("labels", {})),
+        "metadata": body.get("metadata", {}) | {"fingerprint": fingerprint(guest.metadata(machine))},
+        "disks": [disk, {"type": "SCRATCH", "diskSizeGb": "375"}] if machine.local_ssd else [disk],
+        "networkInterfaces": [_interface(machine)],
+    }
+    if gpu := catalog.find_gpu(machine.gpu):
+        card = f"{zone}/acceleratorTypes/{gpu.api_name}"
+        row["guestAccelerators"] = [{"acceleratorType": card, "acceleratorCount": machine.gpu_count}]
+    if machine.started_at is not None:
+        row["lastStartTimestamp"] = stamp(machine.started_at)
+        if machine.run_for_s and machine.status == "RUNNING":
+            ends = stamp(machine.started_at + machine.run_for_s)
+            row["resourceStatus"] = {"scheduling": {"terminationTimestamp": ends}}
+    if machine.stopped_at is not None:
+        row["lastStopTimestamp"] = stamp(machine.stopped_at)
+    return row
+
+
+def _interface(machine: Machine) -> Json:
+    """Its addresses come from the ranges that are kept for documentation."""
+    host = int(machine.id) % 250 + 2
+    interface: Json = machine.body["networkInterfaces"][0] | {"name": "nic0", "networkIP": f"192.0.2.{host}"}
+    if interface.get("accessConfigs") and machine.status == "RUNNING":
+        interface["accessConfigs"] = [interface["accessConfigs"][0] | {"natIP": f"203.0.113.{host}"}]
+    return interface
+
+
+def operation(op: Operation) -> Json:
+    zone = f"{ROOT}projects/{op.project}/zones/{op.zone}"
+    row: Json = {
+        "name": op.name,
+        "zone": zone,
+        "operationType": op.type,
+        "status": "RUNNING" if op.ended_at is None else "DONE",
+        "targetId": op.target_id,
+        "targetLink": f"{zone}/instances/{op.target}",
+        "insertTime": stamp(op.at),
+    }
+    if op.user:
+        row["user"] = op.user
+    if op.request_id:
+        row["clientOperationId"] = op.request_id
+    if op.ended_at is not None:
+        row["endTime"] = stamp(op.ended_at)
+        if op.error:
+            status, error = op.error
+            words = HTTPStatus(status).phrase.upper()
+            row |= {"httpErrorStatusCode": status, "httpErrorMessage": words, "error": {"errors": [error]}}
+    return row
+
+
+def terms(query: Mapping[str, str]) -> dict[str, str]:
+    """A filter's fields and values. Only `field = "value"` terms, all of which must hold, are simulated."""
+    text = query.get("filter", "")
+    if _TERM.sub("", text):
+        raise errors.invalid("filter", text, "Invalid list filter expression.")
+    return dict(_TERM.findall(text))
+
+
+def matches(row: Json, wanted: Mapping[str, str]) -> bool:
+    for path, value in wanted.items():
+        found: Any = row
+        for key in path.split("."):
+            found = found.get(key) if isinstance(found, dict) else None
+        if found != value:
+            return False
+    return True
+
+
+def page(rows: list[T], query: Mapping[str, str], size: int, key: Callable[[T], str]) -> tuple[list[T], Json]:
+    """The token names the last row given, so rows that come and go between pages shift nothing."""
+    size = min(int(query.get("maxResults", 0)) or size, size)
+    after = query.get("pageToken", "")
+    rest = sorted((row for row in rows if key(row) > after), key=key)
+    return rest[:size], {"nextPageToken": key(rest[size - 1])} if len(rest) > size else {}

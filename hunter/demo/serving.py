@@ -1,0 +1,102 @@
+"""The clouds behind `--demo`, served on loopback to the real providers."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from hunter.clouds import Credentials
+from hunter.clouds.gce import reporter
+from hunter.clouds.gce.settings import GceConfig
+from hunter.clouds.tpu.settings import TpuConfig
+from hunter.clouds.transport import Call, Reply
+from hunter.clouds.vast.settings import VastConfig
+from hunter.config import Config
+from hunter.config.loading import state_folder
+from hunter.demo.compute import ComputeCloud
+from hunter.demo.network import Network
+from hunter.demo.saved import Saved
+from hunter.demo.server import TOKEN, serve
+from hunter.demo.tpu import TpuCloud
+from hunter.demo.vast import VastCloud
+from hunter.errors import HunterError
+from hunter.support.clock import Clock
+
+CLOUDS = ("gce", "tpu", "vast")  # those that are simulated; the demo connects to no other
+CREDENTIALS = Credentials(demo_token=TOKEN)
+_PROJECT = "simulated-project"
+_RETRY_AFTER_S = 3.0  # the demo's clouds are about ten times quicker than real ones
+_SEED = 1
+_IDLE_ZONE, _IDLE_TYPE, _IDLE_S = "us-central1-a", "g2-standard-24", 86400
+
+
+@dataclass(frozen=True, slots=True)
+class Demo:
+    config: Config
+    compute: Saved[ComputeCloud]
+
+    def plant_idle(self, name: str, labels: Mapping[str, str], now: float) -> None:
+        """Put in a machine that worked for two hours and has been idle for a day."""
+        with self.compute.open() as cloud:
+            cloud.plant(_IDLE_ZONE, name, labels, now, _IDLE_TYPE)
+            cloud.backdate(name, _IDLE_S + 2 * 3600, now)
+            cloud.set_use(name, now, gpu_percent=0, cpu_percent=1, since=now - _IDLE_S)
+            items = reporter.metadata(self.config.idle, None).items()
+            cloud.machine(name, now).body["metadata"] = {"items": [{"key": k, "value": v} for k, v in items]}
+
+
+class _Google:
+    """Compute Engine and Monitoring share an endpoint, where the TPUs' metrics must be found too."""
+
+    def __init__(self, compute: Network, tpu: Network) -> None:
+        self._compute = compute
+        self._tpu = tpu
+
+    async def send(self, call: Call) -> Reply:
+        of_tpus = "tpu.googleapis.com" in call.query.get("filter", "")
+        return await (self._tpu if of_tpus else self._compute).send(call)
+
+    async def close(self) -> None:
+        """The networks hold nothing."""
+
+
+@asynccontextmanager
+async def demo(config: Config, clock: Clock) -> AsyncIterator[Demo]:
+    """Yields `config` with every endpoint, the project and the journal replaced by simulated ones."""
+    folder = _folder()
+    compute = Saved(folder / "compute.json", ComputeCloud.load, lambda: ComputeCloud.demo(_SEED, clock.now()))
+    tpu = Network(Saved(folder / "tpu.json", TpuCloud.load, lambda: TpuCloud.demo(_SEED, clock.now())), clock)
+    vast = Saved(folder / "vast.json", VastCloud.load, lambda: VastCloud.demo(_SEED, clock.now()))
+    async with AsyncExitStack() as stack:
+        google_url = await stack.enter_async_context(serve(_Google(Network(compute, clock), tpu)))
+        tpu_url = await stack.enter_async_context(serve(tpu))
+        vast_url = await stack.enter_async_context(serve(Network(vast, clock)))
+        quick = {} if "retry_after" in config.limits.model_fields_set else {"retry_after": _RETRY_AFTER_S}
+        # A real project's network, image and reservation do not exist here.
+        kept = GceConfig.of(config).model_dump(
+            include={"places", "external_ip", "labels", "service_account", "reporter"}
+        )
+        update = {
+            "database": folder / "hunter.db",
+            "gce": GceConfig(
+                project=_PROJECT,
+                endpoint=google_url,
+                monitoring_endpoint=google_url,
+                quotas_endpoint=google_url,
+                **kept,
+            ),
+            "tpu": TpuConfig.of(config).model_copy(update={"endpoint": tpu_url}),
+            "vast": VastConfig.of(config).model_copy(update={"endpoint": vast_url}),
+            "limits": config.limits.model_copy(update=quick),
+        }
+        yield Demo(config.model_copy(update=update), compute)
+
+
+def _folder() -> Path:
+    folder = state_folder() / "demo"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        fix = "Set XDG_STATE_HOME to a folder that can be written."
+        raise HunterError(f"Cannot keep the demo's state in {folder}: {error.strerror}. {fix}") from error
+    return folder

@@ -1,0 +1,5 @@
+"""A simulated Cloud TPU API."""
+
+from hunter.demo.tpu.cloud import TpuCloud
+
+__all__ = ["TpuCloud"]

@@ -1,0 +1,5 @@
+"""A simulated Vast.ai."""
+
+from hunter.demo.vast.cloud import VastCloud
+
+__all__ = ["VastCloud"]

@@ -1,0 +1,151 @@
+"""Logging in: waiting until a machine lets us in, and the command line that does it.
+
+ssh exits 255 both when it cannot connect and when the remote command does. So the waiting is done with
+`true`, which is safe to repeat, and the user's own command is sent once.
+"""
+
+import asyncio
+import os
+import shlex
+import shutil
+import signal
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+from typing import IO
+
+from hunter import clouds
+from hunter.errors import HunterError, UsageError
+from hunter.model import Resource, Status
+from hunter.support.clock import Clock
+from hunter.support.tasks import backoff
+from hunter.support.units import format_duration
+
+_SSH_FAILED = 255
+_KEYS_ARRIVE_S = 300.0  # sshd can be up this long before the machine has installed our key
+_LONGEST_TRY_S = 120.0  # gcloud itself waits a minute for a new key
+_SILENT = "It does not answer."
+# The user's ssh config is for their own logins. Ours need a plain pipe, lend nothing, and leave nothing open.
+OWN_LOGIN = clouds.as_options(
+    {
+        "RequestTTY": "no",
+        "ControlMaster": "no",
+        "ControlPath": "none",
+        "ClearAllForwardings": "yes",
+        "ForwardAgent": "no",
+        "ForwardX11": "no",
+        "PermitLocalCommand": "no",
+    }
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What came of one try."""
+
+    code: int | None  # None if it ran out of time
+    output: str
+    said: str  # its stderr, on one line
+
+
+def command_line(
+    machine: Resource, words: Sequence[str] = (), *, prompts: bool = True, options: Sequence[str] = ()
+) -> list[str]:
+    """Runs `words` on the machine, each as one argument, or else opens a shell. `options` are OpenSSH's."""
+    return _cloud(machine).login(
+        machine, shlex.join(words) if words else None, prompts=prompts, options=options
+    )
+
+
+async def wait_until_open(
+    look: Callable[[], Awaitable[Resource]],
+    clock: Clock,
+    timeout_s: float,
+    on_wait: Callable[[str], None],
+    *,
+    prompts: bool = True,
+) -> Resource:
+    """The machine, once a login has worked. `on_wait` is told each new reason for waiting.
+
+    `timeout_s` also cuts a try short, except that 0 allows one whole try.
+    """
+    give_up_at, pauses, told = clock.monotonic() + timeout_s, backoff(0.5, 10), None
+    key_sent_at = 0.0
+    while True:
+        require_up(machine := await look())
+        if machine.status is Status.STARTING or not machine.ssh:
+            obstacle = "It is still starting."
+        else:
+            left_s = give_up_at - clock.monotonic() if timeout_s else _LONGEST_TRY_S
+            answer = await try_once(machine, ["true"], left_s, prompts=prompts)
+            if answer.code == 0:
+                return machine
+            if _cloud(machine).asks_to_try_later(answer.said):
+                key_sent_at = clock.now()
+            elif answer.code is not None:
+                since = max(key_sent_at, machine.started_at or machine.created_at)
+                _raise_if_lasting(machine, answer, key_is_new=clock.now() - since < _KEYS_ARRIVE_S)
+            obstacle = answer.said or told or _SILENT
+        if (pause_s := min(next(pauses), give_up_at - clock.monotonic())) <= 0:
+            raise HunterError(
+                f"Could not log in to {machine.name} in {format_duration(timeout_s)}: {obstacle} "
+                "`hunter doctor` checks the way in."
+            )
+        if obstacle != told:
+            on_wait(told := obstacle)
+        await asyncio.sleep(pause_s)
+
+
+def require_up(machine: Resource) -> None:
+    if machine.status in (Status.STOPPING, Status.STOPPED, Status.PREEMPTED):
+        raise UsageError(
+            f"{machine.name} is {machine.status}. Run `hunter start {machine.name}` to start it again."
+        )
+
+
+async def try_once(
+    machine: Resource, words: Sequence[str], within_s: float = _LONGEST_TRY_S, *, prompts: bool
+) -> Answer:
+    """Run a short command that is safe to cut off."""
+    argv = command_line(machine, words, prompts=prompts, options=OWN_LOGIN)
+    if not shutil.which(argv[0]):
+        raise HunterError(f"{argv[0]} is not on the PATH. {_cloud(machine).how_to_install(argv[0])}")
+    # Files, as a pipe would stay open for as long as any child of the program lives.
+    with TemporaryFile() as output, TemporaryFile() as errors:
+        process = await asyncio.create_subprocess_exec(
+            *argv,
+            stdin=asyncio.subprocess.DEVNULL,  # the user's input is for their own command
+            stdout=output,
+            stderr=errors,
+            start_new_session=not prompts,  # a prompt needs our terminal
+        )
+        code = None
+        try:
+            with suppress(TimeoutError):
+                code = await asyncio.wait_for(process.wait(), min(within_s, _LONGEST_TRY_S))
+        finally:
+            if code is None:
+                with suppress(ProcessLookupError):
+                    (os.kill if prompts else os.killpg)(process.pid, signal.SIGTERM)
+        return Answer(code, _text(output), " ".join(_text(errors).split()))
+
+
+def _raise_if_lasting(machine: Resource, answer: Answer, *, key_is_new: bool) -> None:
+    said = answer.said
+    if "HOST IDENTIFICATION HAS CHANGED" in said:
+        message = f"The host key of {machine.name} has changed, so nothing was sent to it."
+        if machine.ssh[0] == "ssh":
+            message += f" If you know why: ssh-keygen -R {clouds.host_key_alias(machine)}"
+        raise HunterError(message)
+    if answer.code != _SSH_FAILED or ("Permission denied" in said and not key_is_new):
+        raise HunterError(f"Could not log in to {machine.name}: {said or f'exit code {answer.code}.'}")
+
+
+def _text(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read(1 << 16).decode(errors="replace")
+
+
+def _cloud(machine: Resource) -> clouds.Cloud:
+    return clouds.named(machine.offering.provider)

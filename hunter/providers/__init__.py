@@ -1,1 +1,0 @@
-"""One package per cloud, and what they share: a transport and Google credentials."""

@@ -1,1 +1,0 @@
-"""Using a machine from here: logging in, and hooks."""

@@ -1,5 +1,0 @@
-"""A simulated Cloud TPU API."""
-
-from hunter.sim.tpu.cloud import TpuCloud
-
-__all__ = ["TpuCloud"]

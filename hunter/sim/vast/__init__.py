@@ -1,5 +1,0 @@
-"""A simulated Vast.ai."""
-
-from hunter.sim.vast.cloud import VastCloud
-
-__all__ = ["VastCloud"]

@@ -1,0 +1,79 @@
+"""Log output, on stderr: readable on a terminal, one JSON object a line elsewhere."""
+
+import logging
+import os
+import re
+import sys
+
+import structlog
+from structlog.typing import EventDict, WrappedLogger
+
+from hunter.support import streams
+
+_SECRET_VARIABLES = (
+    "SLACK_BOT_TOKEN",
+    "SLACK_APP_TOKEN",
+    "SLACK_SIGNING_SECRET",
+    "SLACK_WEBHOOK_URL",
+    "VAST_API_KEY",
+)
+_SECRET_SHAPES = r"xox[a-z]-[\w-]+|xapp-[\w-]+|ya29\.[\w.-]+|(?<=Bearer )[\w.~+/=-]+|(?<=ticket=)[\w-]+"
+_SHORTEST_SECRET = 6
+
+
+def redact(text: str) -> str:
+    """The last line of defence: no code of ours logs a secret, but a library's error might quote one."""
+    for name in _SECRET_VARIABLES:
+        if len(secret := os.environ.get(name, "").strip()) >= _SHORTEST_SECRET:
+            text = text.replace(secret, "[redacted]")
+    return re.sub(_SECRET_SHAPES, "[redacted]", text)
+
+
+class _Stderr:
+    """Looks `sys.stderr` up each time, as a live display swaps it to print above itself."""
+
+    def write(self, text: str) -> None:
+        streams.write(sys.stderr, redact(text))
+
+    def flush(self) -> None:
+        """`write` has done that."""
+
+
+def _printable(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
+    """A cloud's or a user's text must not drive the terminal."""
+    return {
+        key: re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", value) if isinstance(value, str) else value
+        for key, value in event.items()
+    }
+
+
+def configure(level: int = logging.INFO, **context: object) -> None:
+    """For a program's start. `context` goes on every line; HUNTER_LOG=debug overrides `level`."""
+    level = logging.getLevelNamesMapping().get(os.environ.get("HUNTER_LOG", "").upper(), level)
+    terminal = sys.stderr.isatty()
+    shared: list[structlog.typing.Processor] = [
+        lambda _, __, event: {**event, **context},
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper("%H:%M:%S", utc=False)
+        if terminal
+        else structlog.processors.TimeStamper("iso"),
+        structlog.processors.format_exc_info,
+        _printable,
+    ]
+    renderer: structlog.typing.Processor = (
+        structlog.dev.ConsoleRenderer(
+            colors="NO_COLOR" not in os.environ, exception_formatter=structlog.dev.plain_traceback
+        )
+        if terminal
+        else structlog.processors.JSONRenderer()
+    )
+    handler = logging.StreamHandler(_Stderr())
+    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=shared))
+    # Libraries log whole requests below WARNING.
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("hunter").setLevel(logging.DEBUG)
+    structlog.configure(
+        processors=[*shared, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=lambda *_: logging.getLogger("hunter"),
+    )

@@ -1,0 +1,45 @@
+"""Making other people's text safe to show, and the phrases that error messages share."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_LONGEST_QUOTE = 40
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """On one line, with nothing that could drive a terminal or reorder what it shows."""
+    return _UNPRINTABLE.sub(lambda found: " " if found[0] in "\t\n\r" else "?", text)
+
+
+def screen_lines(output: str) -> list[str]:
+    """A program's lines as a terminal would leave them: no colours, and the last state of a progress bar."""
+    lines = _TERMINAL_CODES.sub("", output).rstrip().split("\n")
+    return [line.rstrip("\r").rpartition("\r")[2] for line in lines]
+
+
+def quote(text: str) -> str:
+    """A short, printable part of someone's text, in quotes."""
+    shown = "".join(c if c.isprintable() else "?" for c in text[:_LONGEST_QUOTE])
+    return f"'{shown}...'" if len(text) > _LONGEST_QUOTE else f"'{shown}'"
+
+
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """Swapped letters are the commonest slip, so a close word with the same letters comes first."""
+    word = word[:80].lower()
+    close = get_close_matches(word, list(known), cutoff=cutoff)
+    return min(close, key=lambda each: sorted(each) != sorted(word), default=None)
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence with a leading space, or nothing if no other known word is close."""
+    match = nearest(word, (each for each in known if each != word))
+    return f" Did you mean {match}?" if match else ""
+
+
+def either(items: Iterable[object]) -> str:
+    """As in `1, 2, 4 or 8`."""
+    *first, last = map(str, items)
+    return f"{', '.join(first)} or {last}" if first else last

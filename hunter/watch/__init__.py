@@ -1,0 +1,1 @@
+"""Watching over machines: their use, what people are told of them, and what they cost."""

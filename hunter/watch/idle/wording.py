@@ -1,0 +1,103 @@
+"""Plain sentences about how machines are used, the same in every front end."""
+
+from collections.abc import Callable, Sequence
+
+from hunter.config.idle import IdleConfig
+from hunter.model import Resource, ResourceState, Status
+from hunter.support.units import format_duration, format_usd
+from hunter.watch.idle.findings import Assessment, Review, needs_attention, usd_per_day
+from hunter.watch.idle.judge import Use
+
+_MOST_LINES = 15  # under one heading of a report
+DOUBTFUL = "It came up after its hunt was lost, and may be in use. Adopt it or delete it."
+STRAYS = "Strays, made by another hunter or a lost journal"
+UNMANAGED = "GPU machines made without the hunter"
+
+
+def idleness(assessment: Assessment) -> str:
+    """`Idle for 1d2h: $22.10 so far, $20.40 a day.`"""
+    spell = f"Idle for {format_duration(assessment.idle_s or 0)}"
+    if assessment.usd_per_day is None:
+        return f"{spell}; its price is unknown."
+    return f"{spell}: {format_usd(assessment.idle_usd)} so far, {format_usd(assessment.usd_per_day)} a day."
+
+
+def use(assessment: Assessment) -> str:
+    """Any machine's state and cost, then the evidence."""
+    if assessment.machine.status is not Status.RUNNING:
+        return stopped(assessment.machine, assessment.at)
+    if assessment.use is Use.IDLE:
+        return f"{idleness(assessment)} {assessment.verdict.evidence}"
+    state = "Busy" if assessment.use is Use.BUSY else "Use unknown"
+    running = f"running for {format_duration(assessment.running_s)} at {daily([assessment])}"
+    return f"{state}, {running}. {assessment.verdict.evidence}"
+
+
+def stopped(machine: Resource, now: float) -> str:
+    since = f" for {format_duration(now - machine.stopped_at)}" if machine.stopped_at else ""
+    disks = f"{machine.disk_gb} GB of disk" if machine.disk_gb else "its disks"
+    return (
+        f"{machine.status.capitalize()}{since}, and still paying for {disks}. {switched_off(machine)}".strip()
+    )
+
+
+def switched_off(machine: Resource) -> str:
+    """Empty unless it did."""
+    reasons = {"idle": "as it was idle (--idle-stop)", "unclaimed": "as it was never marked as handed over"}
+    return f"It switched itself off, {reasons[machine.why_off]}." if machine.why_off else ""
+
+
+def note(resource: Resource, when: Callable[[float], str]) -> str:
+    """What a list should say of it besides its state. Mostly nothing."""
+    if resource.condition:
+        return unsettled(resource)
+    if resource.why_off and resource.stopped_at:
+        return f"{switched_off(resource).removesuffix('.')}, at {when(resource.stopped_at)}."
+    return resource.problem or switched_off(resource)
+
+
+def unsettled(resource: Resource) -> str:
+    """Why something that may be billing is not a machine, and what to do about it."""
+    if resource.doubtful:
+        return DOUBTFUL
+    if resource.state is ResourceState.SURPLUS:
+        return resource.problem or "It is not yet confirmed gone."
+    return resource.problem or "Its hunt has not kept or deleted it yet. If that has died: `hunter cleanup`."
+
+
+def daily(assessments: Sequence[Assessment]) -> str:
+    """What these cost together: `$40.80 a day`."""
+    priced = [each for each in assessments if each.usd_per_day is not None]
+    if not priced:
+        return "an unknown price"
+    return f"{'' if len(priced) == len(assessments) else 'over '}{format_usd(usd_per_day(priced))} a day"
+
+
+def report(review: Review, now: float, config: IdleConfig) -> str:
+    """Everyone's reminders and the digest as one text. Empty if there is nothing to fix."""
+    sections = [
+        (
+            f"For {found.owner}",
+            [(each.machine, use(each)) for each in (*found.idle, *found.unknown)]
+            + [(machine, stopped(machine, now)) for machine in found.stopped]
+            + [(resource, unsettled(resource)) for resource in found.doubtful],
+        )
+        for found in review.findings
+    ]
+    if not (sections or needs_attention(review.others, config)):
+        return ""
+    for heading, others in ((STRAYS, review.others.strays), (UNMANAGED, review.others.unmanaged)):
+        idle_first = sorted(others, key=lambda each: each.use is not Use.IDLE)
+        sections += [(heading, [(each.machine, use(each)) for each in idle_first])] if others else []
+    lines = []
+    for heading, entries in sections:
+        lines += [f"{heading}:", *(f"• {_title(machine)}: {text}" for machine, text in entries[:_MOST_LINES])]
+        lines += [f"• and {len(entries) - _MOST_LINES} more"] if len(entries) > _MOST_LINES else []
+    if idle := [each for found in review.findings for each in found.idle]:
+        lines.append(f"`hunter cleanup --idle` would save {daily(idle)}. `hunter keep NAME 2d` silences one.")
+    return "\n".join([*lines, *review.problems[:_MOST_LINES]])
+
+
+def _title(machine: Resource) -> str:
+    offering = machine.offering
+    return f"{machine.name} ({offering.accelerator}:{offering.accelerator_count} in {offering.zone})"

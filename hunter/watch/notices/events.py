@@ -1,0 +1,58 @@
+"""Notices that cannot wait for the morning. Each is given once for each run of a machine."""
+
+from collections.abc import Collection, Sequence
+
+from hunter.config.idle import IdleConfig
+from hunter.journal import Tx
+from hunter.model import Resource, Status
+from hunter.watch.idle.findings import Assessment
+from hunter.watch.notices.addressing import Addresser, per_owner
+from hunter.watch.notices.kinds import Alert, Expiring, Notice, SwitchedOff
+from hunter.watch.notices.told import ALERTED, DOWN, EXPIRING, claim, was_told
+
+_LEAST_IDLE_S = 1800
+_LONGEST_LEAD_S = 3600
+
+
+def alerts(
+    tx: Tx, assessments: Sequence[Assessment], told: Collection[int], addresser: Addresser, config: IdleConfig
+) -> list[Notice]:
+    """`told` are the machines in a reminder that goes out now, which says all that an alert would."""
+    costly = [
+        each
+        for each in assessments
+        if not each.kept
+        and (each.idle_s or 0) >= _LEAST_IDLE_S
+        and each.idle_usd is not None
+        and each.idle_usd >= config.alert_usd
+    ]
+    new = [each for each in costly if claim(tx, ALERTED, each.machine) and each.machine.id not in told]
+    return [Alert(*addresser.to(owner), group) for owner, group in per_owner(new)]
+
+
+def expiring(tx: Tx, machines: Sequence[Resource], addresser: Addresser) -> list[Notice]:
+    # Those that are nearly due join in, so that a fleet which came up over minutes makes one notice.
+    near = [m for m in machines if _ends_soon(m, tx.now, 1.25) and not was_told(tx, EXPIRING, m)]
+    notices: list[Notice] = []
+    for owner, group in per_owner(near):
+        if any(_ends_soon(machine, tx.now, 1) for machine in group):
+            fates = [(machine, machine.expiry_action) for machine in group if claim(tx, EXPIRING, machine)]
+            notices += [
+                Expiring(*addresser.to(owner), tuple(m for m, its in fates if its == then), then)
+                for then in dict.fromkeys(then for _, then in fates)
+            ]
+    return notices
+
+
+def switched_off(tx: Tx, machines: Sequence[Resource], addresser: Addresser) -> list[Notice]:
+    off = [machine for machine in machines if machine.status.down and machine.why_off]
+    new = [machine for machine in off if claim(tx, DOWN, machine)]
+    return [SwitchedOff(*addresser.to(owner), group) for owner, group in per_owner(new)]
+
+
+def _ends_soon(machine: Resource, now: float, leads: float) -> bool:
+    """The lead is an hour, or a quarter of a shorter run."""
+    if machine.status is not Status.RUNNING or machine.expires_at is None:
+        return False
+    lead_s = min(_LONGEST_LEAD_S, (machine.expires_at - (machine.started_at or 0)) / 4)
+    return 0 < machine.expires_at - now <= lead_s * leads

@@ -1,0 +1,97 @@
+"""Estimated spend: running time and disks, at list prices."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from hunter import clouds
+from hunter.journal import Tx, use
+from hunter.model import Resource
+from hunter.watch.reports.period import Period
+
+_LEAST_BILLED_S = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    """The dollars leave out `unpriced_hours`. In a sum over owners or accelerators, that field is empty."""
+
+    owner: str
+    accelerator: str
+    hours: float  # machine-hours
+    unpriced_hours: float
+    usd: float
+    idle_usd: float
+    duplicates_usd: float
+    disks_usd: float = 0  # a part of `usd`, as the two above are
+
+    @property
+    def idle_share(self) -> float | None:
+        return self.idle_usd / self.usd if self.usd > self.disks_usd else None
+
+    @property
+    def duplicates_share(self) -> float | None:
+        return self.duplicates_usd / self.usd if self.usd > self.disks_usd else None
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    since: float
+    until: float
+    rows: tuple[Spend, ...]  # by owner and accelerator, dearest first
+    problems: tuple[str, ...]  # machines that could not be checked count as last seen
+    period: str = ""  # in words
+
+    @property
+    def by_owner(self) -> tuple[Spend, ...]:
+        return _summed(self.rows, lambda row: (row.owner, ""))
+
+    @property
+    def by_gpu(self) -> tuple[Spend, ...]:
+        return _summed(self.rows, lambda row: ("", row.accelerator))
+
+    @property
+    def total(self) -> Spend:
+        return _sum("", "", self.rows)
+
+
+def read(tx: Tx, period: Period, owner: str | None = None, problems: tuple[str, ...] = ()) -> Cost:
+    since, until = period.since, period.until
+    runs = use.billed(tx, since, until, _LEAST_BILLED_S)
+    parts = [*map(_spend, runs), *_disks(use.existed(tx, since, until))]
+    rows = _summed((p for p in parts if owner in (None, p.owner)), lambda row: (row.owner, row.accelerator))
+    return Cost(since, until, rows, problems, period.words)
+
+
+def _disks(lives: Iterable[tuple[Resource, float]]) -> Iterator[Spend]:
+    by_name = {cloud.name: cloud for cloud in clouds.every()}
+    for resource, seconds in lives:
+        cloud = by_name.get(resource.offering.provider)
+        if cloud and (usd := cloud.disk_usd_per_hour(resource) * seconds / 3600):
+            yield Spend(resource.owner, resource.offering.accelerator, 0, 0, usd, 0, 0, disks_usd=usd)
+
+
+def _spend(run: use.Billed) -> Spend:
+    resource, hours, price = run.resource, run.seconds / 3600, run.resource.offering.usd_per_hour
+    usd = hours * (price or 0)
+    return Spend(
+        resource.owner,
+        resource.offering.accelerator,
+        hours,
+        unpriced_hours=hours if price is None else 0,
+        usd=usd,
+        idle_usd=run.idle_s / 3600 * (price or 0),
+        duplicates_usd=usd if resource.kept_at is None else 0,
+    )
+
+
+def _summed(rows: Iterable[Spend], key: Callable[[Spend], tuple[str, str]]) -> tuple[Spend, ...]:
+    groups: dict[tuple[str, str], list[Spend]] = {}
+    for row in rows:
+        groups.setdefault(key(row), []).append(row)
+    sums = (_sum(*names, tuple(group)) for names, group in sorted(groups.items()))
+    return tuple(sorted(sums, key=lambda row: -row.usd))
+
+
+def _sum(owner: str, accelerator: str, rows: tuple[Spend, ...]) -> Spend:
+    amounts = ("hours", "unpriced_hours", "usd", "idle_usd", "duplicates_usd", "disks_usd")
+    return Spend(owner, accelerator, **{name: sum(getattr(row, name) for row in rows) for name in amounts})

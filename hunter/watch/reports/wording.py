@@ -1,0 +1,92 @@
+"""Plain phrases about money, quota and odds, the same in every front end."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from hunter import clouds
+from hunter.model import Offering, Resource, Sighting, Snapshot, Status
+from hunter.support.units import format_duration, format_price, format_usd, plural
+
+if TYPE_CHECKING:
+    from hunter.watch.reports.cost import Spend
+    from hunter.watch.reports.quota import Headroom
+
+
+def usd_per_hour(machines: Sequence[Resource | Sighting]) -> float:
+    """Of those that run and have a known price."""
+    return sum(each.offering.usd_per_hour or 0 for each in machines if not each.status.down)
+
+
+def hourly_cost(machines: Sequence[Resource | Sighting], *, per_day: bool = False) -> str:
+    """What those that run cost together."""
+    prices = [each.offering.usd_per_hour for each in machines if not each.status.down]
+    if prices and all(price is None for price in prices):
+        return "price unknown"
+    usd = usd_per_hour(machines)
+    day = f", {format_usd(usd * 24)} a day" if per_day else ""
+    unknown = f", and {prices.count(None)} at an unknown price" if None in prices else ""
+    return f"about {format_price(usd)}{day}{unknown}"
+
+
+def counted(billing: Sequence[Resource], noun: str = "machine") -> str:
+    """`2 machines`, or `1 machine and 1 more that may be billing`."""
+    others = sum(each.condition is not None for each in billing)
+    return plural(len(billing) - others, noun) + (f" and {others} more that may be billing" if others else "")
+
+
+def if_hunter_dies(offerings: Sequence[Offering]) -> str:
+    """The rest of a plan's worst case."""
+    start = "If the hunter dies or sleeps in mid-race, each machine in flight"
+    if not all(each.unclaimed_s for each in offerings):
+        limited = all(clouds.named(each.provider).enforces_for for each in offerings)
+        or_for = ", or until the cloud ends it under --for" if limited else ""
+        return f"{start} may run until `hunter cleanup`{or_for}."
+    limit_s = max(each.unclaimed_s or 0 for each in offerings)
+    prices = [each.usd_per_hour * limit_s / 3600 for each in offerings if each.usd_per_hour is not None]
+    cost = f", for about {format_usd(max(prices))}" if len(prices) == len(offerings) else ""
+    return f"{start} switches itself off after {format_duration(limit_s)}{cost}."
+
+
+def tally(snapshot: Snapshot) -> str:
+    """`1 of 2 machines`: those won, or while a hunt keeps them alive, those that run."""
+    hunt = snapshot.hunt
+    if hunt.keeping_since is None or hunt.state.ended:
+        return f"{hunt.won} of {plural(hunt.wanted, 'machine')}"
+    running = sum(machine.status is Status.RUNNING for machine in snapshot.machines)
+    return f"{running} of {plural(hunt.wanted, 'machine')} running"
+
+
+def fate(machine: Resource | Sighting) -> str:
+    """What happens at its `expires_at`."""
+    return {"stop": "is stopped", "delete": "is deleted", None: "ends"}[machine.expiry_action]
+
+
+def duplicates(snapshots: Sequence[Snapshot]) -> str:
+    """`2 duplicates deleted, costing about $0.04`"""
+    count, usd = sum(each.duplicates for each in snapshots), sum(each.duplicates_usd for each in snapshots)
+    if not count:
+        return "no duplicates"
+    cost = "under $0.01" if usd < 0.005 else f"about {format_usd(usd)}"
+    if any(each.duplicates and each.hunt.usd_high is None for each in snapshots):
+        cost = "an unknown amount" if usd < 0.005 else f"{format_usd(usd)} or more"
+    gone = "" if any(each.unsettled for each in snapshots) else " deleted"
+    return f"{plural(count, 'duplicate')}{gone}, costing {cost}"
+
+
+def race_cost(snapshots: Sequence[Snapshot]) -> str:
+    return f"{plural(sum(each.tries for each in snapshots), 'attempt')}, {duplicates(snapshots)}"
+
+
+def spent(spend: "Spend") -> str:
+    if not spend.unpriced_hours:
+        return format_usd(spend.usd)
+    return f"{format_usd(spend.usd)} + unknown" if spend.usd > spend.disks_usd else "unknown"
+
+
+def holders(row: "Headroom", most: int | None = 4, show: Callable[[str], str] = str) -> str:
+    """`ann 4, old-box (unmanaged) 1, others 2`. `show` formats a name."""
+    held = [(show(owner), n) for owner, n in row.owners.items()]
+    held += [(f"{show(name)} (unmanaged)", n) for name, n in row.unmanaged.items()]
+    held.sort(key=lambda holder: -holder[1])
+    rest = row.other + sum(amount for _, amount in held[most or len(held) :])
+    return ", ".join(f"{name} {amount:g}" for name, amount in [*held[:most], ("others", rest)] if amount)

@@ -1,0 +1,64 @@
+"""A journal and process locks without files or threads, for simulations on virtual time."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from typing import TypeVar
+
+from hunter.journal import Journal
+from hunter.journal.database import Connection, connect
+from hunter.support.clock import Clock
+
+T = TypeVar("T")
+
+
+class MemoryDisk:
+    """Outlives the simulated processes that use it."""
+
+    def __init__(self) -> None:
+        self.db = connect(":memory:")
+        self._locks: set[str] = set()
+
+    async def journal(self, clock: Clock, connection: Connection | None = None) -> Journal:
+        journal = Journal("memory", clock, connection or self, connection or self)
+        await journal.load_uuid()
+        return journal
+
+    async def run(self, job: Callable[[sqlite3.Connection], T]) -> T:
+        # As with a real journal, other tasks run on either side of a commit.
+        await asyncio.sleep(0)
+        result = job(self.db)
+        await asyncio.sleep(0)
+        return result
+
+    def locks(self) -> "MemoryLocks":
+        return MemoryLocks(self._locks)
+
+    def set_writable(self, writable: bool) -> None:
+        self.db.execute(f"PRAGMA query_only = {not writable}")
+
+
+class MemoryLocks:
+    """One process's view of locks that all share."""
+
+    def __init__(self, held: set[str]) -> None:
+        self._held = held
+        self._own: set[str] = set()
+
+    def acquire(self, name: str) -> bool:
+        if name in self._held:
+            return False
+        self._held.add(name)
+        self._own.add(name)
+        return True
+
+    def release(self, name: str) -> None:
+        if name in self._own:
+            self._own.remove(name)
+            self._held.remove(name)
+
+    def is_held(self, name: str) -> bool:
+        return name in self._held
+
+    def discard(self, name: str) -> None:
+        """There is no file to tidy away."""
