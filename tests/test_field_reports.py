@@ -11,7 +11,7 @@ from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.demo.network import Fault
 from hunter.model import Cause, Outcome, ResourceState, Tier
 from hunter.watch.idle.judge import Use
-from tests.providers.gce.bench import KEY, refusal
+from tests.clouds.gce.bench import KEY, refusal
 from tests.world import SINGAPORE, World, begin, ended, snapshot, virtual_time
 
 pytestmark = virtual_time

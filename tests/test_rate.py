@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from hunter.support.rate import Bucket
+from hunter.support.clock import Bucket
 
 pytestmark = pytest.mark.looptime
 

@@ -7,7 +7,7 @@ import sys
 
 FLOOD = """
 import sys
-from hunter import streams
+from hunter.support import streams
 streams.start()
 for number in range(3000):
     streams.write(sys.stderr, "x" * 999 + "\\n")

@@ -1,21 +1,25 @@
 """One hunt's messages: its card, edited in place, and a new message for each outcome."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import aclosing, suppress
 from dataclasses import replace
+from functools import partial
+from typing import Literal
 
 import structlog
 
 from bot.delivery.api import BAD_MESSAGE, RefusedError
 from bot.delivery.writer import Shared
+from bot.views import card as card_view
 from bot.views import card as view
-from bot.views import outcomes
 from bot.views.blocks import Block, Message, context, footnote
 from bot.views.text import who
 from hunter.config.slack import is_user_id
+from hunter.errors import JournalError
 from hunter.model import Hunt, HuntState, Resource, Snapshot, Status
 from hunter.service.messages import CardState
-from hunter.watch.idle.readiness import Readiness
+from hunter.watch.idle.assessing import Readiness
 
 log = structlog.get_logger()
 
@@ -24,6 +28,8 @@ _FIRST_GATHER_S, _LONGEST_GATHER_S = 30.0, 900.0
 _LONGEST_EDIT_GAP_S = 120.0
 _TICK_S = 60.0  # for the time so far, when nothing else changes
 _LONGEST_BOOT_S = 900.0
+
+_JOURNAL_RETRY_S = 5.0
 
 
 class Card:
@@ -130,7 +136,7 @@ class Card:
             by, reader = await self._cancelled_by(hunt), await self._reader()
             if fresh or by != reader:  # nobody needs telling of their own cancel
                 addressed = replace(snapshot, hunt=replace(hunt, owner=reader))
-                await self._post(outcomes.outcome(addressed, fresh, self._service.config.slack.command, by))
+                await self._post(card_view.outcome(addressed, fresh, self._service.config.slack.command, by))
             record.announced = [machine.id for machine in snapshot.machines]
             record.announcements += 1
             record.announced_at = self._clock.now()
@@ -238,3 +244,84 @@ def _state(hunt: Hunt) -> tuple[HuntState, int]:
 def _may_be_booting(machine: Resource, now: float) -> bool:
     started_at = machine.started_at or machine.created_at
     return machine.status is Status.RUNNING and now - started_at < _LONGEST_BOOT_S
+
+
+class Cards:
+    def __init__(self, shared: Shared) -> None:
+        self._shared = shared
+        self._service = shared.service
+        self._cards: dict[int, Card] = {}
+        self._newest = 0  # the latest hunt that has been given a card
+        self._added = asyncio.Event()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                try:
+                    await self._follow()
+                except JournalError as error:
+                    log.warning("cards.postponed", error=str(error))
+                    await asyncio.sleep(_JOURNAL_RETRY_S)
+        finally:
+            for card in self._cards.values():
+                card.close()
+
+    async def watch_readiness(self) -> None:
+        """One look, for all cards, at whether their new machines' drivers work yet, and at any trouble."""
+        upkeep = self._service.upkeep
+        said: list[str | None] = [None]
+        while True:
+            await asyncio.sleep(self._shared.writer.pace.boots_s)
+            trouble = [upkeep.journal_trouble()]
+            with suppress(JournalError):
+                trouble += await upkeep.cloud_trouble() if self._cards else []
+            if trouble != said:
+                for card in self._cards.values():
+                    card.edit_soon()
+            said = trouble
+            if cards := [card for card in self._cards.values() if card.booting]:
+                with suppress(JournalError):
+                    readiness = await self._service.idle.readiness([m for c in cards for m in c.booting])
+                    for card in cards:
+                        card.learn(readiness)
+
+    async def placed(self, hunt_id: int, timeout_s: float) -> Literal["as asked", "in a DM", "late"]:
+        """Wait for a new hunt's first message, and say how it went."""
+        try:
+            async with asyncio.timeout(timeout_s):
+                while hunt_id > self._newest:
+                    await self._added.wait()
+                if card := self._cards.get(hunt_id):
+                    await card.placed.wait()
+        except TimeoutError:
+            return "late"
+        return "in a DM" if card and card.record.moved else "as asked"
+
+    async def _follow(self) -> None:
+        async with aclosing(self._service.hunts.changes()) as changes:
+            await anext(changes)  # from here on nothing is missed
+            await self._add(await self._service.messages.cards())
+            async for changed in changes:
+                await self._update(changed)
+                if newer := [hunt.id for hunt in changed if hunt.id > self._newest and hunt.reply_to]:
+                    await self._add(await self._service.messages.cards(self._newest), *newer)
+
+    async def _add(self, found: dict[int, CardState], *seen: int) -> None:
+        hunts = [snapshot.hunt for snapshot in await self._service.hunts.get(list(found))]
+        for hunt in hunts:
+            forget = partial(self._cards.pop, hunt.id, None)
+            self._cards.setdefault(hunt.id, Card(self._shared, hunt, found[hunt.id], forget))
+        self._newest = max([self._newest, *found, *seen])
+        self._added.set()
+        self._added = asyncio.Event()
+        await self._update(hunts)
+
+    async def _update(self, changed: Sequence[Hunt]) -> None:
+        cards = {hunt.id: card for hunt in changed if (card := self._cards.get(hunt.id))}
+        for hunt in changed:
+            if card := cards.get(hunt.id):
+                card.hunt = hunt
+                card.redraw()
+        if newsworthy := [hunt_id for hunt_id, card in cards.items() if card.may_have_news]:
+            for snapshot in await self._service.hunts.get(newsworthy):
+                cards[snapshot.hunt.id].review(snapshot)

@@ -10,7 +10,7 @@ from bot.views import home as view
 from bot.views.blocks import Block
 from hunter.errors import HunterError
 from hunter.service import Service
-from hunter.support.rate import Bucket
+from hunter.support.clock import Bucket
 from hunter.support.tasks import Tasks, wait_for
 
 _FOLLOW_S = 12 * 3600  # Slack does not say when a tab is left

@@ -13,7 +13,7 @@ import structlog
 from bot.delivery.api import SlackApi, UnavailableError
 from hunter.errors import HunterError
 from hunter.service import Service
-from hunter.support.rate import Bucket
+from hunter.support.clock import Bucket
 from hunter.support.tasks import Tasks, backoff
 
 Job = Callable[[], Awaitable[None]]

@@ -11,9 +11,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from bot.demo.delivery import Undelivered
-from bot.demo.mrkdwn import escape
 from bot.demo.slack import Slack
-from bot.demo.surfaces import Json, View
+from bot.demo.surfaces import Json, View, escape
 from bot.demo.user import User
 from bot.demo.workspace import BOT, GPUS, Refused
 

@@ -1,13 +1,52 @@
 """Messages and views, read the way a person reads them."""
 
 import copy
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
-from bot.demo import mrkdwn
-
+_CODE = re.compile(r"```(.+?)```|`([^`\n]+)`", re.DOTALL)
+_EMPHASIS = re.compile(r"(?<![^\W_])([*_~])(?=\S)([^\n]+?)(?<=\S)\1(?![^\W_])")
+_REFERENCE = re.compile(r"<([^<>|\n]+)(?:\|([^<>]*))?>")
+_MENTION = re.compile(r"<(?:@|!subteam\^)(\w+)[|>]|<!(here|channel|everyone)[|>]")
+_BARE_MENTION = re.compile(r"(?<![^\W_])(?<!<)@[^\W_]+")
+# Stands in for a piece of code while the emphasis around it is removed.
+_HOLE = "\ue000"
 Json = dict[str, Any]
+
+
+def escape(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def unescape(text: str) -> str:
+    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+
+
+@lru_cache(maxsize=16384)  # each of many waiters reads the same messages
+def shown(markup: str) -> str:
+    """The words without their marks. A mention reads `@U123`, a link its label and a date its fallback."""
+    code = (block or inline for block, inline in _CODE.findall(markup))
+    prose, found = _CODE.sub(_HOLE, markup), 1
+    while found:
+        prose, found = _EMPHASIS.subn(r"\2", prose)
+    text = re.sub(_HOLE, lambda _: next(code, ""), prose)
+    return unescape(_REFERENCE.sub(_label, text))
+
+
+def pings(markup: str, *, verbatim: bool) -> set[str]:
+    """User and group IDs, and `@here` and its like. Unless `verbatim`, Slack also links a bare `@name`."""
+    found = {who or f"@{crowd}" for who, crowd in _MENTION.findall(markup)}
+    return found if verbatim else found | set(_BARE_MENTION.findall(markup))
+
+
+def _label(reference: re.Match[str]) -> str:
+    target, label = reference.groups()
+    if target.startswith(("@", "#")):
+        return target
+    return label or re.sub("^!", "@", target)
 
 
 @dataclass(frozen=True)
@@ -81,15 +120,15 @@ class Message(Surface):
 
     @property
     def text(self) -> str:
-        return super().text if self.blocks else mrkdwn.shown(self.fallback)
+        return super().text if self.blocks else shown(self.fallback)
 
     @property
     def pings(self) -> set[str]:
         """Who this would ping if it were posted as it stands."""
-        found = mrkdwn.pings(self.fallback, verbatim=not self.link_names)
+        found = pings(self.fallback, verbatim=not self.link_names)
         for text in self._texts():
             if text["type"] == "mrkdwn":
-                found |= mrkdwn.pings(text["text"], verbatim=text.get("verbatim", False))
+                found |= pings(text["text"], verbatim=text.get("verbatim", False))
         return found
 
     def as_json(self) -> Json:
@@ -145,4 +184,4 @@ def _controls_of(block: Json) -> list[Json]:
 
 
 def _shown(text: Json) -> str:
-    return (mrkdwn.shown if text["type"] == "mrkdwn" else mrkdwn.unescape)(text["text"])
+    return (shown if text["type"] == "mrkdwn" else unescape)(text["text"])

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from bot.demo.blockkit import violations
 from bot.demo.surfaces import Json, Message, Surface, View, with_ids
 from hunter.support.clock import Clock
 
+Check = Callable[[str, object], list[str]]  # the limits that a message, modal or home breaks
 T = TypeVar("T")
 
 TEAM, APP, BOT = "T0DEMO", "A0DEMO", "U0BOT"
@@ -42,7 +42,8 @@ class Channel:
 
 
 class Workspace:
-    def __init__(self, clock: Clock | None = None) -> None:
+    def __init__(self, clock: Clock | None = None, check: Check = lambda kind, surface: []) -> None:
+        self._violations = check
         self.clock = clock or Clock()
         self.deadline_s = 3.0  # for acks and trigger IDs
         self.channels = {GPUS: Channel(GPUS, "gpus")}
@@ -190,14 +191,14 @@ class Workspace:
             raise self.complain("no_text", ["a message needs text or blocks"])
         if len(text) > _MAX_TEXT:
             raise self.complain("msg_too_long", [f"{len(text)} characters, over the limit of {_MAX_TEXT}"])
-        if found := violations("message", {"blocks": blocks}):
+        if found := self._violations("message", {"blocks": blocks}):
             raise self.complain("invalid_blocks", found)
         if not text:
             self.complaints.append("blocks without text: notifications and screen readers get nothing")
         return text, with_ids(blocks)
 
     def _checked_blocks(self, kind: str, spec: Any) -> list[Json]:
-        if found := violations(kind, spec):
+        if found := self._violations(kind, spec):
             raise self.complain("invalid_arguments", found)
         if (size := len(json.dumps(spec, ensure_ascii=False).encode())) > _MAX_VIEW_BYTES:
             raise self.complain("view_too_large", [f"{size} bytes, over the limit of {_MAX_VIEW_BYTES}"])

@@ -15,7 +15,7 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk.web.async_client import AsyncWebClient
 
 from bot.delivery.api import SlackApi, SlackError
-from bot.delivery.cards import Cards
+from bot.delivery.card import Cards
 from bot.delivery.homes import Homes
 from bot.listeners import commands, form, hunts
 from bot.listeners.interaction import Interaction

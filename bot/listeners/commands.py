@@ -5,18 +5,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from bot.listeners import deleting, form, hunts, machines, notes, reports
+from bot.listeners import form, hunts, machines, notes, reports
 from bot.listeners.interaction import Interaction
 from bot.views import help as help_view
-from bot.views.blocks import Message, Press, say, say_plainly
-from bot.views.paging import Pages, listed_in
+from bot.views.blocks import Message, Pages, Press, listed_in, say, say_plainly
 from hunter import catalog
 from hunter.errors import HunterError, UsageError
-from hunter.request.slack_command import split_command
+from hunter.request.text import split_command
 from hunter.service.ssh_keys import refuse_private
-from hunter.support import synonyms
 from hunter.support.logs import redact
-from hunter.support.text import quote
+from hunter.support.text import meant_command, quote, synonyms
 
 Handler = Callable[[Interaction, str], Awaitable[None]]
 
@@ -74,7 +72,7 @@ def _refuse_unknown(interaction: Interaction, word: str, text: str) -> None:
     try:
         interaction.service.hunts.parse(text, interaction.actor)
     except UsageError as error:
-        command, meant = interaction.command, synonyms.meant(word, _VERBS)
+        command, meant = interaction.command, meant_command(word, _VERBS)
         problem = f"I do not know {quote(word)}. Did you mean {command} {meant}?" if meant else error
         raise UsageError(f"{problem} {command} help lists the commands.") from None
 
@@ -143,22 +141,22 @@ _COMMANDS: dict[str, Handler] = {
     "start": machines.start,
     "keep": machines.keep,
     "ssh": machines.ssh,
-    "delete": deleting.ask,
-    "cleanup": deleting.preview,
+    "delete": machines.ask,
+    "cleanup": machines.preview,
     "key": _key,
 }
 _NOT_IN_SLACK = ("adopt", "attach", "audit", "doctor", "import", "init", "offers", "ssh-config", "wait")
 _VERBS = [*_QUERIES, *filter(None, _COMMANDS)]
-_SYNONYMS = synonyms.synonyms(_VERBS)
+_SYNONYMS = synonyms(_VERBS)
 _BUTTONS: dict[str, Handler] = {
     Press.CANCEL: hunts.press_cancel,
     Press.HUNT_AGAIN: hunts.begin_again,
     Press.KEEP: machines.press_keep,
     Press.STOP: machines.press_stop,
     Press.START: machines.press_start,
-    Press.DELETE: deleting.press_delete,
-    Press.DELETE_STRAY: deleting.press_delete_stray,
-    Press.CLEAN_UP: deleting.press_clean_up,
+    Press.DELETE: machines.press_delete,
+    Press.DELETE_STRAY: machines.press_delete_stray,
+    Press.CLEAN_UP: machines.press_clean_up,
     Press.SSH: machines.press_ssh,
     Press.DISMISS: _dismiss,
     Press.PREVIOUS: _turn_page,

@@ -3,12 +3,10 @@
 import asyncio
 from dataclasses import replace
 
-from bot.listeners import words
-from bot.listeners.interaction import Interaction
+from bot.listeners.interaction import Interaction, is_all, read_hunt_id
 from bot.views import commands
 from bot.views import hunts as view
-from bot.views.blocks import say
-from bot.views.paging import Pages
+from bot.views.blocks import Pages, say
 from bot.views.text import code, lines
 from hunter.errors import RepeatedRequestError
 from hunter.model import Hunt, HuntState
@@ -73,25 +71,25 @@ async def status(interaction: Interaction, text: str) -> Pages:
     hunts, name = interaction.service.hunts, interaction.actor.name
     usage, now = f"{interaction.command} status", interaction.service.clock.now()
     if text[-1:].isdecimal():
-        [snapshot] = await hunts.get([words.hunt_id(text, usage)])
+        [snapshot] = await hunts.get([read_hunt_id(text, usage)])
         return view.one(snapshot, now, name, admin=interaction.is_admin)
-    snapshots = await hunts.recent(None if words.is_all(text, usage) else name, 5)
+    snapshots = await hunts.recent(None if is_all(text, usage) else name, 5)
     return view.status(snapshots, now, name, admin=interaction.is_admin)
 
 
 async def why(interaction: Interaction, text: str) -> Pages:
-    hunts, hunt_id = interaction.service.hunts, words.hunt_id(text, f"{interaction.command} why")
+    hunts, hunt_id = interaction.service.hunts, read_hunt_id(text, f"{interaction.command} why")
     [snapshot] = await hunts.get([hunt_id])
     return view.why(snapshot, await hunts.attempts(hunt_id, _ATTEMPTS_SHOWN), interaction.service.clock.now())
 
 
 async def logs(interaction: Interaction, text: str) -> Pages:
-    hunt_id = words.hunt_id(text, f"{interaction.command} logs")
+    hunt_id = read_hunt_id(text, f"{interaction.command} logs")
     return commands.logs(hunt_id, *await interaction.service.commands.logs(hunt_id, interaction.actor))
 
 
 async def cancel(interaction: Interaction, text: str) -> None:
-    await _cancel(interaction, words.hunt_id(text, f"{interaction.command} cancel"))
+    await _cancel(interaction, read_hunt_id(text, f"{interaction.command} cancel"))
 
 
 async def press_cancel(interaction: Interaction, value: str) -> None:

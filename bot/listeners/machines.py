@@ -2,16 +2,16 @@
 
 import asyncio
 
-from bot.listeners import words
 from bot.listeners.hunts import point_to_card
-from bot.listeners.interaction import Interaction
+from bot.listeners.interaction import Interaction, is_all, machine_name
 from bot.listeners.notes import acknowledge
 from bot.views import machines as view
-from bot.views.blocks import say, say_plainly
-from bot.views.paging import Pages
+from bot.views import use
+from bot.views.blocks import Pages, handle, say, say_plainly
 from bot.views.text import code, lines, when
 from hunter.errors import HunterError, UsageError
 from hunter.model import Resource
+from hunter.service.deleting import Selection
 from hunter.support.logs import redact
 from hunter.support.units import find_duration, format_duration, parse_duration
 from hunter.watch.reports.wording import fate
@@ -21,7 +21,7 @@ _JOURNALLED_S = 0.5  # by then the journal, from which notes and rows are drawn,
 
 async def listing(interaction: Interaction, text: str) -> Pages:
     name = interaction.actor.name
-    owner = None if words.is_all(text, f"{interaction.command} list") else name
+    owner = None if is_all(text, f"{interaction.command} list") else name
     found = await interaction.service.machines.list(owner)
     under_way = await interaction.service.hunts.recent(owner, limit=0)
     boots = await interaction.service.idle.readiness(found.machines)
@@ -112,9 +112,7 @@ async def _show_ssh(interaction: Interaction, name: str) -> None:
 
 
 async def _named(interaction: Interaction, text: str, verb: str) -> Resource:
-    machine = await interaction.service.machines.get(
-        words.machine_name(text, f"{interaction.command} {verb}")
-    )
+    machine = await interaction.service.machines.get(machine_name(text, f"{interaction.command} {verb}"))
     interaction.require_owner(machine, "log in to" if verb == "ssh" else verb)
     return machine
 
@@ -125,3 +123,56 @@ async def _kept(interaction: Interaction, machine: Resource) -> None:
     await interaction.replace(
         say(lines(f"No reminders about {code(machine.name)} until {when(until)}.", warning))
     )
+
+
+async def ask(interaction: Interaction, text: str) -> None:
+    name = machine_name(text, f"{interaction.command} delete")
+    selection = await interaction.service.deleting.named([name], interaction.actor)
+    if selection.resources:
+        await interaction.reply(view.delete_question(selection.resources[0]))
+    else:
+        [stray] = selection.strays
+        await interaction.reply(
+            view.stray_question(stray, await interaction.ask(name=name, cloud_id=stray.cloud_id))
+        )
+
+
+async def press_delete(interaction: Interaction, value: str) -> None:
+    machine, deleting = await interaction.machine(value, "delete"), interaction.service.deleting
+    if not (to_delete := await deleting.delete(Selection((machine,)), interaction.actor)):
+        raise UsageError(f"{machine.name} has just been adopted, so it was spared.")
+    await acknowledge(interaction, machine, "Deleting")
+    await deleting.confirm(to_delete)
+    await interaction.replace(say(f"{code(machine.name)} is deleted."))
+
+
+async def press_delete_stray(interaction: Interaction, token: str) -> None:
+    shown, deleting = await interaction.recall(token), interaction.service.deleting
+    selection = await deleting.named([shown["name"]], interaction.actor)
+    if [stray.cloud_id for stray in selection.strays] != [shown["cloud_id"]]:
+        raise UsageError(f"{shown['name']} is no longer the stray that you were shown. Nothing was changed.")
+    to_delete = await deleting.delete(selection, interaction.actor)
+    await interaction.replace(say(f"Deleting {code(shown['name'])}…"))
+    await deleting.confirm(to_delete)
+    await interaction.replace(say(f"{code(shown['name'])} is deleted."))
+
+
+async def preview(interaction: Interaction, text: str) -> None:
+    service, name = interaction.service, interaction.actor.name
+    if everyone := is_all(text, f"{interaction.command} cleanup"):
+        service.rules.require_admin(interaction.actor, "clean up the whole team's machines")
+    found = await service.idle.preview(None if everyone else name)
+    strays = (await service.upkeep.find_others()).untracked if interaction.is_admin else []
+    shown = [handle(each.machine) for each in found.idle[: use.CLEANED_AT_ONCE]]
+    token = await interaction.ask(machines=shown) if shown else ""
+    await interaction.reply(use.cleanup(found, strays, name, token, interaction.command))
+
+
+async def press_clean_up(interaction: Interaction, token: str) -> None:
+    service, shown = interaction.service, (await interaction.recall(token))["machines"]
+    machine_ids = [(await interaction.resource(value)).id for value in shown]
+    result = await service.idle.delete(machine_ids, interaction.actor)
+    await interaction.replace(use.cleaned(result, "Deleting"))
+    if result.doomed:
+        await service.deleting.confirm(result.doomed)
+        await interaction.replace(use.cleaned(result, "Deleted"))

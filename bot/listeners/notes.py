@@ -7,8 +7,8 @@ is made afresh from the journal, and one message is rewritten by one click at a 
 from contextlib import suppress
 
 from bot.listeners.interaction import Interaction
+from bot.views import machines
 from bot.views import machines as view
-from bot.views import notes
 from bot.views.blocks import say
 from bot.views.text import code
 from hunter.errors import UsageError
@@ -31,11 +31,11 @@ async def update(interaction: Interaction) -> None:
     service, blocks = interaction.service, message.get("blocks", [])
     async with interaction.turn:
         found, since = [], float(message["ts"]) - _CLOCKS_DIFFER_S
-        for value in notes.handles(blocks):
+        for value in machines.handles(blocks):
             with suppress(UsageError):  # from another journal
                 machine = await interaction.resource(value)
                 if asked := await service.messages.asked_of(machine, since):
                     under_way = await service.hunts.recent(machine.owner, limit=0)
                     found.append((view.as_asked(machine, under_way), asked))
         if found:
-            await interaction.rewrite(notes.noted(blocks, found, service.clock.now()))
+            await interaction.rewrite(machines.noted(blocks, found, service.clock.now()))

@@ -2,12 +2,11 @@
 
 import re
 
-from bot.listeners import words
-from bot.listeners.interaction import Interaction
+from bot.listeners.interaction import Interaction, is_all
 from bot.views import reports as view
 from bot.views import use
+from bot.views.blocks import Pages
 from bot.views.machines import keep_s
-from bot.views.paging import Pages
 from hunter.support.units import find_duration, parse_duration
 from hunter.watch.reports import tables
 
@@ -17,7 +16,7 @@ _SINCE = re.compile(r"(?<!\S)(?:(?:--)?since[ =]|last )")
 
 
 async def idle(interaction: Interaction, text: str) -> Pages:
-    everyone, name = words.is_all(text, f"{interaction.command} idle"), interaction.actor.name
+    everyone, name = is_all(text, f"{interaction.command} idle"), interaction.actor.name
     review = await interaction.service.idle.review(
         None if everyone else name, unmanaged=everyone and interaction.is_admin
     )

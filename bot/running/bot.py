@@ -10,7 +10,7 @@ import structlog
 from slack_bolt.async_app import AsyncApp
 
 from bot.delivery.api import SlackApi, open_session, web_client
-from bot.delivery.cards import Cards
+from bot.delivery.card import Cards
 from bot.delivery.notices import NoticeSender
 from bot.delivery.writer import Pace, Shared, Writer
 from bot.listeners.app import Listeners

@@ -6,20 +6,42 @@ import json
 import os
 import signal
 import sys
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bot.running.manifest import manifest
+from bot.demo import serve
+from bot.running.tokens import Tokens, manifest
 from hunter.clouds.reading import load
 from hunter.config import Config
+from hunter.config.schema import IdleConfig
+from hunter.config.slack import SlackConfig
 from hunter.errors import ExitCode, HunterError, UsageError
 from hunter.support import logs, streams
 
+_EXAMPLES = ("l4:2 asia-southeast1", "a100 for=4h", "t4 us -- nvidia-smi", "list", "idle", "cost", "help")
+_CAPS = {"usd_per_hour_per_person": 150.0}  # room for eight H100s beside the planted machine
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="The config file.")]
+
+
+@asynccontextmanager
+async def stand_in(config: Config) -> AsyncIterator[tuple[Config, Tokens, str]]:
+    """Yields the config and tokens for it, and the page's address. The page takes the configured port."""
+    port = config.slack.port or 0
+    async with AsyncExitStack() as stack:
+        try:
+            slack = await stack.enter_async_context(serve(port=port, page=[f"/gpu {e}" for e in _EXAMPLES]))
+        except OSError as error:
+            raise HunterError(f"Cannot listen on port {port}: {error.strerror}. Change --port.") from None
+        # A real workspace's users and channels do not exist here. TPUs need a service account.
+        settings = SlackConfig(api_url=slack.api_url, allow_vast=True, service_account="default")
+        caps = _CAPS | config.caps.model_dump(include=_CAPS.keys() & config.caps.model_fields_set)
+        update = {"slack": settings, "idle": IdleConfig(), "caps": config.caps.model_copy(update=caps)}
+        yield config.model_copy(update=update), Tokens(slack.bot_token, slack.app_token), slack.url
 
 
 @app.callback(invoke_without_command=True)
@@ -89,7 +111,6 @@ async def _serve(config: Config) -> None:
                     "To try the bot without Slack, add --demo."
                 )
             from bot.demo import YOU
-            from bot.running.demo import stand_in
 
             config, secrets, page = await stack.enter_async_context(stand_in(config))
         hunter = await stack.enter_async_context(Hunter.open(config, wind_down=False))

@@ -1,9 +1,9 @@
-"""The bot's secrets, and asking Slack whether they are good."""
+"""The Slack app: its manifest, with the fewest scopes that work, and its tokens."""
 
 import asyncio
 import os
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import structlog
 
@@ -55,3 +55,34 @@ async def verify(variable: str, api: SlackApi) -> None:
             assert isinstance(error, UnavailableError)
             log.warning("slack.unreachable", checking=variable, error=error.code)
             await asyncio.sleep(error.retry_after_s or pause_s)
+
+
+def manifest(command: str, request_url: str | None = None) -> dict[str, Any]:
+    """For Socket Mode, or with `request_url` for HTTP."""
+    url = {"request_url": request_url} if request_url else {}
+    slash = {
+        "command": command,
+        "description": "Hunt for GPUs",
+        "usage_hint": "l4:2 asia-southeast1 | list | help",
+        "should_escape": True,
+    }
+    return {
+        "display_information": {"name": "GPU Hunter", "description": "Races cloud zones for a GPU."},
+        "features": {
+            "bot_user": {"display_name": "gpu-hunter", "always_online": True},
+            "app_home": {
+                "home_tab_enabled": True,
+                "messages_tab_enabled": True,
+                "messages_tab_read_only_enabled": True,  # the bot reads no messages
+            },
+            "slash_commands": [slash | ({"url": request_url} if request_url else {})],
+        },
+        "oauth_config": {"scopes": {"bot": ["commands", "chat:write"]}},
+        "settings": {
+            "socket_mode_enabled": not request_url,
+            "interactivity": {"is_enabled": True, **url},
+            "event_subscriptions": {"bot_events": ["app_home_opened"], **url},
+            "org_deploy_enabled": False,
+            "token_rotation_enabled": False,
+        },
+    }

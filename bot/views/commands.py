@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from bot.views.blocks import Block, Message, context, footnote, section
-from bot.views.paging import Pages
+from bot.views.blocks import Block, Message, Pages, context, footnote, section
 from bot.views.text import code, code_block, escape, who
 from hunter.model import CommandRun, CommandState, Snapshot
 from hunter.support.units import plural

@@ -4,8 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from bot.views import card, commands, machines
-from bot.views.blocks import Block, Message, Press, actions, button, context, footnote, say, section, verbatim
-from bot.views.paging import Pages, in_sections
+from bot.views.blocks import (
+    Block,
+    Message,
+    Pages,
+    Press,
+    actions,
+    button,
+    context,
+    footnote,
+    in_sections,
+    say,
+    section,
+    verbatim,
+)
 from bot.views.text import code, dotted, escape, lines, when, who
 from hunter.model import Attempt, Outcome, Request, Snapshot
 from hunter.request import describe

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from bot.views import machines
-from bot.views.blocks import Block, context, footnote, section
-from bot.views.paging import Pages, in_sections
+from bot.views.blocks import Block, Pages, context, footnote, in_sections, section
 from bot.views.text import clip, code_block, dotted, escape, who
 from hunter import catalog
 from hunter.service.catalog import Entry, Lookup

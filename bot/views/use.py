@@ -6,6 +6,7 @@ from bot.views import machines
 from bot.views.blocks import (
     Block,
     Message,
+    Pages,
     Press,
     actions,
     button,
@@ -16,7 +17,6 @@ from bot.views.blocks import (
     say,
     section,
 )
-from bot.views.paging import Pages
 from bot.views.text import code, dotted, escape, lines, when, who
 from hunter.model import Resource, Sighting
 from hunter.support.units import format_duration, plural, some_of

@@ -1,17 +1,33 @@
 """GPUs and TPUs, by every name that people use for them."""
 
+import csv
 import re
+import tomllib
 from dataclasses import dataclass
 from datetime import date
 from functools import cache
+from importlib.resources import files
+from typing import Any
 
-from hunter.catalog.files import file_text, table
 from hunter.errors import UsageError
 from hunter.model import Tier
 from hunter.support.text import did_you_mean, either, quote
 
 ANY = "any"
 _ONE_HOST = 8  # the largest TPU size that is not a pod
+
+
+def file_text(name: str) -> str:
+    return (files("hunter.catalog") / "data" / name).read_text(encoding="utf-8")
+
+
+@cache
+def table(name: str) -> dict[str, Any]:
+    return tomllib.loads(file_text(name))
+
+
+def rows(name: str) -> list[dict[str, str]]:
+    return list(csv.DictReader(file_text(name).splitlines()))
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 
-from hunter.catalog.files import table
+from hunter.catalog.accelerators import table
 from hunter.errors import UsageError
 from hunter.model import Choice, Tier
 from hunter.support.text import did_you_mean, either, quote

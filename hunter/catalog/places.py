@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 
-from hunter.catalog.accelerators import find_gpu, find_tpu
-from hunter.catalog.files import rows, table
+from hunter.catalog.accelerators import find_gpu, find_tpu, rows, table
 from hunter.catalog.hosts import shapes
 from hunter.catalog.prices import price_table
 from hunter.errors import UsageError

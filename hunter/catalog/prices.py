@@ -6,8 +6,7 @@ from functools import cache
 from types import MappingProxyType
 from typing import Literal
 
-from hunter.catalog.accelerators import Tpu, find_gpu, find_tpu
-from hunter.catalog.files import rows
+from hunter.catalog.accelerators import Tpu, find_gpu, find_tpu, rows
 from hunter.catalog.hosts import Shape, find_shape, n1_size, n1_types, shapes
 from hunter.model import Tier
 

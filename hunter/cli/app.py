@@ -11,7 +11,6 @@ from hunter.cli import (
     Interrupted,
     cleanup,
     delete,
-    doctor,
     gpus,
     hunts,
     idle,
@@ -65,7 +64,7 @@ GROUPS: dict[str, list[tuple[str, Callable[..., None], dict[str, Any]]]] = {
     ],
     "Set-up": [
         ("init", setup.init, {}),
-        ("doctor", doctor.doctor, {}),
+        ("doctor", setup.doctor, {}),
         ("import", setup.import_config, {}),
     ],
 }

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hunter.cli import completion, documents, options, views
+from hunter.cli import documents, options, views
 from hunter.cli.options import Yes
 from hunter.cli.runner import Cli, command
 from hunter.errors import UnsettledError, UsageError
@@ -22,7 +22,7 @@ async def delete(
     cli: Cli,
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="NAME", help="Machines or strays.", autocompletion=completion.machine_names),
+        typer.Argument(metavar="NAME", help="Machines or strays.", autocompletion=options.machine_names),
     ] = None,
     hunt: Annotated[
         list[int] | None,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hunter import catalog
-from hunter.cli import completion, plans
+from hunter.cli import options, views
 from hunter.cli.output import Output
 from hunter.cli.runner import Cli, command
 from hunter.model import Tier
@@ -25,7 +25,7 @@ async def gpus(
     words: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="ACCELERATOR|PLACE", help="As in l4:2 europe.", autocompletion=completion.targets
+            metavar="ACCELERATOR|PLACE", help="As in l4:2 europe.", autocompletion=options.targets
         ),
     ] = None,
 ) -> None:
@@ -42,7 +42,7 @@ async def gpus(
     for note in dict.fromkeys(note for entry in found.entries for note in entry.notes):
         out.result.line(("Note: ", "yellow"), note)
     out.result.line((_source(out, found.entries), "dim"))
-    out.result.line((plans.ESTIMATES, "dim"))
+    out.result.line((views.ESTIMATES, "dim"))
 
 
 def _overview(out: Output, entries: Sequence["Entry"]) -> None:

@@ -12,7 +12,7 @@ from hunter.cli.job_views import Activity, Screen
 from hunter.cli.output import Stream
 from hunter.cli.runner import Cli
 from hunter.errors import HunterError, JournalError, UnsettledError
-from hunter.jobs.watcher import Watcher
+from hunter.jobs.assignment import Watcher
 from hunter.model import Item, ItemState, Job, Resource
 
 if TYPE_CHECKING:

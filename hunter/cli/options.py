@@ -1,13 +1,58 @@
-"""Options and arguments that several commands share."""
+"""Options and arguments that several commands share, and what the shell offers for them on Tab."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from hunter.cli import completion
+from hunter import catalog, clouds
+from hunter.errors import HunterError
+from hunter.request import OPTIONS
 
 _LARGEST_ID = 2**63 - 1  # SQLite's
+
+
+def targets(incomplete: str) -> list[str]:
+    """Accelerators and places."""
+    regions = list(catalog.regions())
+    words = [each.name for each in catalog.gpus()] + [each.name for each in catalog.tpus()]
+    words += [*(region.partition("-")[0] for region in regions), *regions, *clouds.places()]
+    if any(incomplete.startswith(region) for region in regions):
+        words += sorted({zone for gpu in catalog.gpus() for zone in catalog.zones_offering(gpu.name)})
+    return [word for word in dict.fromkeys(words) if word.startswith(incomplete)]
+
+
+def request_words(incomplete: str) -> list[str]:
+    if incomplete.startswith("-"):
+        return [option.name for option in OPTIONS if option.name.startswith(incomplete)]
+    return targets(incomplete)
+
+
+def machine_names(ctx: typer.Context, incomplete: str) -> list[str]:
+    """As the journal last saw them."""
+    import asyncio
+
+    from hunter.clouds.reading import load
+    from hunter.wiring import Hunter
+
+    async def names() -> list[str]:
+        config = load(ctx.params.get("config"), demo=bool(ctx.params.get("demo")))
+        if not config.demo and not config.database.exists():  # opening it would make it
+            return []
+        async with Hunter.open(config, wind_down=False) as hunter:
+            return [machine.name for machine in (await hunter.machines.list(check=False)).machines]
+
+    with suppress(HunterError):
+        return [name for name in asyncio.run(names()) if name.startswith(incomplete)]
+    return []
+
+
+def hunt_id(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 20 and 0 < int(text) <= _LARGEST_ID):
+        raise typer.BadParameter("a hunt's ID is a number, as `status` shows it.")
+    return int(text)
+
 
 ConfigFile = Annotated[
     Path | None,
@@ -29,12 +74,4 @@ Unmanaged = Annotated[
 Since = Annotated[str, typer.Option(metavar="DURATION", help="How far back to look.")]
 Gpu = Annotated[str | None, typer.Argument(metavar="GPU", help="Only this accelerator, in full.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Go ahead without asking.")]
-Name = Annotated[
-    str, typer.Argument(metavar="NAME", help="The machine.", autocompletion=completion.machine_names)
-]
-
-
-def hunt_id(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 20 and 0 < int(text) <= _LARGEST_ID):
-        raise typer.BadParameter("a hunt's ID is a number, as `status` shows it.")
-    return int(text)
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The machine.", autocompletion=machine_names)]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hunter.cli import completion, documents, job_options, job_views, plans
+from hunter.cli import documents, job_views, options, views
 from hunter.cli.follow import HuntFollower, exit_code
 from hunter.cli.job_follow import JobFollower
 from hunter.cli.options import Yes
@@ -28,7 +28,33 @@ if TYPE_CHECKING:
     from hunter.config import Config
     from hunter.service import Plan
 
-_OWN = ("dry-run", "only", "yes", "json", "config", "demo", "help", *job_options.NAMES)
+NAMES = ("workdir", "include", "setup", "each", "fetch", "output", "env", "rm", "retries", "detach")
+
+Workdir = Annotated[
+    str | None, typer.Option(metavar="DIR", help="Copy this folder, and run the command in it.")
+]
+Include = Annotated[
+    list[str] | None, typer.Option(metavar="PATH", help="Send this too, though it would be left out.")
+]
+Setup = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Shell text to run once on each machine first.")
+]
+Each = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Run the command for each line, on up to --count machines.")
+]
+Fetch = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH", help="Bring back this path or pattern."),
+]
+Folder = Annotated[str | None, typer.Option(metavar="DIR", help="Where results and logs go (hunter-ID).")]
+Env = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Pass this variable on.")]
+Rm = Annotated[bool, typer.Option("--rm", help="Delete each machine once its results are here.")]
+Retries = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=0, help="The most times to run an item again after a preemption."),
+]
+Detach = Annotated[bool, typer.Option("--detach", help="Return once the command has started.")]
+_OWN = ("dry-run", "only", "yes", "json", "config", "demo", "help", *NAMES)
 _EXAMPLES = """\
 hunter run l4:2 asia-southeast1
 hunter run h100:8,a100-80gb:8 us europe --spot --for 12h
@@ -37,12 +63,20 @@ hunter run tpu-v3-8 europe-west4-a --spot --count 20 --keep-alive
 hunter run any vast --count 6 --query 'dph < 0.5 num_gpus=1'"""
 
 
+def cut(args: Sequence[str]) -> tuple[list[str], list[str]]:
+    """What stands before the first `--`, and after it."""
+    if "--" not in args:
+        return list(args), []
+    at = args.index("--")
+    return list(args[:at]), list(args[at + 1 :])
+
+
 class _Run(Command):
     """The request's own options pass through to its parser, so help and completion are told of them here."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Typer would drop the `--` that sets a job's command apart, so it is put back among the words."""
-        own, command = job_options.cut(args)
+        own, command = cut(args)
         ctx.obj.has_command = bool(command)
         rest = super().parse_args(ctx, own)
         if command:
@@ -71,7 +105,7 @@ async def run(
         typer.Argument(
             metavar="REQUEST",
             help="ACCELERATOR[:N][,...] [PLACE ...] [request options] [-- COMMAND...]",
-            autocompletion=completion.request_words,
+            autocompletion=options.request_words,
         ),
     ] = None,
     dry_run: Annotated[
@@ -81,20 +115,20 @@ async def run(
         list[str] | None, typer.Option(metavar="PATTERN", help="Only the rows so named, as in 'eu-*'.")
     ] = None,
     yes: Yes = False,
-    workdir: job_options.Workdir = None,
-    include: job_options.Include = None,
-    setup: job_options.Setup = None,
-    each: job_options.Each = None,
-    fetch: job_options.Fetch = None,
-    output: job_options.Folder = None,
-    env: job_options.Env = None,
-    rm: job_options.Rm = False,
-    retries: job_options.Retries = None,
-    detach: job_options.Detach = False,
+    workdir: Workdir = None,
+    include: Include = None,
+    setup: Setup = None,
+    each: Each = None,
+    fetch: Fetch = None,
+    output: Folder = None,
+    env: Env = None,
+    rm: Rm = False,
+    retries: Retries = None,
+    detach: Detach = False,
 ) -> int:
     """Hunt for a request or the config's rows, and run any command."""
     hunter = cli.hunter
-    words, to_run = job_options.cut(words or [])
+    words, to_run = cut(words or [])
     job = JobOptions(
         to_run, workdir, setup, each, fetch or (), output, env or (), rm, retries, detach, include or ()
     )
@@ -172,10 +206,10 @@ async def _dry_run(cli: Cli, requests: Sequence[Request]) -> int:
     worst = [cli.hunter.hunts.worst_case_usd(plan) for plan in found]
     out.document["plans"] = list(map(documents.plan, found, worst))
     for request, plan, usd in zip(requests, found, worst, strict=True):
-        plans.show(out.result, request, plan, usd)
+        views.show(out.result, request, plan, usd)
         out.result.line()
     out.result.line(
-        (f"Nothing was created. {'The cloud is simulated.' if out.simulated else plans.ESTIMATES}", "dim")
+        (f"Nothing was created. {'The cloud is simulated.' if out.simulated else views.ESTIMATES}", "dim")
     )
     return exit_code([plan.cause for plan in found])
 
@@ -183,6 +217,6 @@ async def _dry_run(cli: Cli, requests: Sequence[Request]) -> int:
 async def _ask(cli: Cli, requests: Sequence[Request]) -> None:
     for request, plan in zip(requests, await _plans(cli, requests), strict=True):
         cli.out.notes.line((describe(request.public()), "bold"))
-        cli.out.notes.line(f"  {plan.error or plans.cost(plan)}")
+        cli.out.notes.line(f"  {plan.error or views.cost(plan)}")
     machines = plural(sum(request.count for request in requests), "machine")
     await cli.confirm(f"Hunt for {machines}, for real money?", yes=False)

@@ -1,22 +1,34 @@
-"""`init` and `import`: writing a first config."""
+"""`init`, `import` and `doctor`: writing a first config, and checking it."""
 
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from hunter.cli.options import ConfigFile, Demo, Json
 from hunter.cli.output import Output
-from hunter.errors import HunterError, UsageError
+from hunter.cli.runner import execute
+from hunter.cli.tables import Cell
+from hunter.clouds.provider import Check
+from hunter.errors import ExitCode, HunterError, JournalError, UsageError
 
 _DEMO_CONFIG = """\
 # GPU Hunter, in its built-in simulated cloud. For real GPUs: hunter init --force
 demo = true
 """
+_RESULTS = {
+    "ok": ("ok", "green"),
+    "warning": ("warning", "yellow"),
+    "failed": ("FAILED", "bold red"),
+    "unknown": ("not checked", "dim"),
+}
 
 
 def init(
@@ -36,7 +48,7 @@ def init(
     demo: Annotated[bool, typer.Option("--demo", help="Write one for the simulated cloud.")] = False,
 ) -> None:
     """Write a short config. On a terminal, it asks for what is not given."""
-    from hunter.clouds.gce.starter_config import starter
+    from hunter.clouds.gce.gpu_finder import starter
 
     out: Output = ctx.obj
     path = (config or Path("config.toml")).expanduser()
@@ -110,3 +122,28 @@ def import_config(
     for warning in warnings:
         out.warn(warning)
     out.stdout.file.write(text)
+
+
+def doctor(ctx: typer.Context, json: Json = False, config: ConfigFile = None, demo: Demo = False) -> None:
+    """Check the set-up. It creates nothing in any cloud."""
+    out: Output = ctx.obj
+    try:
+        checks = execute(out, config, demo, lambda cli: cli.hunter.doctor.check())
+    except JournalError as error:
+        checks = [
+            Check("journal", "failed", str(error)),
+            Check("the rest", "unknown", "Fix the journal first."),
+        ]
+    out.document["checks"] = [asdict(check) for check in checks]
+    rows: list[list[Cell]] = [[_RESULTS[c.result], c.name, out.with_flags(c.detail)] for c in checks]
+    out.result.table(["RESULT", "CHECK", "DETAIL"], rows)
+    out.result.line()
+    for check in checks:  # apart from the table, so that their commands stay in one piece
+        if check.fix:
+            out.result.line((f"Fix for {check.name}: ", "cyan"), out.with_flags(check.fix))
+    counts = Counter[str](check.result for check in checks)
+    tally = ", ".join(
+        f"{word.lower()}: {counts[key]}" for key, (word, _) in _RESULTS.items() if key in counts
+    )
+    out.result.line(f"{'Simulated checks' if out.simulated else 'Checks'} {tally}.")
+    raise typer.Exit(ExitCode.FAILED if counts["failed"] else ExitCode.DONE)

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from hunter.cli import completion
+from hunter.cli import options
 from hunter.cli.options import ConfigFile, Demo, Name
 from hunter.cli.runner import Cli, command, execute
 from hunter.errors import UsageError
@@ -55,12 +55,12 @@ async def ssh_config(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="NAME...", help="The machines (all that run).", autocompletion=completion.machine_names
+            metavar="NAME...", help="The machines (all that run).", autocompletion=options.machine_names
         ),
     ] = None,
 ) -> None:
     """Print Host blocks for ssh, rsync and editors."""
-    from hunter.jobs import login, ssh_config
+    from hunter.jobs import login
 
     hunter, out, problems = cli.hunter, cli.out, []
     if names:
@@ -71,7 +71,7 @@ async def ssh_config(
         found = await hunter.machines.list()
         machines = [each for each in found.machines if each.status in (Status.RUNNING, Status.STARTING)]
         problems = found.problems
-    hosts = await ssh_config.hosts(machines, log_in=not hunter.simulated, prompts=_can_prompt(cli))
+    hosts = await login.hosts(machines, log_in=not hunter.simulated, prompts=_can_prompt(cli))
     out.document["hosts"] = {host.name: host.settings for host in hosts if host.settings}
     for host in hosts:
         for line in [*host.lines(), ""] if host.settings else ():

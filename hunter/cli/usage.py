@@ -11,7 +11,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from hunter import catalog
 from hunter.errors import UsageError
-from hunter.support import synonyms
+from hunter.support import text
 from hunter.support.text import quote
 from hunter.support.units import find_duration
 
@@ -105,6 +105,6 @@ def explain(refusal: str, argv: Sequence[str], commands: Collection[str], progra
     if catalog.find_gpu(accelerator) or catalog.find_tpu(accelerator):
         return f"A request goes after `run`, as in `{program} run {first}`."
     if not first.startswith("-"):  # typer's own guess goes by spelling alone
-        meant = synonyms.meant(first, commands)
+        meant = text.meant_command(first, commands)
         refusal = f"No such command {quote(first)}.{f' Did you mean {meant!r}?' if meant else ''}"
     return f"{refusal} See `{program} --help`."

@@ -16,10 +16,9 @@ import typer
 
 from hunter.errors import HunterError, UsageError
 from hunter.local import job
-from hunter.local.demo import SimulatedGpus
 from hunter.local.gpus import MinFree
 from hunter.local.locks import Locks
-from hunter.local.smi import Smi
+from hunter.local.smi import SimulatedGpus, Smi
 from hunter.local.waiter import Claim, Need, Progress, Row, Waiter
 from hunter.support import webhook
 from hunter.support.units import format_duration, parse_duration

@@ -23,11 +23,12 @@ from hunter.model import (
     Quota,
     Request,
     Resource,
+    Series,
     Sighting,
     Survey,
     WhyOff,
 )
-from hunter.support.rate import Bucket
+from hunter.support.clock import Bucket
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,9 +58,6 @@ class Ended:
 class Listing:
     sightings: tuple[Sighting, ...]
     unreachable: frozenset[str] = frozenset()  # zones of which this listing says nothing
-
-
-Series = tuple[tuple[float, float], ...]  # (end of the interval, its peak in percent), oldest first
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +98,7 @@ class Check:
 
 
 class Provider(ABC):
-    """All that a race needs. The classes below are abilities, which a provider has by subclassing them too."""
+    """All that a race needs. The classes below are abilities, which a provider may subclass too."""
 
     name: str
     project: str  # where new resources go

@@ -1,11 +1,13 @@
 """One JSON call over HTTP, sent at most once."""
 
 import asyncio
+import contextlib
 import json
+import threading
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import aiohttp
 
@@ -13,6 +15,7 @@ from hunter.errors import CloudError, Kind
 from hunter.support import tls
 
 _TEXT_LIMIT = 300
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,3 +124,22 @@ def decode(raw: bytes) -> dict[str, Any]:
     except ValueError:
         body = None
     return body if isinstance(body, dict) else {"text": raw[:_TEXT_LIMIT].decode(errors="replace")}
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Like `asyncio.to_thread`, whose threads the interpreter would wait for. Cancelled, the work goes on."""
+    loop = asyncio.get_running_loop()
+    future: asyncio.Future[T] = loop.create_future()
+
+    def hand_back(settle: Callable[..., None], outcome: object) -> None:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(lambda: None if future.done() else settle(outcome))
+
+    def run() -> None:
+        try:
+            hand_back(future.set_result, work())
+        except Exception as error:
+            hand_back(future.set_exception, error)
+
+    threading.Thread(target=run, name="cloud-call", daemon=True).start()
+    return await future

@@ -1,5 +1,3 @@
 """`config.toml`: its sections, and finding and reading it."""
 
 from hunter.config.schema import Config, HuntRow
-
-__all__ = ["Config", "HuntRow"]

@@ -12,8 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic.fields import FieldInfo
 
 from hunter.errors import UsageError
-from hunter.request.limits import MAX_RUN_S, MIN_RUN_S
-from hunter.request.values import duration, duration_or_never
+from hunter.request.values import MAX_RUN_S, MIN_RUN_S, duration, duration_or_never
 from hunter.support.units import parse_duration
 
 ENDPOINT_OPT_IN = "HUNTER_ALLOW_ENDPOINT"

@@ -1,10 +1,13 @@
 """The whole of `config.toml`. Every key is optional."""
 
 import re
+from datetime import time
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
+from zoneinfo import available_timezones
 
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     PositiveFloat,
@@ -15,10 +18,32 @@ from pydantic import (
 
 from hunter import catalog
 from hunter.config.base import Duration, DurationOrNever, RunLimit, Section
-from hunter.config.idle import IdleConfig
-from hunter.config.slack import Caps, SlackConfig, UserId
+from hunter.config.slack import Caps, ChannelId, SlackConfig, UserId
 from hunter.model import label_value
 from hunter.support.text import quote
+
+
+def _timezone(name: str) -> str:
+    for known in available_timezones():
+        if known.lower() == name.lower():
+            return known
+    raise ValueError("write an IANA time zone, such as Europe/Berlin or UTC")
+
+
+class IdleConfig(Section):
+    after: Duration = 6 * 3600
+    gpu_percent: float = Field(5, gt=0, le=100)
+    cpu_percent: float = Field(10, gt=0, le=100)
+    remind_at: time = time(9)
+    timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
+    alert_usd: NonNegativeFloat = 50
+    channel: ChannelId | None = None
+    auto_stop: bool = False
+    auto_stop_grace: Duration = 2 * 3600
+    auto_stop_local_ssd: bool = False  # stop those too, though their local SSD is lost
+    auto_stop_team: bool = False  # and those that other journals handed over
+    unknown_after: Duration = 86400  # a machine of unknown use joins the reminder once it has run this long
+    stopped_after: Duration = 7 * 86400  # and a stopped one, for its disks
 
 
 class Defaults(Section):

@@ -1,9 +1,11 @@
 """The clouds behind `--demo`, served on loopback to the real providers."""
 
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+import fcntl
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from hunter.clouds import Credentials
 from hunter.clouds.gce import reporter
@@ -14,20 +16,56 @@ from hunter.clouds.vast.settings import VastConfig
 from hunter.config import Config
 from hunter.config.loading import state_folder
 from hunter.demo.compute import ComputeCloud
-from hunter.demo.network import Network
-from hunter.demo.saved import Saved
-from hunter.demo.server import TOKEN, serve
+from hunter.demo.network import TOKEN, Network, NotYet, serve
 from hunter.demo.tpu import TpuCloud
+from hunter.demo.truth import SimulatedCloud
 from hunter.demo.vast import VastCloud
 from hunter.errors import HunterError
 from hunter.support.clock import Clock
 
+C = TypeVar("C", bound=SimulatedCloud)
 CLOUDS = ("gce", "tpu", "vast")  # those that are simulated; the demo connects to no other
 CREDENTIALS = Credentials(demo_token=TOKEN)
 _PROJECT = "simulated-project"
 _RETRY_AFTER_S = 3.0  # the demo's clouds are about ten times quicker than real ones
 _SEED = 1
 _IDLE_ZONE, _IDLE_TYPE, _IDLE_S = "us-central1-a", "g2-standard-24", 86400
+
+
+class Saved(Generic[C]):
+    def __init__(self, path: Path, load: Callable[[str], C], make: Callable[[], C]) -> None:
+        self._path = path
+        self._load = load
+        self._make = make
+        self._cloud: C | None = None
+        self._text = ""
+
+    def kind(self, call: Call) -> str:
+        if self._cloud is None:
+            self._cloud = self._make()
+        return self._cloud.kind(call)
+
+    def handle(self, call: Call, now: float) -> Reply | NotYet:
+        with self.open() as cloud:
+            return cloud.handle(call, now)
+
+    @contextmanager
+    def open(self) -> Iterator[C]:
+        """The cloud, to this process alone until the block ends. Do not await inside it."""
+        with self._path.with_suffix(".lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            text = self._path.read_text() if self._path.exists() else ""
+            if self._cloud is None or text != self._text:
+                try:
+                    self._cloud = self._load(text)
+                except ValueError:  # new, or from a version that kept other things: only a demo is lost
+                    self._cloud = self._make()
+            yield self._cloud
+            self._text = self._cloud.dump()
+            if self._text != text:
+                fresh = self._path.with_suffix(".new")
+                fresh.write_text(self._text)
+                fresh.replace(self._path)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,5 +8,3 @@ from hunter.engine.engine import Engine
 from hunter.engine.lifecycle.power import Start
 from hunter.engine.lifecycle.sweep import Sweep
 from hunter.engine.scheduling.plan import Plan
-
-__all__ = ["Context", "Engine", "Intervals", "Plan", "Start", "Sweep"]

@@ -10,13 +10,12 @@ from typing import Concatenate, Literal, ParamSpec, TypeVar
 import structlog
 
 from hunter.clouds.provider import Ended, HasOperations, Preempts, Provider, Stops, SwitchesOff
-from hunter.config.people import People
 from hunter.config.schema import Limits
+from hunter.config.slack import People
 from hunter.errors import CloudError, JournalError, Kind
 from hunter.journal import Journal, Locks, Tx, duties
 from hunter.model import Resource, Sighting, WhyOff
-from hunter.support.clock import Clock
-from hunter.support.rate import Bucket
+from hunter.support.clock import Bucket, Clock
 from hunter.support.tasks import Tasks, backoff, wait_for
 
 P = ParamSpec("P")

@@ -8,6 +8,7 @@ from dataclasses import replace
 import structlog
 
 from hunter.engine.context import Context
+from hunter.engine.dispatcher import Dispatcher
 from hunter.engine.hunt import ActiveHunt
 from hunter.engine.lifecycle import power, sweep
 from hunter.engine.lifecycle.duties import Duties
@@ -17,7 +18,6 @@ from hunter.engine.lifecycle.winners import MarkedWinners
 from hunter.engine.runner import HuntRunner, RaisePrice
 from hunter.engine.scheduling import policy
 from hunter.engine.scheduling.availability import Availability
-from hunter.engine.scheduling.dispatcher import Dispatcher
 from hunter.engine.scheduling.plan import Plan, Planner
 from hunter.engine.scheduling.prices import SpotPrices
 from hunter.errors import CloudError, HunterError, JournalError

@@ -227,6 +227,8 @@ class ActiveHunt:
 
     def learn(self, launch: Launch, error: CloudError | None) -> None:
         offering, now = launch.offering, self.clock.monotonic()
+        if error and launch.inherited:
+            return  # a dead process was told that, perhaps long ago
         if error and launch.is_retry:
             self.unlogged[Outcome.of(error)] += 1
         if error is None:

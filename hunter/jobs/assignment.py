@@ -1,12 +1,36 @@
-"""What all of a job's workers share."""
+"""What all of a job's workers share, and what they tell a front end."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from hunter.engine import Context, Engine
 from hunter.jobs.link import Link
-from hunter.jobs.watcher import Watcher
-from hunter.model import Job, Resource
+from hunter.model import Item, Job, Resource
+
+
+class Watcher:
+    """Ignores everything. A front end overrides what it shows."""
+
+    def began(self, job: Job) -> None:
+        """It is in the journal, and has its ID."""
+
+    async def output(self, machine: Resource, item: int | None, data: bytes) -> None:
+        """From an item or, with None, from `--setup`. No more is read until this returns."""
+
+    def doing(self, machine: Resource, what: str | None, item: int | None = None) -> None:
+        """None once the machine has no more to do."""
+
+    def moved(self, machine: Resource, done: int, total: int) -> None:
+        """The bytes of an upload or a fetch."""
+
+    def ended(self, item: Item) -> None:
+        """One of its tries ended. It may be queued again."""
+
+    def say(self, text: str) -> None:
+        """Why nothing seems to happen."""
+
+    def warn(self, text: str) -> None:
+        """Something went wrong, and the job goes on."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -77,7 +77,7 @@ class Reach:
                 raise DownError(Ending.PREEMPTED)
             if self.machine.state is not ResourceState.KEPT:
                 raise DownError(Ending.DELETED)
-            if self.machine.status.down:
+            if self.machine.status.down or self.machine.parked:  # a stop may be on its way
                 raise DownError(Ending.STOPPED)
             self.was_up = self.was_up or self.machine.status is Status.RUNNING
         if self.machine.status is Status.STOPPING or self.machine.status.down:

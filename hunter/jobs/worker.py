@@ -131,6 +131,7 @@ class Worker:
         link, job = self._reach.link, self._job
         if attempt := (await self._stake()).open_try:
             self._watcher.doing(self.machine, "ending", attempt.number)
+            await self._context.persist(tries.note_cut, attempt, Ending.HALTED, None)
             await self._reach.call(link.stop, attempt.name)
             report = await self._copy_log(attempt)
             await self._end(attempt, Ending.EXITED if report.phase is Phase.EXITED else Ending.HALTED, report)
@@ -179,6 +180,8 @@ class Worker:
             ending = await self._why_it_went_down(attempt)
         elif report.phase is Phase.ABSENT:
             ending = Ending.UNSTARTED
+        elif report.phase is Phase.KILLED and attempt.cut_by is Ending.HALTED:
+            ending = Ending.HALTED  # by a process that died before it could record that
         else:
             ending = Ending(report.phase)
         await self._end(attempt, ending, report)
@@ -212,6 +215,7 @@ class Worker:
             ending,
             exit_code=report.exit_code,
             cause=preparing.cause_of(report),
+            kept_disk=True,
             progressed=Sign.WROTE in report.signs,
         )
         if Sign.LOG_CUT in report.signs:
@@ -224,8 +228,8 @@ class Worker:
     async def _fetch_what_is_owed(self) -> None:
         for attempt in (await self._stake()).owed:
             if attempt.id not in self._recovery.fetched:
-                await self._copy_log(attempt)
-                await self._fetch(attempt)
+                report = await self._copy_log(attempt)  # it may have finished before its machine went down
+                await self._fetch(replace(attempt, exit_code=report.exit_code))
 
     async def _copy_log(self, attempt: Try) -> Report:
         log = await fetching.open_log(self._assignment, self._reach, attempt.number)

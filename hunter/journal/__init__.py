@@ -6,5 +6,3 @@ several: `await journal.write(resources.give_up, resource.id)`.
 
 from hunter.journal.database import Journal, Tx, open_journal
 from hunter.journal.locks import FileLocks, Locks
-
-__all__ = ["FileLocks", "Journal", "Locks", "Tx", "open_journal"]

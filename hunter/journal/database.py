@@ -4,6 +4,7 @@ import asyncio
 import os
 import sqlite3
 import time
+import uuid
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
@@ -13,15 +14,47 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 import aiosqlite
 
 from hunter.errors import JournalError
-from hunter.journal import schema
 from hunter.support.clock import Clock
 
+APPLICATION_ID = 0x47505548  # "GPUH"
+
+_FOLDER = Path(__file__).with_name("migrations")
+MIGRATIONS = [(_FOLDER / f"{number}.sql").read_text(encoding="utf-8") for number in (1, 2, 3)]
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _BUSY_S = 60.0  # other processes hold the write lock for milliseconds; this outlasts a stalled disk
 _BUSY_FIX = "Close any other program that has it open, or resume a suspended hunter."
 _STALLED_S = 10.0
+
+
+def version_of(db: sqlite3.Connection, where: str) -> int:
+    """The format of a journal, 0 for an empty file. Reads only, and refuses what we must not touch."""
+    application, version, tables = db.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if application != APPLICATION_ID and (application or tables):
+        raise JournalError(f"{where} is another program's database. Set `database` to another file.")
+    if version > len(MIGRATIONS):
+        raise JournalError(
+            f"{where} was written by a newer hunter (format {version}; this one reads up to "
+            f"{len(MIGRATIONS)}). Upgrade gpu-hunter."
+        )
+    return int(version)
+
+
+def migrate(db: sqlite3.Connection, where: str) -> None:
+    """Apply the missing migrations inside the caller's write transaction."""
+    for script in MIGRATIONS[version_of(db, where) :]:
+        statement = ""
+        for line in script.splitlines(keepends=True):  # executescript would commit halfway
+            statement += line
+            if sqlite3.complete_statement(statement):
+                db.execute(statement)
+                statement = ""
+    db.execute("INSERT OR IGNORE INTO meta VALUES ('uuid', ?)", (str(uuid.uuid4()),))
+    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,14 +222,14 @@ def connect(path: Path | str) -> sqlite3.Connection:
         db = sqlite3.connect(path, timeout=_BUSY_S, isolation_level=None, check_same_thread=False)
         try:
             db.row_factory = sqlite3.Row
-            version = schema.version_of(db, where)
+            version = version_of(db, where)
             _use_wal(db)
             db.execute("PRAGMA synchronous = FULL")
             db.execute("PRAGMA fullfsync = ON")  # macOS does not reach the disk without it
             db.execute("PRAGMA foreign_keys = ON")
-            if version < len(schema.MIGRATIONS):
+            if version < len(MIGRATIONS):
                 with _transaction(db, "BEGIN IMMEDIATE"):
-                    schema.migrate(db, where)
+                    migrate(db, where)
         except BaseException:
             db.close()
             raise

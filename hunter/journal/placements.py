@@ -201,7 +201,11 @@ def offer(tx: Tx, job: Job, resource_id: int) -> None:
     _set_state(tx, job, resource_id, "replaceable")
     tx.update("resources", resource_id, index=-1)
     attempt = tries.open_on(tx, job, resource_id)
-    if attempt and attempt.cut_by is Ending.PREEMPTED and tries.has_retries_left(job, attempt):
+    if (
+        attempt
+        and attempt.cut_by in (Ending.PREEMPTED, Ending.HALTED)
+        and tries.has_retries_left(job, attempt)
+    ):
         state = ItemState.CANCELLED if jobs.is_cancelled(tx, job.id) else ItemState.QUEUED
         jobs.set_item(tx, job.id, attempt.number, state=state, ending=Ending.PREEMPTED)
 

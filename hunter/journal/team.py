@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from hunter.config.people import People
+from hunter.config.slack import People
 from hunter.journal import machines, meta, resources
 from hunter.journal.database import Tx
 from hunter.model import JOURNAL_LABEL, MANAGED_BY, Sighting, Status, label_value

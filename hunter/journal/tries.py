@@ -27,7 +27,7 @@ class Try:
     line: Line
     losses: int  # its item's so far, that count against --retries
     booted_at: float | None  # when the cloud had last started its machine
-    cut_by: Ending | None  # how its machine was seen to go down
+    cut_by: Ending | None  # what may have ended it, while it is open
     is_open: bool
     exit_code: int | None
     owed: bool
@@ -74,7 +74,7 @@ def add(tx: Tx, job: Job, number: int, machine: Resource) -> None:
 
 
 def note_cut(tx: Tx, attempt: Try, how: Ending, at: float | None) -> None:
-    """Its machine is down. It stays open, as it may have finished first."""
+    """Its machine is down, or it is about to be ended. It stays open, as it may have finished first."""
     tx.run(
         """UPDATE tries SET cut_by = ?1, cut_at = iif(?2 > started_at, min(?2, ?3), ?3)
            WHERE id = ?4 AND cut_by IS NULL""",
@@ -94,12 +94,13 @@ def end(
     *,
     exit_code: int | None = None,
     cause: str | None = None,
+    kept_disk: bool = False,
     progressed: bool = False,
 ) -> Item:
-    """`progressed` says that a lost try wrote to its folder and kept its disk."""
+    """For a lost try, `kept_disk` says that it can go on from there, and `progressed` that it wrote to it."""
     runs_again = ending in (Ending.HALTED, Ending.UNSTARTED)
     if ending.is_loss:
-        runs_again = _count_loss(tx, job, attempt, progressed)
+        runs_again = _count_loss(tx, job, attempt, kept_disk=kept_disk, progressed=progressed)
     if runs_again:
         state = ItemState.CANCELLED if jobs.is_cancelled(tx, job.id) else ItemState.QUEUED
     else:
@@ -124,12 +125,14 @@ def end(
     return jobs.item(tx, job, attempt.number)
 
 
-def _count_loss(tx: Tx, job: Job, attempt: Try, progressed: bool) -> bool:
+def _count_loss(tx: Tx, job: Job, attempt: Try, *, kept_disk: bool = False, progressed: bool = False) -> bool:
     """Returns whether the item may run again."""
     item = "job_id = ? AND number = ?"
-    if progressed and job.retries is None:
-        # Progress also wipes the count, as a long job meets several lives too short for a checkpoint.
-        sql = f"UPDATE items SET losses = 0, free_losses = free_losses + 1 WHERE {item} AND free_losses < ?"
+    if kept_disk and job.retries is None:
+        # Once it has shown progress, a life that was too short for another checkpoint is not its fault.
+        shows_progress = "true" if progressed else "free_losses > 0"
+        is_free = f"free_losses < ? AND {shows_progress}"
+        sql = f"UPDATE items SET free_losses = free_losses + 1 WHERE {item} AND {is_free}"
         if tx.run(sql, job.id, attempt.number, _MOST_FREE_LOSSES):
             return True
     tx.run(f"UPDATE items SET losses = losses + 1 WHERE {item}", job.id, attempt.number)
@@ -186,7 +189,7 @@ def note_destroyed(tx: Tx, job: Job, resource_id: int) -> list[Item]:
             end(tx, job, attempt, Ending.PREEMPTED)
             changed.append(attempt.number)
         elif attempt.owed and attempt.exit_code == 0:  # a success whose results are gone is none
-            runs_again = _count_loss(tx, job, attempt, progressed=False)
+            runs_again = _count_loss(tx, job, attempt)
             state = ItemState.QUEUED if runs_again and not jobs.is_cancelled(tx, job.id) else ItemState.FAILED
             jobs.set_item(tx, job.id, attempt.number, state=state, exit_code=None, ending=Ending.PREEMPTED)
             changed.append(attempt.number)

@@ -3,10 +3,9 @@
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from hunter.clouds.provider import Series
 from hunter.journal import rows
 from hunter.journal.database import Tx
-from hunter.model import Resource
+from hunter.model import Resource, Series
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from hunter.errors import HunterError, UsageError
-from hunter.local import visible
+from hunter.local import gpus
 from hunter.local.waiter import Claim
 
 _KEYBOARD = {signal.SIGINT, signal.SIGQUIT}
@@ -60,7 +60,7 @@ def _spawn(command: Sequence[str], claim: Claim, mask: Iterable[int], shares_gro
         return os.posix_spawnp(
             command[0],
             list(command),
-            {**os.environ, **visible.exported(claim.gpus)},
+            {**os.environ, **gpus.exported(claim.gpus)},
             setsigmask=mask,
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these
             **group,

@@ -5,6 +5,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +22,9 @@ _NO_DEVICES = 6  # nvidia-smi's exit code
 _NEEDS_RESET = "requires reset"
 _LOST = re.compile(r"Unable to determine the device handle|GPU is lost|fallen off the bus", re.IGNORECASE)
 _WARNS = 14  # its exit code for a damaged infoROM, on a card that works
+_BUSY_FOR_S = (4, 0, 6, 2)
+_BUSY = Figures(total_mib=40960, used_mib=31000, free_mib=9960, utilisation_percent=97)
+_FREE = Figures(total_mib=40960, used_mib=0, free_mib=40960, utilisation_percent=0)
 
 
 class ReadError(HunterError):
@@ -152,3 +156,15 @@ def _is_uuid(text: str) -> bool:
 
 def _printable(text: str) -> str:
     return " ".join("".join(char if char.isprintable() else " " for char in text).split())
+
+
+class SimulatedGpus:
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+
+    def read(self, _timeout_s: float) -> list[Gpu]:
+        age_s = time.monotonic() - self._began
+        return [
+            Gpu(index, f"GPU-simulated-{index}", "Simulated A100", _BUSY if age_s < busy_s else _FREE)
+            for index, busy_s in enumerate(_BUSY_FOR_S)
+        ]

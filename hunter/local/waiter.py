@@ -3,22 +3,64 @@
 import math
 import os
 import random
+import select
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from hunter.errors import ExitCode, HunterError, UsageError
-from hunter.local import visible
-from hunter.local.gpus import Gpu, MinFree, Obstacle, ruled_out, why_not_free
+from hunter.local.gpus import VARIABLE, Gpu, MinFree, Obstacle, ruled_out, visible_gpus, why_not_free
 from hunter.local.locks import Locks
-from hunter.local.process import Process
 from hunter.local.smi import ReadError
 from hunter.support.units import format_duration, plural
 
+_PROC = Path("/proc")
 # Shortest and longest. Without persistence mode a healthy nvidia-smi can take many seconds.
 _READ_TIMEOUT_S = (2.0, 30.0)
 _POLL_S = (0.25, 2.0)
+
+
+class Process:
+    """The process that has this PID now. As a zombie it has ended, and a later owner of the PID is not it."""
+
+    def __init__(self, pid: int) -> None:
+        if pid == os.getpid():
+            raise UsageError(f"Process {pid} is this waiter itself. Give the PID of the job to wait for.")
+        self.pid = pid
+        self._pidfd = _open_pidfd(pid)
+        self._started = _state_and_start(pid)[1]
+        if self._pidfd is None and not self._started:
+            raise UsageError(f"There is no process {pid} to wait for. Look its PID up with `ps -e`.")
+
+    def running(self) -> bool:
+        if self._pidfd is not None:
+            return not select.select([self._pidfd], [], [], 0)[0]
+        state, started = _state_and_start(self.pid)
+        return started == self._started and state not in ("Z", "X")
+
+    def close(self) -> None:
+        if self._pidfd is not None:
+            os.close(self._pidfd)
+
+
+def _open_pidfd(pid: int) -> int | None:
+    """Works where /proc hides other users' processes, but old kernels and some sandboxes lack it."""
+    try:
+        return os.pidfd_open(pid)
+    except (AttributeError, OSError, OverflowError):
+        return None
+
+
+def _state_and_start(pid: int) -> tuple[str, str]:
+    """Both empty if there is no such process."""
+    try:
+        line = (_PROC / str(pid) / "stat").read_bytes()
+    except OSError:
+        return "", ""
+    fields = line.rpartition(b")")[2].decode().split()  # the name before it may hold anything
+    return fields[0], fields[19]
 
 
 class TimedOutError(HunterError):
@@ -97,16 +139,14 @@ class Waiter:
         except ReadError as error:
             self._check_deadline("nvidia-smi to answer")
             raise HunterError(f"{error} Check the driver: `nvidia-smi` must work by itself.") from None
-        allowed = visible.allowed(gpus, self._environ)
+        allowed = visible_gpus(gpus, self._environ)
         unfit = {gpu.index: why for gpu in allowed if (why := ruled_out(gpu, self._need.min_free))}
         usable = len(allowed) - len(unfit)
         if usable >= self._need.count:
             return {gpu.uuid for gpu in allowed}
         facts = [f"this machine has {len(gpus)}"]
         if len(allowed) < len(gpus):
-            facts.append(
-                f"{visible.VARIABLE}={self._environ[visible.VARIABLE][:200]!r} allows {len(allowed)}"
-            )
+            facts.append(f"{VARIABLE}={self._environ[VARIABLE][:200]!r} allows {len(allowed)}")
         facts += [f"GPU {index} is {why.reason} ({why.detail})" for index, why in unfit.items()]
         fix = f"Ask for at most {usable}." if usable else "Change that, or use another machine."
         raise UsageError(f"Cannot wait for {plural(self._need.count, 'GPU')}: {'; '.join(facts)}. {fix}")

@@ -1,14 +1,18 @@
 """What may exist in a cloud, and the attempts to make it."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
 from hunter.errors import CloudError, Kind
-from hunter.model.labels import JOURNAL_LABEL, OWNER_LABEL
 from hunter.model.requests import Offering
 
+MANAGED_BY = ("managed-by", "gpu-hunter")
+JOURNAL_LABEL, HUNT_LABEL, OWNER_LABEL = "hunter-journal", "hunter-hunt", "hunter-owner"
+MARK_LABEL, KEEP_LABEL, KEY_LABEL = "hunter-mark", "hunter-keep", "hunter-key"
+Series = tuple[tuple[float, float], ...]  # of use: (end of the interval, its peak in percent), oldest first
 WhyOff = Literal["unclaimed", "idle"]  # why a machine switched itself off
 # What a resource takes over from each sighting of it.
 SEEN_FIELDS = (
@@ -23,6 +27,16 @@ SEEN_FIELDS = (
     "ssh",
 )
 KEPT_TIMINGS = 32  # of each kind of result, for each shape
+
+
+def label_value(text: str) -> str:
+    """`text` in the alphabet that Google allows in a label."""
+    return re.sub(r"[^a-z0-9_-]", "_", text.lower())[:63]
+
+
+def labels_for(journal_uuid: str, owner: str, hunt_id: int | None = None) -> dict[str, str]:
+    labels = {MANAGED_BY[0]: MANAGED_BY[1], JOURNAL_LABEL: journal_uuid, OWNER_LABEL: label_value(owner)}
+    return labels | ({} if hunt_id is None else {HUNT_LABEL: str(hunt_id)})
 
 
 class Status(StrEnum):

@@ -6,10 +6,10 @@ from typing import Any
 
 from hunter.errors import UsageError
 from hunter.request import habits
-from hunter.request.limits import MAX_REQUEST_CHARS
 from hunter.request.options import OPTIONS, Option, find_option
 from hunter.request.targets import read_targets
 from hunter.request.text import INVISIBLE, is_several, plain_dashes, split
+from hunter.request.values import MAX_REQUEST_CHARS
 from hunter.support.text import nearest, quote
 
 Draft = dict[str, Any]  # by field of `Request`, and "preset"

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from hunter.errors import UsageError
-from hunter.request.limits import MAX_SCRIPT_BYTES
+from hunter.request.values import MAX_SCRIPT_BYTES
 
 
 def _too_large(path: Path, limit_bytes: int) -> UsageError:

@@ -1,13 +1,17 @@
 """Every option of a request. The parser, `describe` and the help pages all go by this table."""
 
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from hunter.model import Tier
+from hunter.model import Request, Tier
 from hunter.request import values
-from hunter.request.limits import MAX_COUNT, MAX_RUN_S, MIN_RUN_S
+from hunter.request.values import MAX_COUNT, MAX_RUN_S, MIN_RUN_S
 from hunter.support.units import format_duration
+
+_DEFAULT = Request(choices=())
+_SHORT_TIERS: dict[object, str] = {(Tier.SPOT,): "--spot", (Tier.FLEX,): "--flex"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,3 +107,26 @@ _BY_NAME = {option.name.removeprefix("--"): option for option in OPTIONS}
 def find_option(name: str) -> Option | None:
     """With or without its dashes, in any letter case, and with `_` for `-`."""
     return _BY_NAME.get(name.strip().lstrip("-").lower().replace("_", "-"))
+
+
+def describe(request: Request) -> str:
+    """Text that parses back to `request`, without defaults. To leave out secrets, pass `request.public()`."""
+    choices = ",".join(
+        c.accelerator if c.count == 1 else f"{c.accelerator}:{c.count}" for c in request.choices
+    )
+    return " ".join([choices, *request.places, *(text for o in OPTIONS for text in _typed(o, request))])
+
+
+def _typed(option: Option, request: Request) -> Iterator[str]:
+    if option.field == "preset" or (value := getattr(request, option.field)) == getattr(
+        _DEFAULT, option.field
+    ):
+        return
+    if option.field == "tiers" and option.name != _SHORT_TIERS.get(value, "--tier"):
+        return
+    if option.metavar is None:
+        yield option.name
+        return
+    for item in value if option.field == "metadata" else [value]:
+        text = option.write(item)
+        yield f"{option.name}{'=' if text.startswith('--') else ' '}{shlex.quote(text)}"

@@ -8,11 +8,10 @@ from typing import Any
 from hunter import catalog
 from hunter.errors import UsageError
 from hunter.model import Choice, Request, Tier
-from hunter.request.describing import describe
 from hunter.request.draft import Draft, check_length, from_table, from_text, from_words, merge
-from hunter.request.limits import MAX_FLEX_RUN_S, MAX_METADATA_BYTES, MIN_FLEX_RUN_S
-from hunter.request.options import OPTIONS
+from hunter.request.options import OPTIONS, describe
 from hunter.request.text import without_curly_quotes
+from hunter.request.values import MAX_FLEX_RUN_S, MAX_METADATA_BYTES, MIN_FLEX_RUN_S
 from hunter.support.text import did_you_mean, quote
 
 Presets = Mapping[str, Mapping[str, object]]

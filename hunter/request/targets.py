@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from hunter import catalog
 from hunter.errors import UsageError
 from hunter.model import Choice
-from hunter.request.limits import MAX_GPUS
 from hunter.request.options import find_option
+from hunter.request.values import MAX_GPUS
 from hunter.support.text import quote
 from hunter.support.units import find_duration
 

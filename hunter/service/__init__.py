@@ -2,5 +2,3 @@
 
 from hunter.engine import Plan, Sweep
 from hunter.service.facade import Service
-
-__all__ = ["Plan", "Service", "Sweep"]

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from hunter.config import Config
-from hunter.config.people import People
+from hunter.config.slack import People
 from hunter.engine import Context, Engine
 from hunter.errors import HunterError, JournalError, UsageError
+from hunter.jobs.assignment import Watcher
 from hunter.jobs.hooks import Hooks
 from hunter.jobs.options import JobOptions
-from hunter.jobs.watcher import Watcher
 from hunter.model import HuntState, Item, Request, Snapshot
 from hunter.service import caps, rules
 from hunter.service.catalog import Catalog

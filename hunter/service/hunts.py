@@ -22,8 +22,8 @@ from hunter.model import (
     Snapshot,
     names_and_zones,
 )
-from hunter.service import caps, orders, rules
-from hunter.service.opening import AddJob, Opened, Opening
+from hunter.service import caps, rules
+from hunter.service.opening import AddJob, Opened, Opening, order_for
 
 _UNWRITABLE_S = 5.0
 
@@ -45,7 +45,7 @@ class Hunts:
     async def plan(self, request: Request, actor: Actor, *, reply_to: str | None = None) -> Plan:
         """Where the request would be tried, and whatever `begin` would refuse it for. Creates nothing."""
         self._rules.admit(actor)
-        plan = await self._plan(await orders.order_for(self._config, self._journal, request, actor), actor)
+        plan = await self._plan(await order_for(self._config, self._journal, request, actor), actor)
         try:
             self._rules.admit(actor, reply_to)
             await self._journal.read(Opening(self._config, self._context, actor).check, request, plan)
@@ -77,7 +77,7 @@ class Hunts:
         all the same pass a `confirmation`: any unique text, which works once.
         """
         self._rules.admit(actor, reply_to)
-        wanted = [await orders.order_for(self._config, self._journal, request, actor) for request in requests]
+        wanted = [await order_for(self._config, self._journal, request, actor) for request in requests]
         for cloud in {cloud.name for request in requests for cloud in clouds.serving(request)}:
             if provider := self._context.providers.get(cloud):
                 self._context.tasks.spawn("warm up", provider.warm_up())  # while the plan is made
@@ -193,7 +193,7 @@ class Hunts:
         for hunt in await self._journal.read(hunts.unended):
             if hunt.resumable and hunt.process != self._context.process:
                 try:
-                    order = await orders.order_for(self._config, self._journal, hunt.request, hunt.actor)
+                    order = await order_for(self._config, self._journal, hunt.request, hunt.actor)
                 except JournalError:
                     raise
                 except HunterError as error:  # the config has changed under it

@@ -11,11 +11,10 @@ from hunter.journal import Locks, Tx, machines, processes, resources, use
 from hunter.model import Actor, Resource, ResourceState, Sighting, Status
 from hunter.service import rules
 from hunter.service.deleting import Deleting, Selection
-from hunter.watch.idle import findings, readiness
-from hunter.watch.idle.assessing import Assessor
+from hunter.watch.idle import assessing, findings
+from hunter.watch.idle.assessing import Assessor, Readiness
 from hunter.watch.idle.findings import Assessment, Cleaned, Others, Preview, Review
 from hunter.watch.idle.judge import Use
-from hunter.watch.idle.readiness import Readiness
 
 
 class Idle:
@@ -50,7 +49,7 @@ class Idle:
         )
 
     async def readiness(self, asked: Sequence[Resource]) -> dict[str, Readiness]:
-        return await readiness.read(self._context, asked)
+        return await assessing.readiness(self._context, asked)
 
     async def preview(self, owner: str | None = None) -> Preview:
         review = await self.review(owner)

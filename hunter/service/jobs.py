@@ -13,7 +13,7 @@ from hunter.config import Config
 from hunter.engine import Context, Engine
 from hunter.errors import HunterError, JournalError, UsageError
 from hunter.jobs import options, workdir
-from hunter.jobs.assignment import Assignment
+from hunter.jobs.assignment import Assignment, Watcher
 from hunter.jobs.demo import DemoLink
 from hunter.jobs.driver import Driver
 from hunter.jobs.link import Link, Sink
@@ -21,10 +21,9 @@ from hunter.jobs.logs import show_output
 from hunter.jobs.options import JobOptions
 from hunter.jobs.outcome import Outcome, outcome
 from hunter.jobs.ssh import SshLink
-from hunter.jobs.watcher import Watcher
 from hunter.journal import Tx, actions, hunts, jobs, placements, processes, snapshots, tries
 from hunter.model import Actor, Hunt, ItemState, Job, Line, Request, Resource, Snapshot
-from hunter.service import orders, rules
+from hunter.service import opening, rules
 from hunter.service.hunts import Hunts
 from hunter.support.units import plural
 
@@ -72,7 +71,7 @@ class Jobs:
         return Checked(request, given, job, lines, folder, await self._unstopped(request, job))
 
     async def _unstopped(self, request: Request, job: Job) -> str | None:
-        idle_stop_s = orders.idle_stop_s(self._config, request, orders.JOB_IDLE_STOP_S)
+        idle_stop_s = opening.idle_stop_s(self._config, request, opening.JOB_IDLE_STOP_S)
         offerings = (await self._engine.plan(request)).offerings
         unstopped = {
             clouds.named(each.provider).title
@@ -212,7 +211,7 @@ class Jobs:
     ) -> Outcome:
         job, why_not_rent = assignment.job, _why_not_rent(assignment.job, request)
         driver = Driver(assignment, request.count, why_not_rent)
-        order = await orders.order_for(self._config, self._journal, request, actor)
+        order = await opening.order_for(self._config, self._journal, request, actor)
 
         async def take_up() -> None:
             most = 0 if why_not_rent else request.count
@@ -331,7 +330,9 @@ def _take_up(
         return None
     resumed = processes.resume(tx, hunt.id, context.process, context.locks)
     if not resumed:
-        if not (hunts.get(tx, hunt.id).state.ended and jobs.is_unfinished(tx, job.id)):
+        # An item whose results are owed runs again if the cloud has taken its disk.
+        has_work = jobs.is_unfinished(tx, job.id) or placements.holding(tx, job.id)
+        if not (hunts.get(tx, hunt.id).state.ended and has_work):
             return None
         hunts.reopen(tx, hunt, request, context.process, 0, tx.now + assignment.timeout_s)
     hunts.set_request(tx, hunt.id, request)

@@ -18,7 +18,7 @@ from hunter.service.idle import Idle
 from hunter.service.machines import Machines
 from hunter.watch.idle import wording
 from hunter.watch.idle.findings import Assessment, Review
-from hunter.watch.notices import acts, auto_stop, budgets, changes, daily, events, outbox, told
+from hunter.watch.notices import acts, addressing, auto_stop, changes, daily, events, outbox
 from hunter.watch.notices.addressing import Addresser
 from hunter.watch.notices.changes import Change, Explanation
 from hunter.watch.notices.kinds import Digest, Notice, Reminder
@@ -93,9 +93,9 @@ class Notices:
                     notices += daily.issue(tx, review, addresser, self._config) if round_due else []
                     notices += events.alerts(tx, running, _reminded_of(notices), addresser, self._config)
                     notices += auto_stop.warn(tx, running, addresser, self._config)
-                    notices += budgets.warn(tx, addresser, self._whole_config)
+                    notices += events.budget_warnings(tx, addresser, self._whole_config)
                     to_stop = auto_stop.take_due(tx, running, self._config)
-                    told.forget_all_but(tx, [*kept, *changes.lately_vanished(tx)])
+                    addressing.forget_all_but(tx, [*kept, *changes.lately_vanished(tx)])
                 for notice in notices:
                     outbox.add(tx, notice)
                 return notices, to_stop

@@ -1,17 +1,68 @@
 """The transaction that opens a hunt, or finds the one that its key names."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from hunter import clouds
 from hunter.config import Config
 from hunter.engine import Context, Plan
-from hunter.errors import JournalError, RepeatedRequestError, UsageError
-from hunter.journal import Tx, actions, hunts, keys, machines, processes
-from hunter.model import Actor, Hunt, HuntState, Request, Resource
-from hunter.request import describe
-from hunter.service import caps, orders
+from hunter.errors import JournalError, NotAllowedError, RepeatedRequestError, UsageError
+from hunter.journal import Journal, Tx, actions, hunts, keys, machines, processes
+from hunter.model import NO_SERVICE_ACCOUNT, Actor, Hunt, HuntState, Order, Request, Resource
+from hunter.request import describe, read_script
+from hunter.request.parsing import lent_to_slack
+from hunter.service import caps, ssh_keys
 
+JOB_IDLE_STOP_S = 3600
 AddJob = Callable[[Tx, Hunt], Hunt]
+
+
+async def order_for(config: Config, journal: Journal, request: Request, actor: Actor) -> Order:
+    if request.same_zone and request.count > config.limits.max_in_flight:
+        most = config.limits.max_in_flight
+        raise UsageError(
+            f"--same-zone sends all {request.count} creates at once, but limits.max_in_flight is {most}."
+        )
+    if not actor.restricted:
+        return Order(request, await _script(request))
+    # The parser has an allow-list for Slack; this holds even for a request that was built some other way.
+    if request != request.public() or request.service_account:
+        raise NotAllowedError(
+            "Scripts, hooks, metadata, owners and service accounts cannot be set from Slack."
+        )
+    # The bot's credentials make the machine, so its owner needs a way in of their own.
+    keys = tuple(await journal.read(ssh_keys.lines, actor))
+    if request.command and not _allows_commands(config):
+        raise NotAllowedError(
+            "Commands are off in Slack, as one has the machine's identity and network. "
+            "An admin can set `slack.allow_commands = true`."
+        )
+    for cloud in clouds.serving(request):
+        if request.command:
+            cloud.check_command(config)
+        cloud.check_restricted(config, has_key=bool(keys))
+    if request.slack_preset:
+        request = replace(request, **lent_to_slack(request.slack_preset, config.presets))
+    request = replace(request, service_account=config.slack.service_account or NO_SERVICE_ACCOUNT)
+    return Order(request, await _script(request), ssh_keys=keys, os_login=not keys)
+
+
+async def _script(request: Request) -> str | None:
+    path = request.startup_script
+    return await asyncio.to_thread(read_script, Path(path).expanduser()) if path else None
+
+
+def _allows_commands(config: Config) -> bool:
+    return config.demo if config.slack.allow_commands is None else config.slack.allow_commands
+
+
+def idle_stop_s(config: Config, request: Request, default_s: int | None = None) -> int | None:
+    """No default applies under --then delete: a stop would clear the limit by which the cloud deletes it."""
+    if request.idle_stop_s is not None or request.then == "delete":
+        return request.idle_stop_s or None
+    return (default_s if config.defaults.idle_stop is None else config.defaults.idle_stop) or None
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,8 +130,8 @@ class Opening:
             created_at=tx.now,
             deadline=self._deadline(tx, request),
             restricted=self.actor.restricted,
-            idle_stop_s=orders.idle_stop_s(
-                self.config, request, orders.JOB_IDLE_STOP_S if request.command or self.add_job else None
+            idle_stop_s=idle_stop_s(
+                self.config, request, JOB_IDLE_STOP_S if request.command or self.add_job else None
             ),
             resumable=self.resumable,
             open_ended=bool(self.add_job),

@@ -7,9 +7,8 @@ from hunter.engine import Context, Engine
 from hunter.errors import CloudError, UsageError
 from hunter.journal import machines, resources
 from hunter.model import Resource, Sighting
-from hunter.watch.reports import cost, period, quota, stats
-from hunter.watch.reports.cost import Cost
-from hunter.watch.reports.period import Period
+from hunter.watch.reports import cost, quota, stats
+from hunter.watch.reports.cost import Cost, Period
 from hunter.watch.reports.quota import Headroom, QuotaReport
 from hunter.watch.reports.stats import Stats
 
@@ -29,15 +28,15 @@ class Reports:
 
     def since(self, text: str) -> Period:
         """From `7d` or `2026-12-01`."""
-        return period.since(text, self._context.clock.now(), self._config.idle.timezone)
+        return cost.since(text, self._context.clock.now(), self._config.idle.timezone)
 
     def month(self, text: str | None = None) -> Period:
         """From `2026-12`, or else this one."""
         now, timezone = self._context.clock.now(), self._config.idle.timezone
-        return period.this_month(now, timezone) if text is None else period.month(text, now, timezone)
+        return cost.this_month(now, timezone) if text is None else cost.month(text, now, timezone)
 
     async def stats(self, period_s: float, accelerator: str | None = None) -> Stats:
-        period.last(period_s, 0)  # refuses an empty one
+        cost.last(period_s, 0)  # refuses an empty one
         name = catalog.accelerator_name(accelerator) if accelerator else None
         return await self._journal.read(stats.read, period_s, name, self._config.idle.timezone)
 

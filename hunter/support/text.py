@@ -1,12 +1,32 @@
 """Making other people's text safe to show, and the phrases that error messages share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 _LONGEST_QUOTE = 40
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+_SYNONYMS = {
+    "run": ("create", "find", "get", "hunt", "launch", "new", "rent", "request", "up"),
+    "status": ("hunts", "progress"),
+    "cancel": ("abort", "kill"),
+    "list": ("instances", "ls", "machines", "mine", "ps", "show", "vms"),
+    "ssh": ("connect", "login"),
+    "stop": ("halt", "pause", "shutdown"),
+    "start": ("resume",),
+    "keep": ("snooze",),
+    "delete": ("del", "destroy", "down", "remove", "rm", "terminate"),
+    "cost": ("bill", "cost-report", "costs", "spend"),
+    "quota": ("quotas",),
+    "gpus": ("catalog", "price", "prices", "pricing", "show-gpus"),
+    "offers": ("search",),
+    "doctor": ("check",),
+    "key": ("keys",),
+    "why": ("attempts",),
+    "attempts": ("why",),
+}
+_CUTOFF = 0.75  # two swapped letters of four
 
 
 def printable(text: str) -> str:
@@ -43,3 +63,15 @@ def either(items: Iterable[object]) -> str:
     """As in `1, 2, 4 or 8`."""
     *first, last = map(str, items)
     return f"{', '.join(first)} or {last}" if first else last
+
+
+def synonyms(commands: Collection[str]) -> dict[str, str]:
+    """The command for each other word that means it."""
+    return {word: name for name in commands for word in _SYNONYMS.get(name, ()) if word not in commands}
+
+
+def meant_command(word: str, commands: Collection[str]) -> str | None:
+    """The command that a word is probably a synonym or a misspelling of."""
+    known = synonyms(commands) | {name: name for name in commands}
+    close = nearest(word, known, _CUTOFF)
+    return close and known[close]

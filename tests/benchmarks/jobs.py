@@ -16,7 +16,7 @@ from statistics import mean, median
 
 from hunter.demo.compute import ComputeCloud, Settings
 from hunter.engine import Intervals
-from hunter.jobs.watcher import Watcher
+from hunter.jobs.assignment import Watcher
 from hunter.model import Status
 from tests.benchmarks import trial
 from tests.benchmarks.tables import table, verdicts

@@ -19,10 +19,9 @@ from pathlib import Path
 from bot import demo
 from hunter import catalog
 from hunter.clouds.gce import mark, reporter
-from hunter.config.idle import IdleConfig
+from hunter.config.schema import IdleConfig
 from hunter.demo.compute import ComputeCloud, Delay, Settings
-from hunter.demo.network import Network
-from hunter.demo.server import serve
+from hunter.demo.network import Network, serve
 from hunter.model import HUNT_LABEL, Mark, labels_for
 from hunter.support.clock import Clock
 from tests.benchmarks.tables import table, verdicts

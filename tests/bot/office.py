@@ -8,12 +8,13 @@ from contextlib import asynccontextmanager
 from slack_bolt.request.async_request import AsyncBoltRequest
 
 from bot.delivery.api import SlackApi
-from bot.delivery.cards import Cards
+from bot.delivery.card import Cards
 from bot.delivery.notices import NoticeSender
 from bot.delivery.writer import Pace, Shared, Writer
 from bot.demo import GPUS, Slack, User, WebApi, Workspace
 from bot.listeners.app import Listeners
 from hunter.support.tasks import Tasks
+from tests.bot.blockkit import violations
 from tests.world import ADMIN, ANN, BOB
 
 ZONE = "us-central1-a"
@@ -57,7 +58,7 @@ class Office:
 
     def __init__(self, world):
         self.world = world
-        self.workspace = Workspace(world.clock)
+        self.workspace = Workspace(world.clock, violations)
         self.api = WebApi(self.workspace, rate_limits=True)
         self.slack = Slack(self.api, "http://127.0.0.1")
         self.ann, self.bob, self.admin = (Person(self.slack, actor.name) for actor in (ANN, BOB, ADMIN))

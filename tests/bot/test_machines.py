@@ -192,8 +192,8 @@ async def test_the_reports_have_slack_forms(office, world):
         await asyncio.sleep(3600)
         expected = {
             "cost --since 2d": r"last 2d: \$0.8\d.*@U0ANN.*l4",
-            "quota l4": "us-central1: 63 of 64 free · held by @U0ANN 1",
-            "stats L4 1d": f"last 1d.*100% of 1 attempt.*{ZONE}",
+            "quota l4": "us-central1 · 63 of 64 free · held by @U0ANN 1",
+            "stats L4 1d": f"last 1d.*1 hit in 1 attempt.*{ZONE}",
             "gpus": "a100-80gb +80 GB",
             "gpus l4:2 singapore": r"g2-standard-24.*asia-southeast1.*\$2.47",
         }

@@ -177,7 +177,7 @@ async def test_an_owner_is_told_without_a_name_if_the_bot_may_not_ask_who(office
         assert not office.public("your machine", channel=office.bob.dm)
         calls = world.network.watch()
         await asyncio.sleep(1200)
-        assert sum("preempted" in each.call.query.get("filter", "") for each in calls) == 10
+        assert sum(each.call.path.endswith("/operations") for each in calls) == 10
         world.gce.settings.denied = []
         await office.bob.sees("preempted", channel=office.bob.dm)
 

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 
 from bot.delivery.api import proxy_for
 from bot.delivery.writer import Pace
-from bot.demo import Fault, Undelivered, User, serve
+from bot.demo import Fault, Undelivered, User, Workspace, serve
 from bot.running.bot import Bot
 from bot.running.main import app
 from bot.running.tokens import Tokens
@@ -23,6 +23,7 @@ from hunter.demo.compute import Delay
 from hunter.errors import HunterError, UsageError
 from hunter.journal.database import open_journal
 from hunter.support.clock import Clock
+from tests.bot.blockkit import violations
 from tests.bot.office import ZONE
 
 QUICK = Pace(channel_gap_s=0, card_gap_s=0, edits_per_second=100, retry_s=0.05)
@@ -32,7 +33,7 @@ QUICK = Pace(channel_gap_s=0, card_gap_s=0, edits_per_second=100, retry_s=0.05)
 async def slack(world):
     settings = world.gce.settings
     settings.stockout = settings.success = settings.delete = Delay(0.05)
-    async with serve() as slack:
+    async with serve(Workspace(check=violations)) as slack:
         slack.workspace.deadline_s = 30  # the machine may be busy
         world.set("slack", api_url=slack.api_url, port=0, stop_timeout="60s")
         yield slack

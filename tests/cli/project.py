@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import tomli_w
 
-from hunter.demo import server
+from hunter.demo import network
 from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.demo.network import Network
 from hunter.demo.vast import VastCloud
@@ -67,8 +67,8 @@ class Project:
         thread.start()
         try:
             self._point_at(
-                self._await(stack.enter_async_context(server.serve(self.network))),
-                self._await(stack.enter_async_context(server.serve(Network(self.vast, Clock())))),
+                self._await(stack.enter_async_context(network.serve(self.network))),
+                self._await(stack.enter_async_context(network.serve(Network(self.vast, Clock())))),
             )
             yield self
         finally:
@@ -104,7 +104,7 @@ class Project:
 
     def use_vast(self):
         self.set("vast", endpoint=self.vast_url)
-        self.env["VAST_API_KEY"] = server.TOKEN
+        self.env["VAST_API_KEY"] = network.TOKEN
 
     def set(self, section, value=None, **keys):
         self.config[section] = self.config.get(section, {}) | keys if value is None else value

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 import pytest
 
-from hunter.cli import completion
+from hunter.cli import options
 from hunter.config.loading import state_folder
 from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.request import OPTIONS
@@ -60,8 +60,8 @@ def test_the_demo_says_so_everywhere_and_never_logs_in(hunter, project, monkeypa
 
 
 def test_accelerators_and_places_complete():
-    assert completion.targets("a1") == ["a100", "a100-80gb"]
-    assert completion.targets("us-east4-") == ["us-east4-a", "us-east4-b", "us-east4-c"]
+    assert options.targets("a1") == ["a100", "a100-80gb"]
+    assert options.targets("us-east4-") == ["us-east4-a", "us-east4-b", "us-east4-c"]
 
 
 def test_init_writes_a_config_and_never_loses_the_old_one(hunter, project):

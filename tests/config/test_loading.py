@@ -6,8 +6,8 @@ import tomli_w
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from hunter.clouds.gce.starter_config import starter
-from hunter.clouds.reading import load, parse, row_request
+from hunter.clouds.gce.gpu_finder import starter
+from hunter.clouds.reading import config_class, load, parse, row_request
 from hunter.config import Config
 from hunter.config.keys import all_keys
 from hunter.config.loading import MAX_CONFIG_BYTES, find
@@ -70,7 +70,7 @@ def test_the_shipped_config_is_a_demo():
 
 
 def test_without_a_file_the_journal_is_in_the_state_folder(monkeypatch, tmp_path):
-    assert find() is None and load(demo=True).demo
+    assert find(config_class()) is None and load(demo=True).demo
     assert load().database == Path.home() / ".local/state/gpu-hunter/hunter.db"
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     assert load().database == tmp_path / "gpu-hunter/hunter.db"
@@ -80,11 +80,11 @@ def test_the_search_order(monkeypatch, tmp_path):
     home = Path.home() / ".config/gpu-hunter/config.toml"
     home.parent.mkdir(parents=True)
     home.touch()
-    assert find() == home
+    assert find(config_class()) == home
     Path("config.toml").touch()
-    assert find() == Path.cwd() / "config.toml"
+    assert find(config_class()) == Path.cwd() / "config.toml"
     monkeypatch.setenv("HUNTER_CONFIG", str(tmp_path / "missing.toml"))
-    assert find(home) == home
+    assert find(config_class(), home) == home
     with pytest.raises(UsageError, match=r"missing\.toml: No such file"):
         load()
 
@@ -103,7 +103,7 @@ def test_the_search_order(monkeypatch, tmp_path):
 )
 def test_another_programs_file_is_passed_over(text, ours):
     Path("config.toml").write_text(text)
-    assert (find() is not None) is ours
+    assert (find(config_class()) is not None) is ours
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])

@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from hunter.config.syntax import parse_toml
+from hunter.config.loading import parse_toml
 from hunter.errors import UsageError
 
 LONG = ".".join("a" * 200)

@@ -11,7 +11,7 @@ from hunter.demo.network import Fault
 from hunter.engine.refusals import Refusals
 from hunter.errors import CloudError, Kind
 from hunter.model import Cause, HuntState, Offering
-from tests.providers.gce.bench import refusal
+from tests.clouds.gce.bench import refusal
 from tests.world import ANN, SINGAPORE, World, begin, ended, virtual_time
 
 pytestmark = virtual_time

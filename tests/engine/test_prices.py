@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from hunter.clouds.gce import prices
+from hunter.clouds.gce import inventory
 from hunter.clouds.transport import Reply
 from hunter.demo.compute import wire
 from hunter.demo.network import BACKEND_ERROR, Fault
@@ -108,7 +108,7 @@ NOW = 1_800_000_000
     ],
 )
 def test_only_a_current_price_in_dollars_counts(history, usd):
-    assert prices._latest(history, NOW) == usd
+    assert inventory._latest(history, NOW) == usd
 
 
 def answer_for_prices(world, reply):

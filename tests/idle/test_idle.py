@@ -6,8 +6,8 @@ from hunter.clouds.transport import Reply
 from hunter.demo.network import Fault
 from hunter.errors import NotAllowedError, UsageError
 from hunter.watch.idle import wording
+from hunter.watch.idle.assessing import Readiness
 from hunter.watch.idle.judge import Use
-from hunter.watch.idle.readiness import Readiness
 from tests.idle.kit import DAY, HOUR, MINUTE, ZONE, failing, names, plant, rest, small_world, win, work
 from tests.world import ANN, BOB, virtual_time
 

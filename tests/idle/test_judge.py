@@ -1,7 +1,7 @@
 import pytest
 
 from hunter.clouds.provider import Report, Usage
-from hunter.config.idle import IdleConfig
+from hunter.config.schema import IdleConfig
 from hunter.watch.idle.judge import Use, judge
 
 NOW, MINUTE, HOUR, STEP = 1_800_000_000, 60, 3600, 300

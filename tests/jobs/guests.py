@@ -6,9 +6,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from hunter.errors import HunterError
+from hunter.jobs.assignment import Watcher
 from hunter.jobs.link import Phase, Report, Results, Sign, UnreachableError
 from hunter.jobs.options import JobOptions
-from hunter.jobs.watcher import Watcher
 from hunter.model import Job, Line, Status
 from hunter.service.jobs import Checked
 

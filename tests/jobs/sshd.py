@@ -4,7 +4,7 @@ import shutil
 from contextlib import contextmanager
 
 from tests.cli.project import script
-from tests.remote.test_login import Server
+from tests.jobs.test_login import Server
 
 
 @contextmanager

@@ -17,8 +17,8 @@ from hunter.model import Job
 from hunter.support.clock import Clock
 from tests.cli.project import script, until
 from tests.jobs import sshd
+from tests.jobs.test_login import pytestmark  # noqa: F401
 from tests.jobs.test_options import write
-from tests.remote.test_login import pytestmark  # noqa: F401
 
 WAIT = "until [ -e ~/go ]; do sleep 0.02; done"
 

@@ -7,7 +7,7 @@ import pytest
 
 from hunter.engine import Intervals
 from hunter.errors import UsageError
-from hunter.jobs.watcher import Watcher
+from hunter.jobs.assignment import Watcher
 from tests.jobs.guests import Guests, attach, cancel, run
 from tests.world import SINGAPORE, virtual_time
 

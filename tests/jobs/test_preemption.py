@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from hunter.jobs.watcher import Watcher
+from hunter.jobs.assignment import Watcher
 from tests.jobs.guests import attach, cancel, run
 from tests.jobs.test_jobs import ONE, guests, process, running, states  # noqa: F401
 from tests.world import SINGAPORE, virtual_time
@@ -183,10 +183,10 @@ async def test_only_by_default_is_a_try_that_made_progress_free(world, trainer, 
     assert list(statuses(world)) == [name]
 
 
-async def test_progress_starts_the_count_of_losses_afresh(world, trainer):
+async def test_after_progress_short_lives_are_free_too(world, trainer):
     async with process(trainer) as service:
         task = asyncio.create_task(run(service, ONE, **OUT))
-        for count, work_s in enumerate([100, 100, 100, 700, 100, 100, 100], 1):
+        for count, work_s in enumerate([100, 100, 700, 100, 100, 100, 100], 1):
             name = await running(trainer, count)
             await asyncio.sleep(work_s)
             trainer.take(name, "preempted")

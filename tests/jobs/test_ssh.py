@@ -11,7 +11,7 @@ from hunter import Hunter
 from tests.cli.conftest import answered, hunter, own_logs, project  # noqa: F401
 from tests.cli.project import result_of, script, until
 from tests.jobs import sshd
-from tests.remote.test_login import AWKWARD, pytestmark  # noqa: F401
+from tests.jobs.test_login import AWKWARD, pytestmark  # noqa: F401
 
 RUN = "run l4 us-central1-a --workdir src"
 GATE = 'until [ -e "$HOME/go" ]; do sleep 0.02; done'

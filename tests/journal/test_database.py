@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from hunter.errors import JournalError
-from hunter.journal import FileLocks, meta, open_journal, schema
+from hunter.journal import FileLocks, database, meta, open_journal
 from hunter.support.clock import Clock
 from tests.world import SINGAPORE, virtual_time
 
@@ -32,7 +32,7 @@ async def test_a_new_journal_is_private_durable_and_keeps_its_identity(path):
     [
         (None, "not a journal"),
         ("CREATE TABLE recipes (name)", "another program's"),
-        (f"PRAGMA application_id = {schema.APPLICATION_ID}; PRAGMA user_version = 99", "newer hunter"),
+        (f"PRAGMA application_id = {database.APPLICATION_ID}; PRAGMA user_version = 99", "newer hunter"),
     ],
 )
 async def test_a_file_that_is_not_ours_to_change_is_refused_untouched(tmp_path, sql, complaint):
@@ -52,12 +52,12 @@ async def test_a_file_that_is_not_ours_to_change_is_refused_untouched(tmp_path, 
 async def test_a_migration_is_applied_whole_or_not_at_all(path, monkeypatch):
     async with open_journal(path, Clock()) as journal:
         await journal.write(meta.put, "key", "1")
-    released, step = schema.MIGRATIONS, "ALTER TABLE records ADD COLUMN extra;\n"
-    monkeypatch.setattr(schema, "MIGRATIONS", [*released, f"{step}DROP TABLE nothing;\n"])
+    released, step = database.MIGRATIONS, "ALTER TABLE records ADD COLUMN extra;\n"
+    monkeypatch.setattr(database, "MIGRATIONS", [*released, f"{step}DROP TABLE nothing;\n"])
     with pytest.raises(JournalError):
         async with open_journal(path, Clock()):
             pass
-    monkeypatch.setattr(schema, "MIGRATIONS", [*released, step])
+    monkeypatch.setattr(database, "MIGRATIONS", [*released, step])
     async with open_journal(path, Clock()) as journal:
         assert await journal.read(
             lambda tx: tuple(tx.one("SELECT value, extra FROM meta LEFT JOIN records WHERE key = 'key'"))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from hunter.journal import FileLocks, actions, attempts, jobs, open_journal, placements, schema, snapshots
+from hunter.journal import FileLocks, actions, attempts, database, jobs, open_journal, placements, snapshots
 from hunter.journal.database import connect
 from hunter.service import ssh_keys
 from hunter.service.messages import CardState, Messages
@@ -116,7 +116,7 @@ async def test_every_kind_of_memo_in_format_1_reaches_its_table(tmp_path):
 def test_no_migration_needs_an_sqlite_newer_than_the_first_release_did():
     """That is 3.32. RHEL 9 and Debian 11 have 3.34."""
     newer = re.compile(r"DROP COLUMN|RETURNING|STRICT;|->>|unixepoch|UPDATE [^;(]* FROM ")
-    assert not [found for text in schema.MIGRATIONS for found in newer.findall(text)]
+    assert not [found for text in database.MIGRATIONS for found in newer.findall(text)]
 
 
 async def test_a_list_that_format_2_left_running_opens_whole(tmp_path):

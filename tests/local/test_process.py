@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from hunter.errors import UsageError
-from hunter.local import process
-from hunter.local.process import Process
+from hunter.local import waiter
+from hunter.local.waiter import Process
 
 
 @pytest.mark.parametrize("has_pidfd", [True, False])
@@ -32,7 +32,7 @@ def test_a_later_owner_of_the_pid_is_another_process(tmp_path, monkeypatch):
         (tmp_path / "7/stat").write_text(f"7 (train) S {'0 ' * 18}{tick} 0")
 
     monkeypatch.delattr(os, "pidfd_open", raising=False)
-    monkeypatch.setattr(process, "_PROC", tmp_path)
+    monkeypatch.setattr(waiter, "_PROC", tmp_path)
     (tmp_path / "7").mkdir()
     start(100)
     watched = Process(7)

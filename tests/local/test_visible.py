@@ -1,14 +1,13 @@
 import pytest
 
 from hunter.errors import UsageError
-from hunter.local.gpus import Figures, Gpu
-from hunter.local.visible import allowed
+from hunter.local.gpus import Figures, Gpu, visible_gpus
 
 
 def indices(value, names=("A100",) * 3, **environ):
     uuids = ["GPU-aa1", "GPU-aa2", "GPU-b"]
     gpus = [Gpu(i, uuids[i], name, Figures(1, 0, 1, 0)) for i, name in enumerate(names)]
-    return [gpu.index for gpu in allowed(gpus, {"CUDA_VISIBLE_DEVICES": value, **environ})]
+    return [gpu.index for gpu in visible_gpus(gpus, {"CUDA_VISIBLE_DEVICES": value, **environ})]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.cli.project import Project, result_of
 from tests.jobs import sshd
-from tests.remote.test_login import pytestmark  # noqa: F401
+from tests.jobs.test_login import pytestmark  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
 TRAIN = "import sys; print('trained', *sys.argv[1:]); open('model.pt', 'w').write('weights')"

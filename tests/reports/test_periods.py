@@ -34,8 +34,8 @@ async def test_a_disk_costs_while_its_machine_is_stopped_and_until_it_is_deleted
         await service.delete(name)
     await asyncio.sleep(DAY)
     async with world.process() as service:
-        total = (await service.reports.cost(2 * DAY)).total
-        assert (await service.reports.cost(HOUR)).rows == ()
+        total = (await service.reports.cost(service.reports.since(f"{2 * DAY}s"))).total
+        assert (await service.reports.cost(service.reports.since(f"{HOUR}s"))).rows == ()
     assert (total.hours, total.usd, total.disks_usd) == pytest.approx((0, 24 * 0.17, 24 * 0.17), 0.01)
 
 

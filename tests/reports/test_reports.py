@@ -4,7 +4,7 @@ import pytest
 
 from hunter.demo.network import Fault
 from hunter.errors import UsageError
-from hunter.journal import stats, use
+from hunter.journal import attempts, use
 from hunter.watch.reports import wording
 from tests.idle.kit import DAY, HOUR, ZONE, plant, rest, set_time, small_world, win, work
 from tests.world import virtual_time
@@ -26,9 +26,12 @@ async def test_cost_counts_running_time_in_the_period_and_its_idle_share(world):
         await asyncio.sleep(4 * HOUR)
         world.gce.shut_down(name, world.now)
         await asyncio.sleep(10 * HOUR)
-        whole, lately = [(await service.reports.cost(hours * HOUR)).total for hours in (100, 20)]
-        assert (await service.reports.cost(HOUR)).total.hours == 0
-        assert (await service.reports.cost(DAY, "bob")).rows == ()
+        whole, lately = [
+            (await service.reports.cost(service.reports.since(f"{hours * HOUR}s"))).total
+            for hours in (100, 20)
+        ]
+        assert (await service.reports.cost(service.reports.since(f"{HOUR}s"))).total.hours == 0
+        assert (await service.reports.cost(service.reports.since(f"{DAY}s"), "bob")).rows == ()
     assert (whole.usd, whole.idle_share) == pytest.approx((28 * L4_2_USD, 0.5), rel=0.02)
     assert (lately.usd, lately.idle_share) == pytest.approx((10 * L4_2_USD, 0.6), rel=0.02)
 
@@ -42,7 +45,7 @@ async def test_cost_by_owner_and_gpu_with_duplicates_and_unknown_prices(world):
     )
     await asyncio.sleep(HOUR)
     async with world.process() as service:
-        cost = await service.reports.cost(DAY)
+        cost = await service.reports.cost(service.reports.since(f"{DAY}s"))
     ann, bob = cost.by_owner
     assert [row.accelerator for row in cost.by_gpu] == ["l4", "h100"]
     assert raced.duplicates == 1 and ann.duplicates_usd == pytest.approx(raced.duplicates_usd)
@@ -103,7 +106,7 @@ async def test_no_report_reads_a_whole_table(world):
     world.disk.db.set_trace_callback(statements.append)
     await journal.read(use.billed, 0, 1, 60)
     await journal.read(use.existed, 0, 1)
-    for query in (stats.by_zone, stats.by_time, stats.waits):
+    for query in (attempts.by_zone, attempts.by_time, attempts.waits):
         await journal.read(query, 0)
     world.disk.db.set_trace_callback(None)
     queries = [sql for sql in statements if "SELECT" in sql]

@@ -2,7 +2,7 @@ import pytest
 
 from hunter.clouds.reading import parse
 from hunter.errors import UsageError
-from hunter.request.slack_command import split_command
+from hunter.request.text import split_command
 
 PRESETS = {
     "open": {"request": "l4 us", "startup_script": "/boot.sh", "metadata": {"a": "b"}, "slack": True},
@@ -38,7 +38,7 @@ PRESETS = {
         ("\u201cl4 us -- echo hi\u201d", "echo hi"),
         ("l4 us -- ```\ncd a\nmake\n```", "cd a\nmake"),
         ("l4 us -- `which a` `which b`", "`which a` `which b`"),
-        ("l4 -- us", "us"),
+        ("l4 us -- europe", "europe"),
         ("l4 us --", None),
     ],
 )
@@ -49,7 +49,7 @@ def test_the_command_arrives_as_meant(raw, command):
 @pytest.mark.parametrize(
     ("raw", "text"),
     [
-        ("l4 \u2014 Singapore vast \u2014spot for=2h --count 2", "l4 Singapore vast --spot for=2h --count 2"),
+        ("l4 Singapore vast \u2014spot for=2h --count 2", "l4 Singapore vast --spot for=2h --count 2"),
         ("l4 query='a -- b c'", "l4 query='a -- b c'"),
     ],
 )

@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from hunter.clouds.reading import config_class
 from hunter.config.loading import from_text
 from hunter.demo.network import Fault
 from hunter.errors import NotAllowedError, UsageError
@@ -123,4 +124,4 @@ async def test_the_default_for_rules_out_no_cloud_and_changes_no_keys_request(wo
 )
 def test_a_bad_limit_in_the_config_names_its_key(text, message):
     with pytest.raises(UsageError, match=message):
-        from_text(text)
+        from_text(config_class(), text)

@@ -102,7 +102,7 @@ async def test_cost_and_quota_count_it_once_and_only_while_it_was_seen(world):
     [name], laptop = await won(world), world.elsewhere()
     await asyncio.sleep(2 * HOUR)
     async with laptop.process() as service:
-        assert (await service.reports.cost(30 * 24 * HOUR)).total.hours == 0
+        assert (await service.reports.cost(service.reports.since(f"{30 * 24 * HOUR}s"))).total.hours == 0
         await service.machines.list(team=True)
         rows = (await service.reports.quota("l4")).rows
         assert any(row.owners for row in rows) and not any(row.unmanaged for row in rows)
@@ -111,7 +111,9 @@ async def test_cost_and_quota_count_it_once_and_only_while_it_was_seen(world):
     world.gce.remove(name, world.now)
     await asyncio.sleep(100 * HOUR)
     async with laptop.process() as service:
-        assert (await service.reports.cost(30 * 24 * HOUR)).total.hours == pytest.approx(3, abs=0.1)
+        assert (
+            await service.reports.cost(service.reports.since(f"{30 * 24 * HOUR}s"))
+        ).total.hours == pytest.approx(3, abs=0.1)
 
 
 async def test_the_command_line_selects_no_team_machine_by_prefix_or_idleness(world):

@@ -17,8 +17,7 @@ from pathlib import Path
 
 from bot import demo
 from hunter.demo.compute import ComputeCloud, Delay, Settings
-from hunter.demo.network import Network
-from hunter.demo.server import serve
+from hunter.demo.network import Network, serve
 from hunter.support.clock import Clock
 from tests.credentials import write_key
 

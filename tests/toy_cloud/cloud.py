@@ -3,7 +3,7 @@ from hunter.clouds.provider import Listing, Provider, Traits
 from hunter.config.base import Section
 from hunter.errors import CloudError, Kind, UsageError
 from hunter.model import Offering, Quota, Sighting, Status, Survey, Tier
-from hunter.support.rate import Bucket
+from hunter.support.clock import Bucket
 
 MACHINES = {}  # the cloud's own state, by name
 

@@ -1,6 +1,7 @@
 import pytest
 
 from hunter import Hunter, HunterError, UsageError, clouds
+from hunter.catalog.accelerators import table
 from hunter.jobs import login
 from tests.toy_cloud.cloud import MACHINES
 
@@ -8,6 +9,7 @@ from tests.toy_cloud.cloud import MACHINES
 @pytest.fixture
 def config(tmp_path, monkeypatch):
     monkeypatch.setattr(clouds, "PACKAGES", [*clouds.PACKAGES, "tests.toy_cloud"])  # its line in the wiring
+    monkeypatch.setitem(table("places.toml"), "clouds", ["vast", "toy"])
     (tmp_path / "config.toml").write_text("[toy]\nquota = 2\n")
     return tmp_path / "config.toml"
 

@@ -10,8 +10,7 @@ from hunter.clouds.gce.errors import Subject, refusal
 from hunter.clouds.transport import Call, Transport
 from hunter.errors import CloudError, Kind
 from hunter.model import Resource
-from hunter.support.clock import Clock
-from hunter.support.rate import Bucket
+from hunter.support.clock import Bucket, Clock
 
 API_VERSION = "2026-11-01"  # the SDK's; calls made without it ask for the same
 Json = dict[str, Any]

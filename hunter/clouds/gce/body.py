@@ -8,10 +8,10 @@ from hunter.clouds.gce import mark, reporter, reservations
 from hunter.clouds.gce.api import Json
 from hunter.clouds.gce.inventory import network_path
 from hunter.clouds.gce.settings import GceConfig
-from hunter.clouds.google.ssh import SSH_USER, is_true
+from hunter.clouds.google.cloud import SSH_USER, is_true
 from hunter.config import Config
 from hunter.model import NO_SERVICE_ACCOUNT, Choice, Offering, Order, Request, Resource, Tier
-from hunter.request.limits import MIN_FLEX_RUN_S
+from hunter.request.values import MIN_FLEX_RUN_S
 
 DRIVER = "driver"  # in an offering's details: its image needs the GPU's driver script
 

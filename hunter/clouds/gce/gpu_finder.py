@@ -1,7 +1,8 @@
-"""Turning gpu-finder's `gpu-config.json` into a config."""
+"""Writing a first config: a short one for `init`, or one from gpu-finder's gpu-config.json for `import`."""
 
 import json
 import re
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -9,19 +10,36 @@ import tomli_w
 from pydantic import Field
 
 from hunter import catalog
-from hunter.clouds.reading import config_class
+from hunter.clouds.gce.settings import GceConfig
+from hunter.clouds.reading import check_request, config_class
 from hunter.config.base import Section
 from hunter.config.keys import Where, dotted, validate
-from hunter.config.loading import MAX_CONFIG_BYTES, from_text
+from hunter.config.loading import MAX_CONFIG_BYTES, from_text, refuse_key
 from hunter.errors import UsageError
 from hunter.model import Request
-from hunter.request import describe
+from hunter.request import describe, values
 from hunter.request.files import read_text
 from hunter.request.parsing import parse_table
 from hunter.request.text import STRAIGHT_QUOTES
 from hunter.support.text import did_you_mean, quote
 
 _API_PREFIX = re.compile(r"^https://[a-z.]+/compute/[a-z0-9]+/")
+_STARTER = """\
+# GPU Hunter. Every key is described in docs/configuration.md. Secrets come from the environment.
+# Check this set-up with `hunter doctor`, then try `hunter run l4 --dry-run`.
+
+[gce]
+{project}
+
+# Where a hunt looks when it names no place, and a fence for those that do. Empty means every zone.
+{places}
+
+# The machines' identity. Without one, a machine cannot read buckets or call Google's APIs.
+{service_account}
+
+[defaults]
+timeout = "24h"  # how long a hunt goes on
+"""
 
 
 class _Network(Section):
@@ -157,7 +175,7 @@ def _request(entry: _Entry, label: str, warnings: list[str]) -> Request:
     }
     if not gpus and instance.machine_type:
         table["machine_type"] = instance.machine_type
-    request = parse_table(table)
+    request = _checked(table)
     extras = {
         "name": instance.name,
         "machine_type": instance.machine_type,
@@ -169,7 +187,7 @@ def _request(entry: _Entry, label: str, warnings: list[str]) -> Request:
     for key, value in extras.items():
         if value:
             try:
-                request = parse_table(table | {key: value})
+                request = _checked(table | {key: value})
                 table[key] = value
             except UsageError as error:
                 warnings.append(
@@ -192,3 +210,35 @@ def _image(instance: _Instance, label: str, warnings: list[str]) -> str:
         warnings.append(f"{label}: the image {name} has been retired, so it uses the default image.")
         return ""
     return image
+
+
+def _checked(table: dict[str, object]) -> Request:
+    request = parse_table(table)
+    check_request(request)
+    return request
+
+
+def starter(project: str, places: str = "", service_account: str = "") -> str:
+    """Raises `UsageError` for an answer that would not load."""
+    if not project.strip():
+        raise UsageError("Give the ID of a Google Cloud project, as `gcloud projects list` shows it.")
+    named = [place for place in places.split(",") if place.strip()]
+    gce = GceConfig.of(
+        validate(
+            config_class(),
+            {"gce": {"project": project, "places": named}},
+            partial(refuse_key, config_class()),
+        )
+    )
+    account = '# service_account = "NAME@PROJECT.iam.gserviceaccount.com"'
+    if service_account.strip():
+        try:
+            account = _line("service_account", values.service_account(service_account))
+        except ValueError as wanted:
+            raise UsageError(f"For the service account, give {wanted}.") from None
+    lines = {"project": _line("project", gce.project), "places": _line("places", gce.places)}
+    return _STARTER.format(service_account=account, **lines)
+
+
+def _line(key: str, value: object) -> str:
+    return tomli_w.dumps({key: value}).strip()

@@ -1,18 +1,20 @@
 """What a project can use, read live and cached: zones, where a type is offered, images, subnets."""
 
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 import structlog
 
-from hunter import catalog
+from hunter import catalog, clouds
 from hunter.clouds.cache import Cached
-from hunter.clouds.gce.api import Api, leaf, relative
+from hunter.clouds.gce.api import Api, Json, leaf, relative, seconds
 from hunter.clouds.gce.errors import IMAGE_FIX, NETWORK_FIX
 from hunter.clouds.gce.reservations import Reservations
 from hunter.clouds.gce.settings import GceConfig
 from hunter.errors import CloudError, Kind, Scope, UsageError
+from hunter.model import Offering, Skipped
 from hunter.support.clock import Clock
 
 RECHECK_S = 30.0  # for a list that is incomplete, or may change at any time
@@ -21,6 +23,8 @@ _WITHDRAWN = ("OBSOLETE", "DELETED")
 _FOR_MACHINES = ("PRIVATE", "PRIVATE_RFC_1918")  # other subnets are for proxies and NAT
 _IMAGE = re.compile(r"(?:(?:projects/)?([a-z0-9][-a-z0-9.:]*)/)??(?:global/images/)?(family/)?([-a-z0-9]+)")
 log = structlog.get_logger()
+Regions = Mapping[str, str]  # of each zone
+_RECENT_S = 2 * 86400  # the history may end at the last midnight, Pacific time
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,3 +158,73 @@ class Inventory:
             message += f" These have: {others}." if others else ""
             raise CloudError(Kind.REJECTED, message, scope=Scope.REQUEST, fix=NETWORK_FIX)
         return Subnets(by_region)
+
+
+def allowed_zones(
+    asked: Iterable[str], fence: tuple[str, ...], zones: Regions
+) -> tuple[dict[str, list[str]], list[Skipped]]:
+    """The zones of each place that lie inside the fence, and the regions that it cuts off."""
+    by_place: dict[str, list[str]] = {}
+    fenced: dict[str, Skipped] = {}
+    for place in [place for place in asked if place not in clouds.places()] or fence:
+        matching = [zone for zone, region in zones.items() if catalog.place_matches(place, zone, region)]
+        if not matching:
+            raise catalog.unknown_place(place, zones)
+        inside = by_place[place] = [zone for zone in matching if catalog.in_places(fence, zone, zones[zone])]
+        if not inside:
+            raise UsageError(
+                f"{place} is outside gce.places, which allows only {', '.join(fence)}.", field="places"
+            )
+        open_regions = {zones[zone] for zone in inside}
+        for zone in matching:
+            if zones[zone] not in open_regions:
+                fenced[zones[zone]] = Skipped(zones[zone], "outside gce.places")
+    return by_place or {"any zone": list(zones)}, list(fenced.values())
+
+
+def not_offered(
+    what: str,
+    by_place: Mapping[str, list[str]],
+    offering: Iterable[str],
+    fence: tuple[str, ...],
+    zones: Regions,
+) -> UsageError:
+    """The error for places that lack a GPU, given the zones that offer it."""
+    asked_regions = {zones[zone] for inside in by_place.values() for zone in inside}
+    areas = {region.partition("-")[0] for region in asked_regions}
+    known = [zone for zone in offering if zone in zones]
+    inside = [zone for zone in known if catalog.in_places(fence, zone, zones[zone])]
+    places = {zone if zones[zone] in asked_regions else zones[zone] for zone in inside or known}
+    nearest_first = sorted(places, key=lambda place: (place.partition("-")[0] not in areas, place))
+    hint = f" It is offered in {', '.join(nearest_first)}" if places else " No zone offers it to this project"
+    outside = ", outside gce.places" if known and not inside else ""
+    return UsageError(
+        f"Compute Engine does not offer {what} in {', '.join(by_place)}.{hint}{outside}.", field="places"
+    )
+
+
+async def spot_price(api: Api, project: str, offering: Offering, now: float) -> float | None:
+    if not catalog.find_shape(offering.machine_type):  # Google leaves out N1 hosts and custom types
+        return None
+    properties = {"machineType": offering.machine_type, "scheduling": {"provisioningModel": "SPOT"}}
+    answer = await api.ask(
+        f"projects/{project}/regions/{offering.region}/advice/capacityHistory",
+        {"types": ["PRICE"], "instanceProperties": properties},
+    )
+    try:
+        return _latest(answer.get("priceHistory", []), now)
+    except (AttributeError, KeyError, TypeError, ValueError):  # it is a preview, whose form may change
+        return None
+
+
+def _latest(history: list[Json], now: float) -> float | None:
+    def time_of(record: Json, edge: str) -> float:
+        return seconds(record["interval"].get(edge)) or now
+
+    begun = [record for record in history if time_of(record, "startTime") <= now]
+    record = max(begun, key=lambda each: time_of(each, "startTime"), default=None)
+    if record is None or time_of(record, "endTime") < now - _RECENT_S:
+        return None
+    price = record["listPrice"]
+    usd = int(price.get("units", 0)) + int(price.get("nanos", 0)) / 1e9
+    return round(usd, 5) if usd > 0 and price.get("currencyCode") == "USD" else None

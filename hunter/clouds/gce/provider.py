@@ -6,14 +6,14 @@ from functools import partial
 from typing import Self
 
 from hunter import catalog
-from hunter.clouds.gce import body, command, prices
+from hunter.clouds.cache import SharedRead
+from hunter.clouds.gce import body, inventory, reporter
 from hunter.clouds.gce import mark as marks
 from hunter.clouds.gce.api import API_VERSION, Api, Json, instance_path, seconds, zone_path
 from hunter.clouds.gce.checks import Checker
-from hunter.clouds.gce.cloud_quotas import CloudQuotas
 from hunter.clouds.gce.errors import Subject, failure
 from hunter.clouds.gce.inventory import Inventory
-from hunter.clouds.gce.quota import ALL_GPUS, QuotaReader
+from hunter.clouds.gce.quota import ALL_GPUS, CloudQuotas, QuotaReader
 from hunter.clouds.gce.sdk import SdkTransport
 from hunter.clouds.gce.settings import GceConfig
 from hunter.clouds.gce.sighting import PROVIDER, metadata_of, sighting
@@ -40,7 +40,6 @@ from hunter.clouds.provider import (
     Traits,
     Usage,
 )
-from hunter.clouds.shared_read import SharedRead
 from hunter.clouds.transport import HttpTransport, Transport
 from hunter.config import Config
 from hunter.errors import CloudError, Kind, Scope, UsageError
@@ -57,9 +56,8 @@ from hunter.model import (
     Survey,
     WhyOff,
 )
-from hunter.request.limits import MIN_FLEX_RUN_S
-from hunter.support.clock import Clock
-from hunter.support.rate import Bucket
+from hunter.request.values import MIN_FLEX_RUN_S
+from hunter.support.clock import Bucket, Clock
 
 _TAKEN = tuple(f"compute.instances.{how}" for how in ("preempted", "terminateOnHostMaintenance", "hostError"))
 _STOPPED = ("stop", "suspend", "delete", "compute.instances.guestTerminate")
@@ -140,7 +138,7 @@ class GceProvider(
         return await self._surveyor.survey(request)
 
     async def spot_price(self, offering: Offering) -> float | None:
-        return await prices.spot_price(self._api, self.project, offering, self._clock.now())
+        return await inventory.spot_price(self._api, self.project, offering, self._clock.now())
 
     async def create(self, resource: Resource, order: Order) -> str:
         path, query = f"{zone_path(resource)}/instances", {"requestId": resource.request_id}
@@ -226,7 +224,9 @@ class GceProvider(
         return marks.why_off(record, resource.cloud_id or "", resource.started_at)
 
     async def command_run(self, resource: Resource) -> CommandRun | None:
-        return command.parse((await self._meter.attributes(resource)).get(command.KEY, ""), resource)
+        return reporter.parse_command(
+            (await self._meter.attributes(resource)).get(reporter.COMMAND_KEY, ""), resource
+        )
 
     async def listing(self, project: str, *, unmanaged: bool = False) -> Listing:
         """A team's listing is long, so those who ask at once share one."""

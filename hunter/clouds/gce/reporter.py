@@ -1,12 +1,21 @@
-"""Installing the reporter in a machine, and reading what it publishes."""
+"""Installing the reporter in a machine, and reading what it publishes and what guest/command.sh does.
 
+    metadata hunter-command              a command's text, written together with the mark
+    guest attribute gpu-hunter/command   INSTANCE STATE BASE64_OF_THE_LOG'S_END
+
+STATE is waiting, running, interrupted, cancelled (once the mark has asked for that) or an exit code.
+"""
+
+import base64
 import json
+import re
 from typing import Any
 
 from hunter import guest
 from hunter.clouds.gce import mark
 from hunter.clouds.provider import Report
-from hunter.config.idle import IdleConfig
+from hunter.config.schema import IdleConfig
+from hunter.model import CommandRun, CommandState, Resource
 
 INSTALLED = "hunter-reporter"  # in a machine's metadata and its offering's details
 USER_SCRIPT = "hunter-startup-script"
@@ -14,6 +23,11 @@ NAMESPACE, KEY = "gpu-hunter", "report"
 
 _LONGEST = 1000
 _CLOCK_SKEW_S = 300
+COMMAND_KEY = "command"
+
+_PUBLISHED = re.compile(
+    r"([0-9]+) (waiting|running|interrupted|cancelled|[0-9]{1,3}) ?((?:[\w+/=]{4}){0,2000})", re.ASCII
+)
 
 
 def metadata(idle: IdleConfig, user_script: str | None, unclaimed_s: int | None = None) -> dict[str, str]:
@@ -49,3 +63,23 @@ def _time(value: Any, latest: float) -> float:
     if type(value) not in (int, float) or not 0 < value <= latest:
         raise ValueError("not a time")
     return float(value)
+
+
+def parse_command(text: str, machine: Resource) -> CommandRun | None:
+    """None unless `text` is a sound record of this machine's. Any process in the machine can write it."""
+    found = _PUBLISHED.fullmatch(text)
+    if not found or found[1] != machine.cloud_id:
+        return None
+    try:
+        state, output = found[2], base64.b64decode(found[3], validate=True).decode(errors="replace")
+    except ValueError:
+        return None
+    if state == "interrupted":
+        return CommandRun(
+            machine.name, CommandState.FAILED, None, output, "The machine restarted while it ran."
+        )
+    if state.isdigit():
+        return CommandRun(
+            machine.name, CommandState.FAILED if int(state) else CommandState.DONE, int(state), output
+        )
+    return CommandRun(machine.name, CommandState(state), None, output)

@@ -4,8 +4,7 @@ import asyncio
 from functools import partial
 from typing import TYPE_CHECKING
 
-from hunter.clouds.threads import in_thread
-from hunter.clouds.transport import Call, Reply, Tokens, with_token
+from hunter.clouds.transport import Call, Reply, Tokens, in_thread, with_token
 from hunter.errors import CloudError, Kind
 
 if TYPE_CHECKING:

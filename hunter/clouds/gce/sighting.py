@@ -6,7 +6,7 @@ from typing import Literal
 from hunter import catalog
 from hunter.clouds.gce import mark, reporter
 from hunter.clouds.gce.api import Json, leaf, seconds
-from hunter.clouds.google.ssh import plain_ssh
+from hunter.clouds.google.cloud import plain_ssh
 from hunter.errors import UsageError
 from hunter.model import Choice, Offering, Sighting, Status, Tier
 

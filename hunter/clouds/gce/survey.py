@@ -8,7 +8,7 @@ from typing import Any
 
 from hunter import catalog
 from hunter.clouds.cache import Cached
-from hunter.clouds.gce import body, cloud_quotas, places, reporter, reservations
+from hunter.clouds.gce import body, inventory, quota, reporter, reservations
 from hunter.clouds.gce.inventory import RECHECK_S, Image, Inventory, Offered, Subnets, Zones
 from hunter.clouds.gce.quota import Demand, QuotaReader, Readings, counts_as_preemptible
 from hunter.clouds.gce.reservations import Reserved, Target
@@ -24,7 +24,7 @@ NO_ACCOUNT = "Machines get no service account, so they cannot read buckets."
 ACCOUNT_FIX = "set gce.service_account or, for hunts from Slack, slack.service_account."
 _BLIND_QUEUE = (
     "Flex-start also queues when there is no quota, and this quota cannot be read, so the wait may be for "
-    f"quota. Fix: {cloud_quotas.FIX}"
+    f"quota. Fix: {quota.FIX}"
 )
 
 
@@ -69,7 +69,7 @@ class Surveyor:
         wants = self._wants(request, reserved or ())
         await self._refresh(request, wants)
         zones = await self._inventory.zones.get()
-        by_place, fenced = places.allowed_zones(request.places, self._gce.places, zones.regions)
+        by_place, fenced = inventory.allowed_zones(request.places, self._gce.places, zones.regions)
         offered = [await self._offered(want) for want in wants]
         lacking = self._places_lacking(wants, offered, by_place, zones)
         draft = await self._draft(request, zones, fenced + lacking)
@@ -169,7 +169,7 @@ class Surveyor:
             f"{w.gpu.name}:{w.choice.count} ({w.shape.machine_type})" for w in wants if w.tiers
         )
         if len(lacking) == len(by_place):
-            raise places.not_offered(what, by_place, maybe, self._gce.places, zones.regions)
+            raise inventory.not_offered(what, by_place, maybe, self._gce.places, zones.regions)
         return [Skipped(place, f"does not offer {what}") for place in lacking]
 
     async def _draft(self, request: Request, zones: Zones, skipped: list[Skipped]) -> _Draft:

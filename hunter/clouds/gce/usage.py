@@ -8,7 +8,7 @@ from hunter.clouds.gce import reporter
 from hunter.clouds.gce.api import Api, instance_path
 from hunter.clouds.google.monitoring import Monitoring, Readings, step_for
 from hunter.clouds.provider import Report, Usage
-from hunter.config.idle import IdleConfig
+from hunter.config.schema import IdleConfig
 from hunter.errors import CloudError, Kind, Scope
 from hunter.model import Resource
 from hunter.support.clock import Clock

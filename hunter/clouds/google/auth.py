@@ -5,7 +5,7 @@ import os
 from functools import partial
 from typing import TYPE_CHECKING
 
-from hunter.clouds.threads import in_thread
+from hunter.clouds.transport import in_thread
 from hunter.errors import CloudError, Kind, Scope
 
 if TYPE_CHECKING:

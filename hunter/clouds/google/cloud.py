@@ -1,7 +1,8 @@
 """What Compute Engine and Cloud TPU have in common as clouds: one login, and `gcloud`."""
 
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from hunter.clouds import KEEP_ALIVE, Cloud, Credentials, as_options, host_key_settings, session_settings
@@ -16,6 +17,9 @@ _TRY_LATER = (
     "has not been allocated an external IP address yet",
     "is not ready",
 )
+SSH_USER = "hunter-ssh-user"  # in the metadata of a machine whose plain SSH keys work
+
+_USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,31}")
 
 
 class GoogleCloud(Cloud):
@@ -52,3 +56,16 @@ class GoogleCloud(Cloud):
 
     def how_to_install(self, program: str) -> str:
         return "Install the Google Cloud CLI." if program == "gcloud" else super().how_to_install(program)
+
+
+def plain_ssh(metadata: Mapping[str, str], external_ip: str | None) -> tuple[str, ...]:
+    """Empty if it would not work."""
+    user = metadata.get(SSH_USER, "")
+    if external_ip and _USER.fullmatch(user) and not is_true(metadata.get("enable-oslogin")):
+        return ("ssh", f"{user}@{external_ip}")
+    return ()
+
+
+def is_true(value: str | None) -> bool:
+    """As Google reads a metadata value."""
+    return (value or "").lower() in ("true", "yes", "y", "1")

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from typing import Any
 
 from hunter.clouds.google.errors import ACCESS_FIXES
-from hunter.clouds.provider import Series
 from hunter.clouds.transport import Call, Reply, Transport
 from hunter.errors import CloudError
-from hunter.support.rate import Bucket
+from hunter.model import Series
+from hunter.support.clock import Bucket
 
 _VALUES_PER_QUERY = 100  # the most that a filter's one_of() takes
 _POINTS_PER_SERIES = 72

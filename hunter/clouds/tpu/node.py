@@ -7,7 +7,7 @@ from typing import Any
 from hunter.catalog import Tpu, find_tpu, region_of, tpu_price
 from hunter.clouds import mark_labels
 from hunter.clouds.gce.settings import GceConfig
-from hunter.clouds.google.ssh import SSH_USER, plain_ssh
+from hunter.clouds.google.cloud import SSH_USER, plain_ssh
 from hunter.clouds.tpu.api import Row, last_part
 from hunter.clouds.tpu.settings import TpuConfig
 from hunter.config import Config

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from hunter.clouds.cache import Cached
-from hunter.clouds.shared_read import SharedRead
+from hunter.clouds.cache import Cached, SharedRead
 from hunter.clouds.transport import Call
 from hunter.clouds.vast.api import Api
 from hunter.clouds.vast.instance import Instance
-from hunter.clouds.vast.rows import Row
+from hunter.clouds.vast.offer import Row
 from hunter.errors import CloudError, Kind, Scope
 from hunter.model import Offering, Resource
 from hunter.support.clock import Clock

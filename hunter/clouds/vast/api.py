@@ -4,10 +4,9 @@ import re
 from typing import Literal
 
 from hunter.clouds.transport import Call, Reply, Transport
-from hunter.clouds.vast import rows
+from hunter.clouds.vast import offer
 from hunter.errors import CloudError, Kind, Scope
-from hunter.support.clock import Clock
-from hunter.support.rate import Bucket
+from hunter.support.clock import Bucket, Clock
 
 Endpoint = Literal["search", "create", "destroy", "change", "list", "get", "account"]
 
@@ -67,7 +66,7 @@ class Api:
             return "VAST_API_KEY holds a space or a character that no key has."
         return None
 
-    async def call(self, endpoint: Endpoint, call: Call) -> rows.Row:
+    async def call(self, endpoint: Endpoint, call: Call) -> offer.Row:
         """Wait for the endpoint's turn, send, and return the body of a good reply."""
         if endpoint == "search" and (left_s := self._no_search_until - self._clock.now()) > 0:
             raise _out_of_searches(left_s)
@@ -80,7 +79,7 @@ class Api:
             raise CloudError(Kind.REJECTED, problem, scope=Scope.PROVIDER, fix=KEY_FIX)
         return await self._transport.send(call)
 
-    def checked(self, endpoint: Endpoint, reply: Reply) -> rows.Row:
+    def checked(self, endpoint: Endpoint, reply: Reply) -> offer.Row:
         body = reply.body
         if reply.status == 200 and body.get("success", True) and not body.get("error") and "text" not in body:
             return body
@@ -119,7 +118,7 @@ class Api:
             return "a reply that is not JSON."  # perhaps a success cut short, with a key in it
         parts = (reply.body.get(field) for field in ("error", "msg", "detail", "text"))
         said = ": ".join(part for part in parts if isinstance(part, str) and part)
-        return rows.text({"said": self.scrub(said, reply.body.get("instance_api_key"))}, "said")
+        return offer.text({"said": self.scrub(said, reply.body.get("instance_api_key"))}, "said")
 
     def _throttled(self, endpoint: Endpoint, reply: Reply, message: str) -> CloudError:
         if reply.body.get("error") == "search_quota_exceeded":

@@ -2,17 +2,69 @@
 
 import ipaddress
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
+from urllib.parse import quote, unquote
 
 from hunter.clouds import mark_labels
 from hunter.clouds.provider import Usage
-from hunter.clouds.vast import rows
-from hunter.clouds.vast.label import Label
-from hunter.clouds.vast.rows import NAME, Row, number, text
-from hunter.model import JOURNAL_LABEL, Resource, Sighting, Status, Tier
+from hunter.clouds.vast import offer
+from hunter.clouds.vast.offer import NAME, Row, number, text
+from hunter.errors import CloudError, Kind, Scope
+from hunter.model import JOURNAL_LABEL, MANAGED_BY, Resource, Sighting, Status, Tier
 
+_LONGEST = 256
+_OURS = re.compile(r"(?P<name>[a-z][-a-z0-9]*)(?P<pairs>(?: [\w.~%-]+=[\w.~%-]*)+)(?: \|(?P<note>.*))?", re.A)
 _HOST_NAME = re.compile(r"[A-Za-z0-9](?:[A-Za-z0-9.-]{0,251}[A-Za-z0-9])?")
+_LONGEST_STATUS = 4000
+_IMAGE_FIX = "name a public image, with a tag that exists, in --image or vast.image."
+# The registry's own answers, which every host would get.
+_BAD_IMAGE = re.compile(
+    r"pull access denied|repository does not exist|requested access to the resource is denied"
+    r"|manifest unknown|manifest for \S+ not found|invalid reference format|name unknown"
+    r"|failed to resolve (reference|source metadata for) \S+ \S+ not found"
+    r"|/manifests/\S+ (denied|unauthorized(?!: incorrect))|daemon: (denied|unauthorized(?!: incorrect))",
+    re.IGNORECASE,
+)
+# The status also shows the build's output, with packages such as liberror-perl and fetches that are retried.
+_BAD_HOST = re.compile(
+    r"^(#[0-9]+ ([0-9.]+ )?)?(error|failed(?! to fetch))[: ]|error response from daemon"
+    r"|OCI runtime \w+ failed|nvidia-container-cli: .*error|failed to start container|no matching manifest"
+    r"|docker_build\(\) error|no space left on device|toomanyrequests|exec format error",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    """An instance has no name and one free-text label, so that label holds our name and labels.
+
+    NAME managed-by=gpu-hunter KEY=VALUE ... | whatever it said before it was adopted
+    """
+
+    name: str | None  # None on an instance made elsewhere
+    labels: Mapping[str, str]
+    note: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if ours := _OURS.fullmatch(text):
+            pairs = [pair.partition("=") for pair in ours["pairs"].split()]
+            labels = {unquote(key): unquote(value) for key, _, value in pairs}
+            if MANAGED_BY in labels.items():
+                return cls(ours["name"], labels, (ours["note"] or "").strip())
+        return cls(None, {}, text)
+
+    def text(self) -> str:
+        """Only the note may be cut short. A label that would not read back is refused."""
+        labels = {**self.labels, MANAGED_BY[0]: MANAGED_BY[1]}
+        pairs = (f"{quote(key, safe='')}={quote(value, safe='')}" for key, value in labels.items())
+        text = f"{self.name} {' '.join(pairs)}"
+        if len(text) > _LONGEST or not _OURS.fullmatch(text):
+            message = f"The name and labels of {self.name} do not fit Vast.ai's {_LONGEST}-character label."
+            raise CloudError(Kind.REJECTED, message, scope=Scope.PROVIDER, fix="use a shorter --name.")
+        return f"{text} | {self.note}"[:_LONGEST] if self.note else text
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +109,7 @@ class Instance:
         return Status.UNKNOWN
 
     def sighting(self, project: str) -> Sighting:
-        offering = rows.offering(self.row, Tier.SPOT if self.row.get("is_bid") else Tier.ON_DEMAND)
+        offering = offer.offering(self.row, Tier.SPOT if self.row.get("is_bid") else Tier.ON_DEMAND)
         return Sighting(
             name=self.name,
             project=project,
@@ -113,3 +165,27 @@ class Instance:
 
 def _port(value: Any) -> int | None:
     return int(value) if re.fullmatch("[0-9]{1,5}", str(value)) and 0 < int(value) < 65536 else None
+
+
+def boot_failure(instance: Instance) -> CloudError | None:
+    """For an instance that has not run yet. Only a FAILED one is its host's fault."""
+    whole = instance.row.get("status_msg")
+    lines = whole[-_LONGEST_STATUS:].splitlines() if isinstance(whole, str) else []
+    said = [text({"line": line}, "line", 500) for line in lines]
+    if line := next(filter(_BAD_IMAGE.search, said), None):
+        message = f"Vast.ai's host could not pull the image. Docker said: {line}"
+        return CloudError(Kind.REJECTED, message, scope=Scope.PROVIDER, fix=_IMAGE_FIX)
+    actual = text(instance.row, "actual_status")
+    if line := next(filter(_BAD_HOST.search, said), None):
+        return _broken(instance, f"could not start: {line}")
+    if actual in ("exited", "unknown", "offline"):
+        return _broken(instance, f"is {actual}: {said[-1]}" if any(said[-1:]) else f"is {actual}.")
+    if instance.status is Status.PREEMPTED:
+        return CloudError(Kind.STOCKOUT, f"Instance {instance.id} was outbid before it ran.")
+    if instance.status is Status.STOPPED:
+        return _broken(instance, "was stopped before it ran.")
+    return None
+
+
+def _broken(instance: Instance, how: str) -> CloudError:
+    return CloudError(Kind.FAILED, f"Instance {instance.id} {how}")

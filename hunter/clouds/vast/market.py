@@ -4,12 +4,11 @@ import json
 from dataclasses import replace
 from functools import partial
 
-from hunter.clouds.shared_read import SharedRead
+from hunter.clouds.cache import SharedRead
 from hunter.clouds.transport import Call
-from hunter.clouds.vast import rows
+from hunter.clouds.vast import offer
 from hunter.clouds.vast.api import Api
-from hunter.clouds.vast.offer import is_offer, passes
-from hunter.clouds.vast.rows import Row, number
+from hunter.clouds.vast.offer import Row, is_offer, number, passes
 from hunter.clouds.vast.search import Search, searches
 from hunter.clouds.vast.settings import VastConfig
 from hunter.errors import CloudError, Kind
@@ -86,7 +85,7 @@ class Market:
         for position, row in enumerate(await self.search(search)):
             bid = (("bid", str(row["bid"])),) if search.tier is Tier.SPOT else ()
             details = (("offer", f"{row['id']:.0f}"), ("image", search.image_for(row)), *bid)
-            offerings.append(replace(rows.offering(row, search.tier), preference=position, details=details))
+            offerings.append(replace(offer.offering(row, search.tier), preference=position, details=details))
         return read_at, offerings
 
     def _with_bid(self, row: Row) -> Row:

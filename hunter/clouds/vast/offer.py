@@ -1,15 +1,69 @@
 """One row of a search, and whether it really passes the search's filters."""
 
+import math
 import operator
+import re
+from collections.abc import Mapping
 from typing import Any
 
-from hunter.clouds.vast import rows
+from hunter.catalog import Gpu, gpus
 from hunter.clouds.vast.query import Filters, driver_number
-from hunter.clouds.vast.rows import Row, number
-from hunter.model import Offer
+from hunter.model import Offer, Offering, Tier
 
+NAME = "vast"
+Row = Mapping[str, Any]
 _ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 _VITAL = ("dph_total", "geolocation", "gpu_name", "num_gpus")
+
+
+def number(row: Row, field: str) -> float | None:
+    """None if the figure is missing, negative or no number."""
+    value = row.get(field)
+    return float(value) if isinstance(value, int | float) and 0 <= value < math.inf else None
+
+
+def text(row: Row, field: str, limit: int = 300) -> str:
+    """One line of printable characters."""
+    value = row.get(field)
+    printable = (c if c.isprintable() else " " for c in value[:limit]) if isinstance(value, str) else ""
+    return " ".join("".join(printable).split())
+
+
+def country(row: Row) -> str:
+    """The code in `Washington, US`; empty if there is none."""
+    code = text(row, "geolocation").rpartition(",")[2].strip().upper()
+    return code if re.fullmatch("[A-Z]{2}", code) else ""
+
+
+def accelerator(row: Row) -> str:
+    """The catalogue's short name, or else one of the same style, such as rtx-4090."""
+    name, ram_mb = text(row, "gpu_name", 40), number(row, "gpu_ram") or 0
+
+    def fits(gpu: Gpu) -> bool:
+        sized = (gpu.vast_min_ram_mb or 0) <= ram_mb <= (gpu.vast_max_ram_mb or math.inf)
+        return sized and name in gpu.vast_names
+
+    return next((gpu.name for gpu in gpus() if fits(gpu)), _slug(name))
+
+
+def offering(row: Row, tier: Tier) -> Offering:
+    count = int(number(row, "num_gpus") or 1)
+    return Offering(
+        provider=NAME,
+        zone=f"{NAME}-{number(row, 'machine_id') or 0:.0f}",
+        region=country(row) or "unknown",
+        machine_type=f"{_slug(text(row, 'gpu_name', 40))}-x{count}",
+        accelerator=accelerator(row),
+        accelerator_count=count,
+        tier=tier,
+        usd_per_hour=number(row, "dph_total"),
+        listed=True,
+        price_source="live",
+    )
+
+
+def _slug(name: str) -> str:
+    return "-".join(re.findall("[a-z0-9]+", name.lower())) or "unknown"
 
 
 def offer_of(row: Row) -> Offer:
@@ -18,11 +72,11 @@ def offer_of(row: Row) -> Offer:
 
     return Offer(
         id=int(row["id"]),
-        accelerator=rows.accelerator(row),
+        accelerator=accelerator(row),
         accelerator_count=int(number(row, "num_gpus") or 1),
         usd_per_hour=row["dph_total"],
         machine_id=int(row["machine_id"]),
-        country=rows.country(row),
+        country=country(row),
         gpu_ram_gb=gb("gpu_ram"),
         cpus=number(row, "cpu_cores_effective"),
         ram_gb=gb("cpu_ram"),
@@ -55,14 +109,14 @@ def _as_searched(row: Row, field: str) -> Any:
     """Replies do not spell every field as filters do."""
     match field:
         case "geolocation":
-            return rows.country(row) or None
+            return country(row) or None
         case "driver_version":
-            return driver_number(rows.text(row, field))
+            return driver_number(text(row, field))
         case "verified" if "verification" in row:
-            return rows.text(row, "verification") == "verified"
+            return text(row, "verification") == "verified"
         case "datacenter" if "hosting_type" in row:
             return row["hosting_type"] == 1
-    return rows.text(row, field) if isinstance(row.get(field), str) else row.get(field)
+    return text(row, field) if isinstance(row.get(field), str) else row.get(field)
 
 
 def _holds(value: Any, op: str, wanted: Any) -> bool:

@@ -24,16 +24,13 @@ from hunter.clouds.provider import (
     Usage,
 )
 from hunter.clouds.transport import Call, HttpTransport, Transport
-from hunter.clouds.vast import boot
 from hunter.clouds.vast.account import Account
 from hunter.clouds.vast.api import CREDIT_FIX, KEY_FIX, Api, pace
 from hunter.clouds.vast.body import metadata_notes, rent_body
-from hunter.clouds.vast.instance import Instance
-from hunter.clouds.vast.label import Label
+from hunter.clouds.vast.instance import Instance, Label, boot_failure
 from hunter.clouds.vast.market import Market
-from hunter.clouds.vast.offer import offer_of
+from hunter.clouds.vast.offer import NAME, number, offer_of
 from hunter.clouds.vast.query import mentions, parse_order, parse_query
-from hunter.clouds.vast.rows import NAME, number
 from hunter.clouds.vast.search import Search, names_other_clouds, obstacle
 from hunter.clouds.vast.settings import PLACE, VastConfig
 from hunter.config import Config
@@ -241,7 +238,7 @@ class VastProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters, Mark
             return Ended()
         if (refusal := self._refusals.get(instance_id)) and refusal.kind is not Kind.UNKNOWN:
             return Ended(refusal)
-        failure = boot.failure(instance)
+        failure = boot_failure(instance)
         waited_s = self._waited_s(instance_id, number(instance.row, "start_date") or sent_at)
         if not failure and waited_s > self._config.boot_timeout:
             within = f"{format_duration(self._config.boot_timeout)} (vast.boot_timeout)"

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from hunter.catalog import ANY, find_gpu, find_tpu
-from hunter.clouds.vast import image
+from hunter.clouds.vast import body
+from hunter.clouds.vast.offer import Row
 from hunter.clouds.vast.query import Filters, mentions, parse_order, parse_query
-from hunter.clouds.vast.rows import Row
 from hunter.clouds.vast.settings import PLACE, SMALLEST_DISK_GB, VastConfig
 from hunter.errors import UsageError
 from hunter.model import Choice, Request, Tier
@@ -27,10 +27,10 @@ class Search:
     any_driver: bool = True  # whether to show hosts that cannot run the image
 
     def image_for(self, row: Row) -> str:
-        return self.image or image.default_for(row)
+        return self.image or body.default_for(row)
 
     def suits(self, row: Row) -> bool:
-        return self.any_driver or image.suits(self.image_for(row), row)
+        return self.any_driver or body.suits(self.image_for(row), row)
 
     def body(self) -> dict[str, Any]:
         rest = {"order": self.order, "type": _TYPES[self.tier], "allocated_storage": float(self.disk_gb)}
@@ -84,13 +84,13 @@ def _search(request: Request, choice: Choice, tier: Tier, config: VastConfig) ->
 
 def _narrow_to_image(filters: Filters, named: str | None) -> None:
     """Refuses a search that no host could ever pass, which would otherwise look like an empty market."""
-    if (cuda := image.cuda_of(named or image.DEFAULT)) is None:
+    if (cuda := body.cuda_of(named or body.DEFAULT)) is None:
         return
     tests = filters.get("gpu_name", {})
     gpus = [name for name in tests.get("in") or [tests.get("eq")] if name]
-    if named and gpus and not any(image.suits(named, {"gpu_name": name}) for name in gpus):
+    if named and gpus and not any(body.suits(named, {"gpu_name": name}) for name in gpus):
         raise UsageError(
-            f"The image {named} has CUDA {cuda}, and the {gpus[0]} needs {image.BLACKWELL_CUDA}. "
+            f"The image {named} has CUDA {cuda}, and the {gpus[0]} needs {body.BLACKWELL_CUDA}. "
             "Name a newer image, or put cuda_vers=any in --query."
         )
     asked = filters.get("cuda_max_good", {})

@@ -2,5 +2,3 @@
 
 from hunter.demo.compute.cloud import ComputeCloud
 from hunter.demo.compute.state import Delay, Luck, Settings
-
-__all__ = ["ComputeCloud", "Delay", "Luck", "Settings"]

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from hunter.clouds.transport import Call, Reply
-from hunter.demo.compute import errors, guest, quota, use, validate, wire
-from hunter.demo.compute.errors import Refused
+from hunter.demo.compute import guest, quota, use, validate, wire
 from hunter.demo.compute.life import Life
 from hunter.demo.compute.project import Project, Rows
 from hunter.demo.compute.state import Json, Machine, Operation
+from hunter.demo.compute.wire import Refused
 from hunter.demo.network import NotYet
 
 _BOOTING = ("PROVISIONING", "STAGING")
@@ -101,7 +101,7 @@ class Api:
         if permission in settings.denied:
             raise Refused(403, "forbidden", f"Required '{permission}' permission for '{asked.path}'")
         if asked.zone and asked.zone not in self._world.zones:
-            raise errors.invalid("zone", asked.zone, "Unknown zone.")
+            raise wire.invalid("zone", asked.zone, "Unknown zone.")
         if asked.zone in settings.unreachable:
             raise Refused(503, "backendError", f"The zone {asked.zone} is unavailable.")
 
@@ -111,7 +111,7 @@ class Api:
     def _machine(self, asked: Asked) -> Machine:
         machine = self._state.machines.get(f"{asked.zone}/{asked.name}")
         if machine is None or machine.project not in (None, asked.project):
-            raise errors.missing(f"projects/{asked.project}/zones/{asked.zone}/instances/{asked.name}")
+            raise wire.missing(f"projects/{asked.project}/zones/{asked.zone}/instances/{asked.name}")
         return machine
 
     def _write(
@@ -127,7 +127,7 @@ class Api:
             if earlier := self._state.operations_of.get(request_id):
                 return wire.operation(self._state.operations[earlier[0]])
             if not _is_uuid(request_id):
-                raise errors.invalid("requestId", request_id, "Must be a UUID other than zero.")
+                raise wire.invalid("requestId", request_id, "Must be a UUID other than zero.")
         machine = target(asked)
         operation = self._life.begin(kind, machine, asked.project, request_id)
         operation.user = self._state.settings.account
@@ -172,7 +172,7 @@ class Api:
             )
             raise Refused(400, "invalidResourceUsage", message)
         if machine.status in _BOOTING and not self._state.settings.delete_while_creating:
-            raise errors.not_ready(asked.path)
+            raise wire.not_ready(asked.path)
         return machine
 
     def _stop(self, asked: Asked) -> Json:
@@ -181,7 +181,7 @@ class Api:
     def _stoppable(self, asked: Asked) -> Machine:
         machine = self._machine(asked)
         if machine.operation or machine.doomed:
-            raise errors.not_ready(asked.path)
+            raise wire.not_ready(asked.path)
         if machine.local_ssd and "discardLocalSsd" not in asked.call.query:
             raise Refused(
                 400, "badRequest", "VM has a Local SSD attached but no value for `discard-local-ssd`."
@@ -199,10 +199,10 @@ class Api:
 
     def _startable(self, asked: Asked) -> Machine:
         if (machine := self._machine(asked)).status not in ("RUNNING", "TERMINATED"):
-            raise errors.not_ready(asked.path)
+            raise wire.not_ready(asked.path)
         if machine.fixed_end is not None and machine.fixed_end <= self._life.now:
             until = machine.scheduling["terminationTime"]
-            raise errors.invalid("scheduling.terminationTime", until, "Must be in the future.")
+            raise wire.invalid("scheduling.terminationTime", until, "Must be in the future.")
         return machine
 
     def _set_labels(self, asked: Asked) -> Json:
@@ -251,7 +251,7 @@ class Api:
     def _wait(self, asked: Asked) -> Json | NotYet:
         operation = self._state.operations.get(asked.name)
         if operation is None or operation.zone != asked.zone:
-            raise errors.missing(asked.path.removesuffix("/wait"))
+            raise wire.missing(asked.path.removesuffix("/wait"))
         if operation.ended_at is not None:
             return wire.operation(operation)
         # A delete or new stock can bring the end forward, so look again before either could play out.

@@ -1,8 +1,9 @@
-"""A model of what watcher.sh decides inside a machine: whether to switch it off, and when."""
+"""A model of the scripts inside a machine: what they publish, and when they switch it off."""
 
+import base64
 import math
 
-from hunter.demo.compute.state import Machine
+from hunter.demo.compute.state import Machine, State
 
 _BUSY_GPU_PERCENT, _BUSY_CPU_PERCENT = 5, 10
 
@@ -35,3 +36,20 @@ def switch_off(machine: Machine) -> tuple[float, str]:
     if machine.claimed or not int(limit_s):
         return math.inf, ""
     return max(booted_at + int(limit_s), int(fields(machine, "hunter-lease").get("until", 0))), "unclaimed"
+
+
+def published(state: State, machine: Machine, now: float) -> str | None:
+    if (sent_at := machine.command_at) is None:
+        return None
+    settings, stopped_at = state.settings, machine.stopped_at or 0
+    up_s = (stopped_at if stopped_at > sent_at else now) - sent_at
+    needs_s = settings.driver_s + settings.command_s
+    if machine.cancel_at and machine.cancel_at - sent_at < min(needs_s, up_s):
+        word = "cancelled"
+    elif up_s >= needs_s:
+        word = str(settings.command_code)
+    elif up_s < settings.driver_s:
+        return f"{machine.id} waiting "
+    else:
+        word = "interrupted" if (machine.started_at or 0) > sent_at else "running"
+    return f"{machine.id} {word} {base64.b64encode(settings.command_output.encode()).decode()}"

@@ -5,7 +5,7 @@ import math
 import random
 
 from hunter import catalog
-from hunter.demo.compute import errors, guest, quota
+from hunter.demo.compute import guest, quota, wire
 from hunter.demo.compute.state import Machine, Operation, State, Use
 from hunter.demo.truth import Created
 
@@ -63,7 +63,7 @@ class Life:
             self.state.operations_of.setdefault(key, []).append(name)
         return operation
 
-    def finish_soon(self, operation: Operation, error: errors.Failure | None = None) -> None:
+    def finish_soon(self, operation: Operation, error: wire.Failure | None = None) -> None:
         operation.due, operation.error = self.now + _QUICK_S, error
         self.schedule(operation.due, "finish", operation.name)
 
@@ -104,7 +104,7 @@ class Life:
         if machine.model == "SPOT" and (life := self.state.settings.spot_life):
             self.schedule(self.now + life.at(machine.draws[_SPOT_LIFE]), "preempt", machine.key, machine.turn)
         self._end_boot(
-            machine, errors.INTERNAL if self._inserting(machine) and self._breaks("insert") else None
+            machine, wire.INTERNAL if self._inserting(machine) and self._breaks("insert") else None
         )
 
     def watch(self, machine: Machine) -> None:
@@ -122,7 +122,7 @@ class Life:
     def miss(self, machine: Machine) -> None:
         state, region = self.state, catalog.region_of(machine.zone)
         near = [zone for zone in catalog.regions()[region].zones if state.stock.get(zone, 0) > 0]
-        failure = errors.stockout(machine.project or "", machine.zone, near if state.settings.hints else None)
+        failure = wire.stockout(machine.project or "", machine.zone, near if state.settings.hints else None)
         inserting = self._inserting(machine)
         self._end_boot(machine, failure)
         self.vanish(machine) if inserting else self.halt(machine)
@@ -132,7 +132,7 @@ class Life:
             return
         self._finish(self.begin("compute.instances.preempted", machine, machine.project or "").name)
         machine.has_stock = False  # it went to someone else
-        self._end_boot(machine, errors.PREEMPTED)
+        self._end_boot(machine, wire.PREEMPTED)
         self.terminate(machine)
 
     def maintain(self, machine: Machine, for_s: float) -> None:
@@ -152,7 +152,7 @@ class Life:
         if (record := self.state.history.get(machine.id)) and record.delete_asked_at is None:
             record.delete_asked_at = self.now
         if self._breaks("delete"):
-            self.finish_soon(operation, errors.INTERNAL)
+            self.finish_soon(operation, wire.INTERNAL)
             return
         machine.waiting.append(operation.name)
         if not machine.doomed:
@@ -161,7 +161,7 @@ class Life:
 
     def stop(self, machine: Machine, operation: Operation) -> None:
         if (breaks := self._breaks("stop")) or machine.status == "TERMINATED":
-            self.finish_soon(operation, errors.INTERNAL if breaks else None)
+            self.finish_soon(operation, wire.INTERNAL if breaks else None)
             return
         machine.waiting.append(operation.name)
         if machine.status != "STOPPING":
@@ -175,7 +175,7 @@ class Life:
     def vanish(self, machine: Machine) -> None:
         self._enter(machine, "TERMINATED")
         del self.state.machines[machine.key]
-        self._end_boot(machine, errors.DELETED)
+        self._end_boot(machine, wire.DELETED)
         self._release(machine)
         self._record_gone(machine)
 
@@ -240,7 +240,7 @@ class Life:
             left[kind] -= 1
         return broken
 
-    def _end_boot(self, machine: Machine, error: errors.Failure | None) -> None:
+    def _end_boot(self, machine: Machine, error: wire.Failure | None) -> None:
         if machine.operation:
             self.state.operations[machine.operation].error = error
             self._finish(machine.operation)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from hunter import catalog
-from hunter.demo.compute import errors, quota, wire
+from hunter.demo.compute import quota, wire
 from hunter.demo.compute.state import Json, State
 from hunter.demo.compute.wire import ROOT
 
@@ -45,7 +45,7 @@ class Project:
         images, _, name = path.replace("/family/", "/").rpartition("/")
         family = name.removesuffix(_VERSION)
         if family in self._state.settings.retired_images:
-            raise errors.missing(path)
+            raise wire.missing(path)
         name = family + _VERSION if "/family/" in path else name
         return {
             "name": name,

@@ -1,7 +1,7 @@
 """Quota: its limits, and who holds it."""
 
 from hunter import catalog
-from hunter.demo.compute import errors
+from hunter.demo.compute import wire
 from hunter.demo.compute.state import Json, Machine, Settings, State
 
 _ALL_GPUS = "GPUS_ALL_REGIONS"
@@ -38,12 +38,12 @@ def _demand(settings: Settings, machine: Machine) -> dict[str, float]:
     return {f"{'global' if name == _ALL_GPUS else region}/{name}": units for name, units in demand.items()}
 
 
-def refusal(state: State, machine: Machine) -> errors.Failure | None:
+def refusal(state: State, machine: Machine) -> wire.Failure | None:
     for key, units in _demand(state.settings, machine).items():
         place, _, metric = key.partition("/")
         limit = _limit(state.settings, place, metric)
         if limit is not None and state.used.get(key, 0) + units > limit:
-            return errors.over_quota(place, metric, limit)
+            return wire.over_quota(place, metric, limit)
     return None
 
 

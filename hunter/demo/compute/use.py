@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
-from hunter.demo.compute import command, errors, wire
+from hunter.demo.compute import guest, wire
 from hunter.demo.compute.state import Json, Machine, State, Use
 
 _GPU_METRIC = "agent.googleapis.com/gpu/utilization"
@@ -67,10 +67,10 @@ def _series(machine: Machine, metric: str, ends: list[float], step_s: float) -> 
 def guest_attributes(state: State, machine: Machine, now: float) -> Json:
     keys = {item["key"] for item in machine.body.get("metadata", {}).get("items", ())}
     if "enable-guest-attributes" not in keys or machine.started_at is None:
-        raise errors.missing("guest attributes")
+        raise wire.missing("guest attributes")
     at = now if machine.status == "RUNNING" else machine.stopped_at or now
     text = machine.published or json.dumps(_report(state, machine, machine.started_at, at))
-    values = {"report": text, "command": command.published(state, machine, now)}
+    values = {"report": text, "command": guest.published(state, machine, now)}
     items = [
         {"namespace": "gpu-hunter", "key": key, "value": value} for key, value in values.items() if value
     ]

@@ -3,9 +3,9 @@
 import re
 
 from hunter import catalog
-from hunter.demo.compute.errors import Refused, invalid, missing
 from hunter.demo.compute.project import IMAGE_GB, Project
 from hunter.demo.compute.state import Json, Settings
+from hunter.demo.compute.wire import Refused, invalid, missing
 from hunter.errors import UsageError
 from hunter.model import Choice, Tier
 

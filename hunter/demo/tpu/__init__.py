@@ -1,5 +1,3 @@
 """A simulated Cloud TPU API."""
 
 from hunter.demo.tpu.cloud import TpuCloud
-
-__all__ = ["TpuCloud"]

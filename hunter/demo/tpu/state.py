@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from hunter.catalog import tpus
-from hunter.demo.timeline import Span, Timeline
-from hunter.demo.truth import Alive, Created
+from hunter.demo.truth import Alive, Created, Span, Timeline
 from hunter.model import Status
 
 Json = dict[str, Any]

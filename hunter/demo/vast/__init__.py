@@ -1,5 +1,3 @@
 """A simulated Vast.ai."""
 
 from hunter.demo.vast.cloud import VastCloud
-
-__all__ = ["VastCloud"]

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hunter.clouds.vast.label import Label
-from hunter.demo.timeline import Span, Timeline
-from hunter.demo.truth import Alive, Created
+from hunter.clouds.vast.instance import Label
+from hunter.demo.truth import Alive, Created, Span, Timeline
 from hunter.model import Status
 
 Json = dict[str, Any]

@@ -1,1 +1,1 @@
-"""What to try next: plans, prices, odds, quota, fairness between hunts, and launching creates."""
+"""What is worth trying: plans, prices, odds, quota, and how wide to race."""

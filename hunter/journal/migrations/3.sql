@@ -28,7 +28,7 @@ CREATE TABLE tries (
     resource_id INTEGER NOT NULL REFERENCES resources,
     started_at REAL NOT NULL,
     booted_at REAL,  -- when the cloud had last started its machine
-    cut_by TEXT CHECK (cut_by IN ('stopped', 'preempted')),  -- its machine was seen down while it was open
+    cut_by TEXT CHECK (cut_by IN ('stopped', 'preempted', 'halted')),  -- what may have ended it, while it is open
     cut_at REAL,
     ended_at REAL,  -- from then on it is known not to be running
     ending TEXT,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from hunter.config.idle import IdleConfig
+from hunter.config.schema import IdleConfig
 from hunter.model import Resource, Status
 from hunter.watch.idle.judge import Use, Verdict
 

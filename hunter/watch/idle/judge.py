@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from hunter.clouds.provider import Report, Series, Usage
-from hunter.config.idle import IdleConfig
+from hunter.clouds.provider import Report, Usage
+from hunter.config.schema import IdleConfig
+from hunter.model import Series
 from hunter.support.units import format_duration, plural
 
 SAMPLE_GAP_S = 35 * 60  # between momentary samples: a half-hourly cron job is often enough

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from hunter.config.idle import IdleConfig
+from hunter.config.schema import IdleConfig
 from hunter.model import Resource, ResourceState, Status
 from hunter.support.units import format_duration, format_usd
 from hunter.watch.idle.findings import Assessment, Review, needs_attention, usd_per_day

@@ -1,7 +1,6 @@
 """Telling an owner that somebody else stopped, started or deleted their machine. It goes by the audit."""
 
-from hunter.config.people import People
-from hunter.config.slack import is_user_id
+from hunter.config.slack import People, is_user_id
 from hunter.journal import Tx, actions, meta, resources
 from hunter.model import Action, Actor, Origin, Resource
 from hunter.watch.notices.addressing import Addresser

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, replace
 
 from hunter import clouds
-from hunter.config.idle import IdleConfig
+from hunter.config.schema import IdleConfig
 from hunter.journal import Tx, use
 from hunter.model import Resource
 from hunter.watch.idle.findings import Assessment

@@ -4,13 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from hunter.config.people import People
-from hunter.config.slack import is_user_id
+from hunter.config.slack import People, is_user_id
 from hunter.journal import Tx, attempts, hunts, machines, use
 from hunter.model import Resource, Status, Tier
-from hunter.watch.notices.addressing import Addresser, per_owner
+from hunter.watch.notices.addressing import DOWN, Addresser, claim, per_owner, was_told
 from hunter.watch.notices.kinds import ActedOn, Notice, Preempted
-from hunter.watch.notices.told import DOWN, claim, was_told
 
 _ELSEWHERE = {"stop": "stopped elsewhere", "start": "started elsewhere", "delete": "deleted elsewhere"}
 _LIMIT_SLACK_S = 120

@@ -3,7 +3,7 @@
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from hunter.config.idle import IdleConfig
+from hunter.config.schema import IdleConfig
 from hunter.config.slack import is_user_id
 from hunter.journal import Tx, meta
 from hunter.watch.idle.findings import Review, needs_attention

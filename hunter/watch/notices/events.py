@@ -1,17 +1,19 @@
-"""Notices that cannot wait for the morning. Each is given once for each run of a machine."""
+"""Notices that cannot wait for the morning: a machine's events, and a budget that is nearly spent."""
 
 from collections.abc import Collection, Sequence
 
-from hunter.config.idle import IdleConfig
+from hunter.config import Config
+from hunter.config.schema import IdleConfig
 from hunter.journal import Tx
 from hunter.model import Resource, Status
 from hunter.watch.idle.findings import Assessment
-from hunter.watch.notices.addressing import Addresser, per_owner
-from hunter.watch.notices.kinds import Alert, Expiring, Notice, SwitchedOff
-from hunter.watch.notices.told import ALERTED, DOWN, EXPIRING, claim, was_told
+from hunter.watch.notices.addressing import ALERTED, DOWN, EXPIRING, Addresser, claim, per_owner, was_told
+from hunter.watch.notices.kinds import Alert, BudgetWarning, Expiring, Notice, SwitchedOff
+from hunter.watch.reports import budgets
 
 _LEAST_IDLE_S = 1800
 _LONGEST_LEAD_S = 3600
+_WARN_AT = 0.8
 
 
 def alerts(
@@ -56,3 +58,21 @@ def _ends_soon(machine: Resource, now: float, leads: float) -> bool:
         return False
     lead_s = min(_LONGEST_LEAD_S, (machine.expires_at - (machine.started_at or 0)) / 4)
     return 0 < machine.expires_at - now <= lead_s * leads
+
+
+def budget_warnings(tx: Tx, addresser: Addresser, config: Config) -> list[Notice]:
+    notices: list[Notice] = []
+    for budget in budgets.read(tx, config):
+        # With the amount in it, a budget that was raised warns again.
+        news = f"{budget.month}: {'all' if budget.is_spent else 'most'} of {budget.usd}"
+        if budget.spent_usd >= _WARN_AT * budget.usd and _claim(tx, budget.owner, news):
+            readers = (budget.owner,) if budget.owner or config.idle.channel else config.slack.admins
+            notices += [BudgetWarning(*addresser.to(reader), budget) for reader in readers]
+    return notices
+
+
+def _claim(tx: Tx, owner: str, news: str) -> bool:
+    if tx.value("SELECT news FROM budget_warnings WHERE owner = ?", owner) == news:
+        return False
+    tx.run("INSERT OR REPLACE INTO budget_warnings VALUES (?, ?)", owner, news)
+    return True

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import TypeAdapter
 
-from hunter.config.idle import IdleConfig
+from hunter.config.schema import IdleConfig
 from hunter.journal import Tx
 from hunter.watch.notices import auto_stop
 from hunter.watch.notices.kinds import Digest, Expiring, Notice, Reminder, Rendered, StopWarning

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hunter.config import Config
 from hunter.journal import Tx
-from hunter.watch.reports import cost, period
+from hunter.watch.reports import cost
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ def read(tx: Tx, config: Config, owner: str | None = None) -> list[Budget]:
     anyones = [caps.usd_per_month_per_person, *(own.usd_per_month for own in caps.people.values())]
     if caps.usd_per_month_team is None and all(usd is None for usd in anyones):
         return []
-    month = period.this_month(tx.now, config.idle.timezone)
+    month = cost.this_month(tx.now, config.idle.timezone)
     report = cost.read(tx, month)
     spent = {row.owner: row.usd for row in report.by_owner if row.owner}
     names = [owner] if owner else spent

@@ -9,7 +9,7 @@ from typing import TypeVar
 from zoneinfo import ZoneInfo
 
 from hunter.journal import Tx
-from hunter.journal import stats as journal_stats
+from hunter.journal import attempts as journal_stats
 
 K = TypeVar("K")
 

@@ -9,6 +9,7 @@ from slack_sdk.errors import SlackApiError
 
 from bot.demo import GPUS, YOU, Fault, WebApi, Workspace
 from hunter.support.clock import LoopClock
+from tests.bot.blockkit import violations
 from tests.bot.demo.kit import actions, button, modal, plain, section
 
 pytestmark = pytest.mark.looptime
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.looptime
 
 @pytest.fixture
 def workspace():
-    return Workspace(LoopClock())
+    return Workspace(LoopClock(), violations)
 
 
 @pytest.fixture
