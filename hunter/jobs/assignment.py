@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from hunter.engine import Context, Engine
-from hunter.jobs.link import Link
 from hunter.model import Item, Job, Resource
+
+if TYPE_CHECKING:  # `--help` loads this module, and must stay quick
+    from hunter.engine import Context, Engine
+    from hunter.jobs.link import Link
 
 
 class Watcher:
@@ -35,11 +38,11 @@ class Watcher:
 
 @dataclass(frozen=True, slots=True)
 class Assignment:
-    context: Context
-    engine: Engine
+    context: "Context"
+    engine: "Engine"
     job: Job
     watcher: Watcher
-    connect: Callable[[Job, Resource], Link]
+    connect: Callable[[Job, Resource], "Link"]
     began_at: float = 0  # when this process took the job up
     timeout_s: float = 0  # for a machine to be had, while none is at work
     detach: bool = False

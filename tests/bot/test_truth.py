@@ -84,7 +84,7 @@ async def test_quota_is_read_afresh_and_a_hunt_that_waited_for_it_says_so(office
         await office.bob.type(f"/gpu l4 {ZONE} timeout=1m")
         outcome = await office.bob.sees("ended after.*quota.*NVIDIA_L4_GPUS.*/gpu quota", pings="U0BOB")
         assert "spot" not in outcome.text
-        assert "us-central1: 0 of 1 free" in (await office.bob.ask("/gpu quota l4")).text
+        assert "us-central1 · 0 of 1 free" in (await office.bob.ask("/gpu quota l4")).text
         world.gce.remove(name, world.now)
         assert "held by" not in (await office.bob.ask("/gpu quota l4")).text
 

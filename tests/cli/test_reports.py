@@ -86,7 +86,7 @@ def test_stats_are_shaded(hunter):
             "wait_s": None,
         }
     ]
-    assert "··" in hunter("stats") and "HOUR (UTC)" in hunter("stats l4")
+    assert "·" in hunter("stats").splitlines()[4] and "HOUR (UTC)" in hunter("stats l4")
 
 
 @pytest.mark.parametrize(

@@ -143,5 +143,5 @@ def test_a_failing_hook_is_reported_once_and_the_machine_stays(hunter, project):
     run, again = hunter(line), hunter(line)
     [name] = project.alive()
     assert (run.code, again.code) == (0, 0)
-    assert f"[{name}] [bold]hi?\n[{name}] The hook ended with exit code 7." in run.err
-    assert name in again.out and "hi?" not in again.err
+    assert f"[{name}] [bold]hi\n[{name}] The hook ended with exit code 7." in run.err
+    assert name in again.out and "[bold]hi" not in again.err
