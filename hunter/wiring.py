@@ -43,7 +43,10 @@ class Hunter(Service):
         """
         if not isinstance(config, Config):
             config = await asyncio.to_thread(load, Path(config) if config else None, demo=demo)
-        clock, simulated, credentials, used = Clock(), None, clouds.Credentials(), clouds.every()
+        clock = Clock()
+        simulated = None
+        credentials = clouds.Credentials()
+        used = clouds.every()
         async with AsyncExitStack() as stack:
             if demo or config.demo:
                 from hunter.demo import serving as demos
@@ -91,7 +94,7 @@ class Hunter(Service):
 
 
 def _is_newcomer(tx: Tx, owner: str) -> bool:
-    """True once."""
+    """True only the first time that it is asked about this owner."""
     known = (meta.get(tx, "demo_planted") or "").splitlines()
     meta.put(tx, "demo_planted", "\n".join(dict.fromkeys([*known, owner])))
     return owner not in known

@@ -57,9 +57,8 @@ class Context:
     people: People = field(default_factory=People)
     serves_team: bool = False  # the bot does, so its views cover team machines unasked
     process: str = field(init=False)
-    _failing: dict[int, tuple[float, str | None]] = field(
-        default_factory=dict
-    )  # since when, and what was said
+    # By resource: since when its calls have failed, and the problem that was reported.
+    _failing: dict[int, tuple[float, str | None]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.process = self.token(16)

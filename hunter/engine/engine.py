@@ -135,9 +135,8 @@ class Engine:
         self._trouble_said = trouble
         if context.journal.is_lost:  # what they won from now on would be in no journal
             for hunt in list(self._hunts.values()):
-                hunt.update(
-                    await context.journal.write(hunts.end, hunt.id, HuntState.FAILED, Cause.SETUP, trouble)
-                )
+                row = await context.journal.write(hunts.end, hunt.id, HuntState.FAILED, Cause.SETUP, trouble)
+                hunt.update(row)
 
     # Hunts
 

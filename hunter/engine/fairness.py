@@ -60,9 +60,8 @@ class Scheduler:
             if not (offering := self._choose(hunt)):
                 continue
             if hunt.size > self._free_slots():
-                if hunt.size > self._context.limits.max_in_flight - self._availability.long_running(
-                    self._now
-                ):
+                tied_up = self._availability.long_running(self._now)
+                if hunt.size > self._context.limits.max_in_flight - tied_up:
                     continue
                 return  # a set waits for slots, which single creates would otherwise take one by one
             turn = hunt.turn = turn + 1
@@ -122,11 +121,9 @@ class Scheduler:
         )
         if not race.has_room():
             return None
-        ready, last_rank, retry = (
-            self._ready_in(plan, request.prefer),
-            hunt.open_rank(self._now),
-            None,
-        )
+        ready = self._ready_in(plan, request.prefer)
+        last_rank = hunt.open_rank(self._now)
+        retry = None
         may_double = request.prefer == "cheap" and request.count == 1 and not request.once
         sole_best = ready.sole_best if may_double else None
         for new in ready.prospects:
@@ -137,9 +134,8 @@ class Scheduler:
             missed = availability.missed_since(offering, hunt.entered_at)
             if missed and (retry or request.once):
                 continue
-            if race.allows(new, retry=missed, sole_best=offering is sole_best) and self._may_try(
-                hunt, offering
-            ):
+            allowed = race.allows(new, retry=missed, sole_best=offering is sole_best)
+            if allowed and self._may_try(hunt, offering):
                 if not missed:
                     return offering  # untried ones first
                 retry = offering
@@ -165,9 +161,8 @@ class Scheduler:
         return self._is_open(offering, hunt.id, hunt.size)
 
     def _is_open(self, offering: Offering, hunt_id: int | None, size: int) -> bool:
-        return not self._availability.is_being_probed(offering, hunt_id, self._now) and self._fits(
-            offering, size
-        )
+        probed = self._availability.is_being_probed(offering, hunt_id, self._now)
+        return not probed and self._fits(offering, size)
 
     def _may_queue(self, held_per_free: int) -> bool:
         """Queues do not give slots back for hours, so all of them together count as one hunt."""

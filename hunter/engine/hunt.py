@@ -49,10 +49,10 @@ class Launch:
         hunt.learn(self, error)
         if error:
             self.drop()
-        return reservation.create_ended(error, hunt.plan.offerings if hunt.plan else ())
+        return hunt.availability.learn(reservation, error, hunt.plan.offerings if hunt.plan else ())
 
     def came_up(self, up_for_s: float) -> str | None:
-        """One of its creates is up. If that completes the launch and it must wait, says for what."""
+        """Count a create as up. If the whole launch must now wait for a better one, returns why."""
         hunt, now = self.hunt, self.hunt.clock.monotonic()
         self._up += 1
         if self._up < hunt.size:
@@ -73,7 +73,7 @@ class Launch:
         return f"{have} is up. Waiting up to {format_duration(max(0, self.waits_until - now))} for {want}."
 
     def is_last_to_confirm(self) -> bool:
-        """Each of its creates asks once it is chosen. True for the one that is to keep them all."""
+        """Each create calls this once the launch is chosen. The last caller keeps the whole set."""
         self._confirmed += 1
         return self._confirmed == self.hunt.size and not self.closed.is_set()
 
@@ -139,9 +139,10 @@ class ActiveHunt:
         return [launch for launch in self.launches if launch.waits_until is not None]
 
     def launch(self, launch_id: str, offering: Offering, age_s: float | None = None) -> Launch:
-        """Give the age of one that a dead process began."""
+        """`age_s` is given only for a launch that a dead process began."""
         at, is_retry = self.clock.monotonic() - (age_s or 0), offering.key in self._tried
-        self._tried |= set() if offering.listed else {offering.key}
+        if not offering.listed:
+            self._tried.add(offering.key)
         self.launches.append(Launch(self, launch_id, offering, at, is_retry, inherited=age_s is not None))
         return self.launches[-1]
 

@@ -37,18 +37,18 @@ class Refusals:
     def __init__(self) -> None:
         self.lasting: list[Refusal] = []  # which the hunt would only meet again
         self.latest: dict[str, Refusal] = {}  # by offering
-        self._came_up: dict[str, Offering] = {}  # those whose latest create did
+        self._came_up: dict[str, Offering] = {}  # the offerings whose latest create succeeded
         self._failures: dict[str, list[float]] = {}  # when, by offering
 
     def ruling_out(self, offering: Offering) -> Refusal | None:
-        """The widest lasting one that covers it."""
+        """The widest lasting refusal that covers the offering."""
         covering = (refusal for refusal in self.lasting if refusal.covers(offering))
         return max(covering, key=lambda refusal: _SCOPES.index(refusal.scope), default=None)
 
     def came_up(self, offering: Offering) -> None:
         self._failures.pop(offering.key, None)
         self.latest.pop(offering.key, None)
-        if offering.listed:  # it is never tried again, so it speaks only against what went before
+        if offering.listed:  # one host's success clears the refusals of the hosts before it
             self.latest = {key: each for key, each in self.latest.items() if not each.origin.listed}
         else:
             self._came_up[offering.key] = offering
@@ -83,7 +83,7 @@ class Refusals:
         return len(self.lasting) < before
 
     def _judge_unknown(self, offering: Offering, error: CloudError, rounds: int, now: float) -> None:
-        """It is lasting if it keeps coming in one zone, or if several say it and none has got further."""
+        """An unknown error lasts if one zone repeats it, or several give it and no zone got further."""
         peers = [each for each in self.latest.values() if _same_kind(each.origin, offering)]
         words = gist(error.message)
         alike = [each for each in peers if gist(each.error.message) == words]

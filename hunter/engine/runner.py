@@ -59,17 +59,18 @@ def diagnose(hunt: ActiveHunt, plan: Plan) -> tuple[Cause, str]:
     said += _quoted([each for each in obstacles if each.cause is not Cause.CAPACITY or each.error.fix], plan)
     if not plan.offerings:
         said.append("No offer matches just now.")
-    if (sold_out or not plan.offerings) and (
-        short := [skip.place for skip in plan.skipped if skip.for_quota]
-    ):
+    short = [skip.place for skip in plan.skipped if skip.for_quota]
+    if short and (sold_out or not plan.offerings):
         said.append(f"Not tried, for lack of quota: {some_of(short)}.")
     if dear := [each for each in plan.too_dear if each.usd_per_hour and not each.listed]:
         said.append(f"Not tried, as they cost more than this hunt may pay: {_zones(dear)}.")
     said += [f"Not tried on {why}" for why in plan.unsurveyed]
 
-    causes = {each.cause for each in obstacles} | ({Cause.CAPACITY} if under_way else set())
-    cause = next((each for each in (Cause.CAPACITY, Cause.QUOTA, Cause.SETUP) if each in causes), None)
-    return cause or Cause.CAPACITY, " ".join(said) or "Waiting for its turn under the rate limits."
+    causes = {each.cause for each in obstacles}
+    cause = Cause.CAPACITY
+    if causes and not sold_out and not under_way:
+        cause = Cause.QUOTA if Cause.QUOTA in causes else Cause.SETUP
+    return cause, " ".join(said) or "Waiting for its turn under the rate limits."
 
 
 def _in_the_way(hunt: ActiveHunt, plan: Plan, offering: Offering, now: float) -> CloudError | None:
@@ -212,9 +213,8 @@ class HuntRunner:
         for shape in dict.fromkeys(offering.shape for offering in plan.offerings if not offering.listed):
             if not self._availability.odds.knows(shape):
                 with suppress(JournalError):
-                    self._availability.odds.load(
-                        shape, *await self._context.journal.read(attempts.results, shape)
-                    )
+                    records, times = await self._context.journal.read(attempts.results, shape)
+                    self._availability.odds.load(shape, records, times)
         self._hunt.plan, self._no_plan, self._unreachable = plan, None, None
         self._availability.changed.set()
 
@@ -246,18 +246,21 @@ class HuntRunner:
 
     async def _explain(self) -> None:
         hunt, clock = self._hunt, self._context.clock
-        if hunt.launches or not hunt.needed or (said := (self._why()[1], hunt.turn)) == self._said:
+        if hunt.launches or not hunt.needed:
             return
-        if self._said is None or self._said[0] != said[0]:
-            log.info("hunt.waiting", hunt=hunt.id, why=said[0])
-        self._said = said
+        _, why = self._why()
+        if self._said == (why, hunt.turn):
+            return
+        if self._said is None or self._said[0] != why:
+            log.info("hunt.waiting", hunt=hunt.id, why=why)
+        self._said = why, hunt.turn
         offerings = hunt.plan.offerings if hunt.plan else ()
         cooled = min(
             (self._availability.cool_until(o) for o in offerings if not hunt.is_ruled_out(o)), default=0
         )
         in_s = cooled - clock.monotonic()
         next_try_at = clock.now() + in_s if in_s > 0 else None
-        await self._context.persist(hunts.set_waiting, hunt.id, said[0], next_try_at)
+        await self._context.persist(hunts.set_waiting, hunt.id, why, next_try_at)
 
 
 def _price_obstacle(plan: Plan) -> str | None:

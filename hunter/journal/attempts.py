@@ -83,9 +83,8 @@ def results(tx: Tx, shape: str) -> tuple[dict[str, ZoneRecord], list[tuple[bool,
     """Each zone's record, and the latest results: whether each was a success, and its seconds."""
     records = tx.all("SELECT zone, hits, misses, at FROM records WHERE shape = ?", shape)
     timings = tx.all("SELECT hit, seconds FROM timings WHERE shape = ? ORDER BY hit, id", shape)
-    return {zone: ZoneRecord(*rest) for zone, *rest in records}, [
-        (bool(hit), seconds) for hit, seconds in timings
-    ]
+    zones = {zone: ZoneRecord(*rest) for zone, *rest in records}
+    return zones, [(bool(hit), seconds) for hit, seconds in timings]
 
 
 class Wait(NamedTuple):

@@ -136,21 +136,21 @@ class Journal:
     async def write(self, job: Callable[Concatenate[Tx, P], T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `job` as one transaction, on disk before this returns. If cancelled, it may still commit."""
 
-        def changing(tx: Tx) -> T:
-            before, result = tx.db.total_changes, job(tx, *args, **kwargs)
-            changes.append(tx.db.total_changes - before)
-            return result
+        def changing(tx: Tx) -> tuple[T, bool]:
+            before = tx.db.total_changes
+            result = job(tx, *args, **kwargs)
+            return result, tx.db.total_changes > before
 
-        changes: list[int] = []
-        self._waiting_since.append(began := self._clock.monotonic())
+        began = self._clock.monotonic()
+        self._waiting_since.append(began)
         try:
-            result = await self._transact(self._writer, "BEGIN IMMEDIATE", changing)
+            result, changed = await self._transact(self._writer, "BEGIN IMMEDIATE", changing)
         except JournalError as error:
             self._write_error = error
             raise
         finally:
             self._waiting_since.remove(began)
-        if changes[0]:  # a transaction that changes nothing succeeds even on a full disk
+        if changed:  # a transaction that changes nothing succeeds even on a full disk
             self._write_error = None
         self._written.set()
         self._written = asyncio.Event()

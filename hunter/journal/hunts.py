@@ -72,9 +72,8 @@ def revision(tx: Tx) -> int:
 
 
 def changed_since(tx: Tx, since: int) -> list[Hunt]:
-    return [
-        rows.hunt(row) for row in tx.all("SELECT * FROM hunts WHERE revision > ? ORDER BY revision", since)
-    ]
+    found = tx.all("SELECT * FROM hunts WHERE revision > ? ORDER BY revision", since)
+    return [rows.hunt(row) for row in found]
 
 
 def touch(tx: Tx, hunt_id: int | None, **columns: object) -> None:

@@ -117,7 +117,7 @@ def usd(tx: Tx, job_id: int) -> float | None:
 
 
 def items(tx: Tx, job_id: int) -> tuple[Item, ...]:
-    """None for a hunt that has no job."""
+    """Empty for a hunt that has no job."""
     job = find(tx, job_id)
     if job is None:
         return ()

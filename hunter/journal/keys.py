@@ -4,7 +4,6 @@ hunter-key = HASH_OF_OWNER_AND_KEY[-HASH_OF_REQUEST]
 """
 
 import hashlib
-import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -53,13 +52,8 @@ def take_over(tx: Tx, hunt_id: int, machine_ids: Sequence[int]) -> Hunt:
     found = sorted(found, key=lambda machine: machine.index)[: hunt.wanted - hunt.won]
     if not (found and hunt.state.active):
         return hunt
-    sql = 'SELECT "index" FROM resources WHERE hunt_id = ? AND kept_at IS NOT NULL'
-    taken = {index for (index,) in tx.all(sql, hunt.id)}
     for machine in found:  # two journals that hunted at once gave out the same indexes
-        index = next(
-            each for each in itertools.chain([machine.index], itertools.count()) if each not in taken
-        )
-        taken.add(index)
+        index = resources.unused_index(tx, hunt.id, machine.index)
         tx.update("resources", machine.id, hunt_id=hunt.id, team=False, index=index, hook_started=True)
         actions.add(tx, hunt.actor, "adopt", machine.name, f"found by the key of hunt {hunt.id}")
     return hunts.set_won(tx, hunt, hunt.won + len(found))

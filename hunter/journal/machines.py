@@ -94,10 +94,8 @@ def replace_preempted(tx: Tx, resource_id: int, process: str) -> tuple[Resource,
     assert machine.hunt_id is not None
     hunt = hunts.get(tx, machine.hunt_id)
     ours = hunt.state.active and hunt.request.keep_alive and hunt.process == process
-    counted = machine.index >= 0 and not tx.value(
-        "SELECT surplus_at FROM resources WHERE id = ?", resource_id
-    )
-    if not (ours and counted) or machine.parked:
+    given_up = tx.value("SELECT surplus_at FROM resources WHERE id = ?", resource_id)
+    if not ours or given_up or machine.index < 0 or machine.parked:
         return machine, hunt
     hunt = hunts.set_won(tx, hunt, max(0, hunt.won - 1))
     why = f"preempted; hunt {hunt.id} asked for --keep-alive"
@@ -118,7 +116,8 @@ def hand_over(
 ) -> Resource:
     """Make a resource that no race kept somebody's machine. Only a marked one comes with an `index`."""
     tx.update("resources", resource_id, owner=owner, create_over=True, problem=None)
-    resources.keep(tx, resource := resources.get(tx, resource_id), detail, index)
+    resource = resources.get(tx, resource_id)
+    resources.keep(tx, resource, detail, index)
     if index is None and resource.hunt_id is not None:  # a duplicate: no command runs on it, nor --rm
         commands.withdraw(tx, resource_id)
         if tx.run("DELETE FROM placements WHERE resource_id = ?", resource_id):
@@ -172,9 +171,8 @@ def recover_marked(tx: Tx, sighting: Sighting) -> Resource | None:
     if (resource := resources.seen_in(tx, sighting)) is None:
         # A restored or copied journal gives out hunt IDs again, so the hunt must be one that could make it.
         sql = "SELECT id FROM hunts WHERE id = ? AND starts IS NULL AND created_at <= ?"
-        hunt_id = tx.value(
-            sql, sighting.labels.get(HUNT_LABEL), (sighting.created_at or 0) + _CLOCKS_DIFFER_S
-        )
+        made_by = (sighting.created_at or 0) + _CLOCKS_DIFFER_S
+        hunt_id = tx.value(sql, sighting.labels.get(HUNT_LABEL), made_by)
         if hunt_id and not _could_make(hunts.get(tx, hunt_id), sighting):
             hunt_id = None
         owner = hunts.get(tx, hunt_id).owner if hunt_id else sighting.mark.owner
@@ -239,11 +237,8 @@ def starting(tx: Tx, resource_id: int) -> Hunt | None:
 def begin_start(tx: Tx, resource_id: int, hunt_id: int, hunt_is_open: bool = True) -> bool:
     """Record a start before it is sent. False if it must not be."""
     machine = resources.get(tx, resource_id)
-    if (
-        machine.state is not ResourceState.KEPT
-        or machine.parked
-        or (hunt_is_open and not hunts.get(tx, hunt_id).state.active)
-    ):
+    hunt_has_ended = hunt_is_open and not hunts.get(tx, hunt_id).state.active
+    if machine.state is not ResourceState.KEPT or machine.parked or hunt_has_ended:
         return False
     attempts.conclude(tx, resource_id, Outcome.UNKNOWN, "Its process died before the answer came.")
     attempts.begin(tx, hunt_id, machine, "start")

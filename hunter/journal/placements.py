@@ -8,6 +8,7 @@ A placement is in one of four states:
     left         it has no more to do until the job is taken up again
 """
 
+import sqlite3
 from dataclasses import dataclass
 
 from hunter.journal import actions, duties, hunts, jobs, machines, resources, rows, tries
@@ -48,7 +49,7 @@ class Stake:
 
 
 def stake(tx: Tx, job: Job, resource_id: int) -> Stake:
-    row = tx.all("SELECT * FROM placements WHERE job_id = ? AND resource_id = ?", job.id, resource_id)[0]
+    row = _placement(tx, job, resource_id)
     return Stake(
         hunt=hunts.get(tx, job.id),
         state=row["state"],
@@ -93,12 +94,16 @@ def count_at_work(tx: Tx, job_id: int) -> int:
     return int(tx.value("SELECT count(*) FROM placements WHERE job_id = ? AND state = 'working'", job_id))
 
 
+def _placement(tx: Tx, job: Job, resource_id: int) -> sqlite3.Row:
+    return tx.all("SELECT * FROM placements WHERE job_id = ? AND resource_id = ?", job.id, resource_id)[0]
+
+
 def _placed(tx: Tx, job_id: int, condition: str) -> list[Resource]:
     return [rows.resource(row) for row in tx.all(f"{_PLACED} AND {condition} ORDER BY resource_id", job_id)]
 
 
 def _set_state(tx: Tx, job: Job, resource_id: int, state: str) -> None:
-    """One that was replaced stays so."""
+    """A placement that was replaced stays replaced."""
     sql = "UPDATE placements SET state = ? WHERE job_id = ? AND resource_id = ? AND state != 'replaced'"
     tx.run(sql, state, job.id, resource_id)
 
@@ -139,9 +144,7 @@ def _claim(tx: Tx, job: Job, resource_id: int) -> int | None:
 def _next_for(tx: Tx, job: Job, resource_id: int) -> int | None:
     """The item that a machine would take now."""
     hunt = hunts.get(tx, job.id)
-    placement = tx.all("SELECT * FROM placements WHERE job_id = ? AND resource_id = ?", job.id, resource_id)[
-        0
-    ]
+    placement = _placement(tx, job, resource_id)
     if not hunt.state.active or placement["state"] == "replaced":
         return None
     if own := _claim(tx, job, resource_id):
@@ -176,7 +179,7 @@ def _take_from_lost_machine(tx: Tx, job: Job, number: int, taker_id: int) -> Non
         tries.end(tx, job, attempt, Ending.PREEMPTED)
     elif row["ending"] not in (Ending.PREEMPTED, Ending.REBOOTED, Ending.UNSTARTED):
         return
-    is_offered = stake(tx, job, row["resource_id"]).state == "replaceable"
+    is_offered = _placement(tx, job, row["resource_id"])["state"] == "replaceable"
     if is_offered or resources.get(tx, row["resource_id"]).status is not Status.RUNNING:
         _set_state(tx, job, row["resource_id"], "replaced")
 
@@ -197,15 +200,13 @@ def work_at_stake_s(tx: Tx, job: Job, machine: Resource) -> float:
 
 
 def offer(tx: Tx, job: Job, resource_id: int) -> None:
-    """Let another machine take its place. An item that a person stopped is not repeated, so that stays."""
+    """Let another machine take this machine's place. An item that a person stopped is not queued again."""
     _set_state(tx, job, resource_id, "replaceable")
     tx.update("resources", resource_id, index=-1)
     attempt = tries.open_on(tx, job, resource_id)
-    if (
-        attempt
-        and attempt.cut_by in (Ending.PREEMPTED, Ending.HALTED)
-        and tries.has_retries_left(job, attempt)
-    ):
+    if attempt is None or attempt.cut_by not in (Ending.PREEMPTED, Ending.HALTED):
+        return
+    if tries.has_retries_left(job, attempt):
         state = ItemState.CANCELLED if jobs.is_cancelled(tx, job.id) else ItemState.QUEUED
         jobs.set_item(tx, job.id, attempt.number, state=state, ending=Ending.PREEMPTED)
 
@@ -218,7 +219,7 @@ def ask_to_start(tx: Tx, job: Job, machine: Resource) -> None:
 
 
 def reclaim(tx: Tx, job: Job, resource_id: int) -> None:
-    """It is up again, and has its item back unless another machine has begun that."""
+    """The machine is up again. It gets its item back, unless another machine has begun the item."""
     found = stake(tx, job, resource_id)
     if found.state == "replaced":
         return
@@ -284,9 +285,8 @@ def _why_it_should_go(tx: Tx, job: Job, found: Stake, machine: Resource, is_lost
     if job.deletes:
         return f"job {job.id} asked for --rm"
     is_unused = not tx.value("SELECT 1 FROM tries WHERE resource_id = ?", machine.id)
-    is_extra = (
-        len(_placed(tx, job.id, f"{_KEPT} AND placements.state != 'replaced'")) > found.hunt.request.count
-    )
+    placed = _placed(tx, job.id, f"{_KEPT} AND placements.state != 'replaced'")
+    is_extra = len(placed) > found.hunt.request.count
     if is_unused and is_extra and found.hunt.state.active:
         return f"job {job.id} rented it in place of a preempted machine, which came back"
     return None

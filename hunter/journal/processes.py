@@ -61,9 +61,8 @@ def resume(tx: Tx, hunt_id: int, process: str, locks: Locks) -> tuple[Hunt, list
     if (hunt := hunts.expire(tx, hunt_id)).state.ended:
         return None
     taken = []
-    for row in tx.all(
-        f"SELECT * FROM resources WHERE gone_at IS NULL AND hunt_id = ? AND {_UNSETTLED}", hunt_id
-    ):
+    sql = f"SELECT * FROM resources WHERE gone_at IS NULL AND hunt_id = ? AND {_UNSETTLED}"
+    for row in tx.all(sql, hunt_id):
         if not is_alive(locks, row["process"]):
             tx.update("resources", row["id"], process=process, doubtful=False)
             taken.append(resources.get(tx, row["id"]))
@@ -75,8 +74,11 @@ def pause(tx: Tx, hunt_id: int) -> Hunt:
     hunt = hunts.get(tx, hunt_id)
     if not hunt.state.active:
         return hunt
-    why = "Paused until the bot is back." if hunt.resumable else "Paused: run it again to resume."
-    why = f"Paused: `hunter attach {hunt_id}` takes it up." if hunt.open_ended else why
+    why = "Paused: run it again to resume."
+    if hunt.open_ended:
+        why = f"Paused: `hunter attach {hunt_id}` takes it up."
+    elif hunt.resumable:
+        why = "Paused until the bot is back."
     return hunts.change(tx, hunt_id, state=HuntState.PAUSED, process=None, waiting=why, next_try_at=None)
 
 

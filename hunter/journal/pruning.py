@@ -7,7 +7,7 @@ is enough to recognise it should its machine turn up after all.
 from collections import defaultdict
 from dataclasses import replace
 
-from hunter.journal import resources
+from hunter.journal import meta, resources
 from hunter.journal.database import Tx
 from hunter.model import JOURNAL_LABEL, Resource, Sighting
 
@@ -36,7 +36,7 @@ def prune(tx: Tx, keep_attempts_s: float) -> int:
 def hunt_of(tx: Tx, sighting: Sighting) -> int | None:
     """The hunt that made this machine, if it is one whose row was pruned."""
     *_, hunt_id, ending = ["", *sighting.name.split("-")]
-    if sighting.labels.get(JOURNAL_LABEL) != tx.value("SELECT value FROM meta WHERE key = 'uuid'"):
+    if sighting.labels.get(JOURNAL_LABEL) != meta.get(tx, "uuid"):
         return None
     sql = "SELECT hunt_id FROM pruned_names WHERE hunt_id = ? AND instr(endings, ?)"
     found: int | None = tx.value(sql, hunt_id, f" {ending} ")

@@ -18,9 +18,8 @@ def get(tx: Tx, resource_id: int) -> Resource:
 
 def named(tx: Tx, name: str) -> list[Resource]:
     """Newest first. Only machines made elsewhere can share a name."""
-    return [
-        rows.resource(row) for row in tx.all("SELECT * FROM resources WHERE name = ? ORDER BY id DESC", name)
-    ]
+    found = tx.all("SELECT * FROM resources WHERE name = ? ORDER BY id DESC", name)
+    return [rows.resource(row) for row in found]
 
 
 def live(tx: Tx, where: str = "true", *values: object) -> list[Resource]:
@@ -105,18 +104,25 @@ def keep_launch(tx: Tx, resource_id: int) -> tuple[Hunt, list[Resource]]:
     return hunts.set_won(tx, hunt, hunt.won + size), members
 
 
-def keep(tx: Tx, resource: Resource, detail: str = "", index: int | None = None) -> None:
-    # A deleted machine holds on to its index, or work that is shared out by index would be done twice.
+def unused_index(tx: Tx, hunt_id: int | None, preferred: int = 0) -> int:
+    """A deleted machine holds on to its index, or work that is shared out by index would be done twice."""
     sql = 'SELECT "index" FROM resources WHERE hunt_id = ? AND kept_at IS NOT NULL'
-    taken = {row["index"] for row in tx.all(sql, resource.hunt_id)}
-    index = next(free for free in itertools.count() if free not in taken) if index is None else index
+    taken = {row["index"] for row in tx.all(sql, hunt_id)}
+    if preferred not in taken:
+        return preferred
+    return next(free for free in itertools.count() if free not in taken)
+
+
+def keep(tx: Tx, resource: Resource, detail: str = "", index: int | None = None) -> None:
+    if index is None:
+        index = unused_index(tx, resource.hunt_id)
     tx.update("resources", resource.id, state=ResourceState.KEPT, kept_at=tx.now, index=index, doubtful=False)
     attempts.conclude(tx, resource.id, Outcome.WON, detail)
     commands.expect(tx, resource)
-    place = (
+    sql = (
         "INSERT OR IGNORE INTO placements (job_id, resource_id, rank) SELECT id, ?, ? FROM jobs WHERE id = ?"
     )
-    tx.run(place, resource.id, index, resource.hunt_id)
+    tx.run(sql, resource.id, index, resource.hunt_id)
 
 
 def free_indexes(tx: Tx, hunt_id: int, resource_id: int | None = None) -> None:

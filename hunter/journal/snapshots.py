@@ -13,7 +13,10 @@ def of(tx: Tx, hunt: Hunt, locks: Locks, *, with_items: bool = True) -> Snapshot
     live = resources.live(tx, "hunt_id = ?", hunt.id)
     if hunt.starts is not None and hunt.won:
         live += resources.live(tx, "id = ? AND state = 'kept'", hunt.starts)
-    zones = tx.all("SELECT * FROM hunt_zones WHERE hunt_id = ?", hunt.id)
+    zones = []
+    for row in tx.all("SELECT * FROM hunt_zones WHERE hunt_id = ?", hunt.id):
+        outcome = row["outcome"] and Outcome(row["outcome"])
+        zones.append(ZoneState(row["zone"], row["region"], outcome, row["tries"], row["at"]))
     duplicates, duplicates_usd, heartbeat_at = tx.all(
         """SELECT duplicates, duplicates_usd, heartbeat_at
            FROM hunts LEFT JOIN processes ON processes.id = process WHERE hunts.id = ?""",
@@ -26,16 +29,7 @@ def of(tx: Tx, hunt: Hunt, locks: Locks, *, with_items: bool = True) -> Snapshot
         hunt=hunt,
         machines=tuple(resource for resource in live if resource.state is ResourceState.KEPT),
         unsettled=tuple(resource for resource in live if resource.state is not ResourceState.KEPT),
-        zones=tuple(
-            ZoneState(
-                row["zone"],
-                row["region"],
-                row["outcome"] and Outcome(row["outcome"]),
-                row["tries"],
-                row["at"],
-            )
-            for row in zones
-        ),
+        zones=tuple(zones),
         duplicates=duplicates,
         duplicates_usd=duplicates_usd,
         commands=tuple(replace(run, output="") for _, run in runs),

@@ -17,10 +17,8 @@ _SEEN_EVERY_S = 60
 
 
 def is_from_another_journal(sighting: Sighting, journal_uuid: str) -> bool:
-    return MANAGED_BY in sighting.labels.items() and sighting.labels.get(JOURNAL_LABEL) not in (
-        None,
-        journal_uuid,
-    )
+    made_by = sighting.labels.get(JOURNAL_LABEL)
+    return MANAGED_BY in sighting.labels.items() and made_by not in (None, journal_uuid)
 
 
 def record(tx: Tx, listed: Sequence[Sighting], people: People) -> None:

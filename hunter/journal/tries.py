@@ -129,7 +129,7 @@ def _count_loss(tx: Tx, job: Job, attempt: Try, *, kept_disk: bool = False, prog
     """Returns whether the item may run again."""
     item = "job_id = ? AND number = ?"
     if kept_disk and job.retries is None:
-        # Once it has shown progress, a life that was too short for another checkpoint is not its fault.
+        # Once an item has shown progress, a try too short for another checkpoint costs no retry.
         shows_progress = "true" if progressed else "free_losses > 0"
         is_free = f"free_losses < ? AND {shows_progress}"
         sql = f"UPDATE items SET free_losses = free_losses + 1 WHERE {item} AND {is_free}"

@@ -52,11 +52,8 @@ def spell_start(tx: Tx, resource_id: int, at: float) -> float | None:
 def note_spell(tx: Tx, resource_id: int, started_at: float, ended_at: float) -> None:
     """Replaces what was known of that time, so that spells never overlap."""
     tx.run("DELETE FROM idle_spells WHERE resource_id = ? AND started_at >= ?", resource_id, started_at)
-    tx.run(
-        "UPDATE idle_spells SET ended_at = ?2 WHERE resource_id = ?1 AND ended_at > ?2",
-        resource_id,
-        started_at,
-    )
+    cut_short = "UPDATE idle_spells SET ended_at = ?2 WHERE resource_id = ?1 AND ended_at > ?2"
+    tx.run(cut_short, resource_id, started_at)
     tx.insert("idle_spells", resource_id=resource_id, started_at=started_at, ended_at=ended_at)
 
 
@@ -97,12 +94,8 @@ def add_samples(tx: Tx, resource_id: int, part: str, new: Series, oldest: float)
     tx.db.executemany(
         "INSERT INTO use_samples VALUES (?, ?, ?, ?)", [(resource_id, part, *each) for each in new]
     )
-    tx.run(
-        "DELETE FROM use_samples WHERE resource_id = ? AND at NOT BETWEEN ? AND ?",
-        resource_id,
-        oldest,
-        tx.now,
-    )
+    drop_old = "DELETE FROM use_samples WHERE resource_id = ? AND at NOT BETWEEN ? AND ?"
+    tx.run(drop_old, resource_id, oldest, tx.now)
     sql = "SELECT at, percent FROM use_samples WHERE resource_id = ? AND part = ? ORDER BY 1, 2"
     return tuple((at, percent) for at, percent in tx.all(sql, resource_id, part))
 

@@ -126,7 +126,8 @@ def why_not_free(gpu: Gpu, min_free: MinFree | None) -> Obstacle | None:
     # With MPS its server is the one process that an exclusive card allows, and jobs go through it.
     exclusive = gpu.compute_mode.startswith("Exclusive") and not any(each.is_mps for each in gpu.clients)
     shut_out = exclusive and bool(gpu.clients)
-    if not (shut_out or (figures.free_mib < min_free.mib_of(figures) if min_free else _in_use(gpu, figures))):
+    is_busy = figures.free_mib < min_free.mib_of(figures) if min_free else _in_use(gpu, figures)
+    if not shut_out and not is_busy:
         return None
     facts = [f"{_gb(figures.free_mib)} of {_gb(figures.total_mib)} free"]
     if figures.utilisation_percent is not None:

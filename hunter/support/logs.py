@@ -54,19 +54,16 @@ def configure(level: int = logging.INFO, **context: object) -> None:
     shared: list[structlog.typing.Processor] = [
         lambda _, __, event: {**event, **context},
         structlog.processors.add_log_level,
-        structlog.processors.TimeStamper("%H:%M:%S", utc=False)
-        if terminal
-        else structlog.processors.TimeStamper("iso"),
+        structlog.processors.TimeStamper("%H:%M:%S" if terminal else "iso", utc=not terminal),
         structlog.processors.format_exc_info,
         _printable,
     ]
-    renderer: structlog.typing.Processor = (
-        structlog.dev.ConsoleRenderer(
-            colors="NO_COLOR" not in os.environ, exception_formatter=structlog.dev.plain_traceback
+    renderer: structlog.typing.Processor = structlog.processors.JSONRenderer()
+    if terminal:
+        colors = "NO_COLOR" not in os.environ
+        renderer = structlog.dev.ConsoleRenderer(
+            colors=colors, exception_formatter=structlog.dev.plain_traceback
         )
-        if terminal
-        else structlog.processors.JSONRenderer()
-    )
     handler = logging.StreamHandler(_Stderr())
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=shared))
     # Libraries log whole requests below WARNING.

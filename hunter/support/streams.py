@@ -61,9 +61,9 @@ def start() -> None:
     for descriptor in {1, 2} - _queues.keys():
         with suppress(OSError):
             file = os.fstat(descriptor)
-            _queues[descriptor] = by_file[file.st_dev, file.st_ino] = (
-                by_file.get((file.st_dev, file.st_ino)) or _Queue()
-            )
+            key = file.st_dev, file.st_ino
+            by_file[key] = by_file.get(key) or _Queue()
+            _queues[descriptor] = by_file[key]
 
 
 def write(file: TextIO, text: str | bytes, on_error: OnError | None = None) -> None:

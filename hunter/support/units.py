@@ -58,8 +58,10 @@ def plural(count: int, noun: str) -> str:
 
 
 def format_bytes(size: float) -> str:
-    unit, scale = next((each for each in (("GB", 1e9), ("MB", 1e6)) if size >= each[1]), ("kB", 1e3))
-    return f"{size / scale:.1f} {unit}"
+    for unit, scale in (("GB", 1e9), ("MB", 1e6)):
+        if size >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return f"{size / 1e3:.1f} kB"
 
 
 def some_of(names: Iterable[str], most: int = 3) -> str:

@@ -62,8 +62,6 @@ def _is_private(url: str) -> bool:
         parts = urlsplit(url)
     except ValueError:
         return False
-    return (
-        bool(parts.hostname)
-        if parts.scheme == "https"
-        else parts.scheme == "http" and parts.hostname in _LOOPBACK
-    )
+    if parts.scheme == "https":
+        return bool(parts.hostname)
+    return parts.scheme == "http" and parts.hostname in _LOOPBACK

@@ -187,9 +187,8 @@ async def test_offers_that_are_long_gone_are_forgotten(world):
     booting = availability.reserve(Offering("vast", "slow", "eu", "L4", "l4", 1, listed=True), 1, 0)
     for offer in offers:
         await asyncio.sleep(13 * 3600)
-        availability.reserve(offer, 1, world.clock.monotonic()).create_ended(
-            CloudError(Kind.STOCKOUT, "Taken."), ()
-        )
+        create = availability.reserve(offer, 1, world.clock.monotonic())
+        availability.learn(create, CloudError(Kind.STOCKOUT, "Taken."), ())
     assert [availability.missed_since(offer, 0) for offer in offers] == [False] * 8 + [True] * 2
     assert availability.is_being_probed(booting.offering, 2, world.clock.monotonic())
 

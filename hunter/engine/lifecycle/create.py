@@ -59,11 +59,8 @@ class Create:
         while True:
             if self._operation is None:
                 await self._find()
-            if (
-                self._operation is not None
-                and not self._succeeded
-                and (failure := await self._follow(self._operation))
-            ):
+            unfinished = None if self._succeeded else self._operation
+            if unfinished is not None and (failure := await self._follow(unfinished)):
                 return failure
             try:
                 if result := await self._look():
@@ -148,9 +145,8 @@ class Create:
         self.seen = True
         if sighting.status is Status.RUNNING:
             return sighting
-        if sighting.status in _STILL_CHANGING and not (
-            self._succeeded and sighting.status is Status.STOPPING
-        ):
+        stopped_at_once = self._succeeded and sighting.status is Status.STOPPING
+        if sighting.status in _STILL_CHANGING and not stopped_at_once:
             return None
         kind = Kind.PASSING if self._resource.offering.tier is Tier.SPOT else Kind.FAILED
         return CloudError(kind, f"The machine was {sighting.status} as soon as it was made.")

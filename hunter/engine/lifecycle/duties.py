@@ -148,7 +148,7 @@ def _load(tx: Tx, resource_id: int, kind: duties.Kind) -> tuple[Duty | None, Res
 
 
 def _is_done(duty: Duty, seen: Sighting) -> bool:
-    """One that has been stopped since, and runs, is wanted again. An outbid one would resume by itself."""
+    """A restart since the stop means that the machine is wanted. Being outbid is no stop: that resumes."""
     return seen.status is Status.STOPPED or (seen.stopped_at or 0) > duty.at
 
 

@@ -53,16 +53,11 @@ class KeepAlive:
         for machine in after:
             vanished = machine.state is ResourceState.GONE
             down = machine.state is ResourceState.KEPT and machine.status.down
-            if (
-                (down or vanished)
-                and not machine.parked
-                and machine.id not in self._restoring
-                and machine.hunt_id
-            ):
+            is_lost = (down or vanished) and not machine.parked
+            if is_lost and machine.hunt_id and machine.id not in self._restoring:
                 self._restoring.add(machine.id)
-                self._context.tasks.spawn(
-                    f"restore {machine.name}", self._restore(fleets[machine.hunt_id], machine)
-                )
+                hunt = fleets[machine.hunt_id]
+                self._context.tasks.spawn(f"restore {machine.name}", self._restore(hunt, machine))
 
     async def _restore(self, hunt: ActiveHunt, machine: Resource) -> None:
         provider = self._context.provider_of(machine)

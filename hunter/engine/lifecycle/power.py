@@ -31,7 +31,8 @@ async def run_start_hunt(context: Context, hunt: ActiveHunt, resource_id: int) -
     try:
         if await start.run() is None:
             return
-        hunt.update(row := await context.persist(_won, hunt.id))
+        row = await context.persist(_won, hunt.id)
+        hunt.update(row)
         if start.sent and row.state.ended and not row.won:
             await context.persist(_undo_start, machine.id, row, context.process)
     except CloudError as error:
@@ -44,9 +45,8 @@ async def run_start_hunt(context: Context, hunt: ActiveHunt, resource_id: int) -
 def _undo_start(tx: Tx, resource_id: int, hunt: Hunt, process: str) -> None:
     latest = machines.last_start(tx, resource_id)
     if latest and latest.id == hunt.id and resources.get(tx, resource_id).state is ResourceState.KEPT:
-        machines.ask_to_stop(
-            tx, resource_id, hunt.actor, process, f"it came up after hunt {hunt.id} had ended"
-        )
+        why = f"it came up after hunt {hunt.id} had ended"
+        machines.ask_to_stop(tx, resource_id, hunt.actor, process, why)
 
 
 async def _end_at_deadline(context: Context, hunt: ActiveHunt) -> None:
@@ -132,9 +132,8 @@ class Start:
         log.info("attempt.started", hunt=self._hunt_id, zone=machine.offering.zone, name=machine.name)
         try:
             await self._limit_run()
-            error = await context.follow(
-                machine, await context.power_of(machine).start(machine, context.request_id())
-            )
+            operation = await context.power_of(machine).start(machine, context.request_id())
+            error = await context.follow(machine, operation)
         except CloudError as refusal:
             context.slow_down(self._provider, "changes", refusal)
             error = refusal

@@ -103,7 +103,10 @@ class ResourceTask:
         if self.launch or not self.resource.create_over:
             result = await create.run(send=send)
             self._has_result = True
-            await (self._came_up(result) if isinstance(result, Sighting) else self._failed(create, result))
+            if isinstance(result, Sighting):
+                await self._came_up(result)
+            else:
+                await self._failed(create, result)
         self._create_over.set()
 
     async def _came_up(self, sighting: Sighting) -> None:
@@ -129,7 +132,9 @@ class ResourceTask:
         def write(tx: Tx) -> Resource:
             attempts.save_result(tx, self.resource.offering, learned)
             resources.create_failed(tx, self.resource.id, outcome, detail)
-            return (resources.gone if create.refused else resources.get)(tx, self.resource.id)
+            if create.refused:
+                return resources.gone(tx, self.resource.id)
+            return resources.get(tx, self.resource.id)
 
         self.resource = await self._context.persist(write)
         expected = outcome in (Outcome.STOCKOUT, Outcome.QUOTA) and self.launch and self.launch.is_retry
@@ -177,10 +182,9 @@ class ResourceTask:
         while isinstance(self._provider, SwitchesOff):
             await asyncio.sleep(limit_s / 4)
             await self._provider.changes.take()
+            until = self._context.clock.now() + max(limit_s, _LEAST_LEASE_S)
             try:
-                await self._provider.write_lease(
-                    self.resource, self._context.clock.now() + max(limit_s, _LEAST_LEASE_S)
-                )
+                await self._provider.write_lease(self.resource, until)
             except CloudError as error:
                 self._log.warning("lease.delayed", error=str(error))
 
@@ -207,7 +211,9 @@ class ResourceTask:
             try:
                 sighting = await self._context.look(self.resource)
                 if sighting is None and was_over:
-                    await self._confirm_gone()
+                    self.resource = await self._context.persist(resources.gone, self.resource.id)
+                    if self._delete_sent:
+                        self._log.info("resource.gone")
                     continue
                 create.seen |= sighting is not None
                 if sighting and await self._delete_once(sighting):
@@ -218,25 +224,19 @@ class ResourceTask:
         return ending
 
     async def _give_up_if_recent(self) -> None:
-        """Never an inherited one: only a look can tell whether that was handed over."""
+        """An inherited resource is left alone, as only a look can tell whether it was handed over."""
         recent = self._context.clock.now() - self.resource.created_at < IN_USE_AFTER_S
         if recent and self.launch and not self.launch.inherited and self.resource.state in resources.UNKEPT:
             self.resource = await self._context.persist(resources.give_up, self.resource.id)
 
     async def _delete_once(self, sighting: Sighting) -> bool:
         """Commit to deleting it, then try once. True if it is worth looking again at once."""
-        off = None
-        if (
-            sighting.status.down
-            and self.resource.state in resources.UNKEPT
-            and self.resource.offering.unclaimed_s
-        ):
-            off = await self._context.why_off(
-                replace(self.resource, started_at=sighting.started_at, cloud_id=sighting.cloud_id)
-            )
-        self.resource = await self._context.persist(
-            _decide, self.resource.id, sighting, unused=off == "unclaimed"
-        )
+        unused = False
+        is_unkept = self.resource.state in resources.UNKEPT
+        if sighting.status.down and is_unkept and self.resource.offering.unclaimed_s:
+            as_seen = replace(self.resource, started_at=sighting.started_at, cloud_id=sighting.cloud_id)
+            unused = await self._context.why_off(as_seen) == "unclaimed"
+        self.resource = await self._context.persist(_decide, self.resource.id, sighting, unused=unused)
         if self.resource.doubtful:
             self._log.warning("resource.doubtful")
         if self.resource.state is not ResourceState.SURPLUS:
@@ -259,11 +259,6 @@ class ResourceTask:
         await self._context.note_problem(self.resource, None)
         return self._deletes == 1
 
-    async def _confirm_gone(self) -> None:
-        self.resource = await self._context.persist(resources.gone, self.resource.id)
-        if self._delete_sent:
-            self._log.info("resource.gone")
-
     async def _note(self, error: CloudError) -> None:
         if error.kind is Kind.PROTECTED:
             self._log.warning("delete.withdrawn", error=str(error))
@@ -282,7 +277,7 @@ def _decide(tx: Tx, resource_id: int, sighting: Sighting, *, unused: bool) -> Re
     """Make a resource surplus, unless it is marked, or has been up so long that somebody may be using it."""
     machines.observe(tx, [(resource_id, sighting)])
     resource = machines.spare_if_marked(tx, resource_id, sighting)
-    # One that was stopped and started since counts from its creation; one that queued, from its start.
+    # A restarted machine's age counts from its creation. Any other's from its start, as it may have queued.
     since = resource.created_at if sighting.stopped_at else sighting.started_at or resource.created_at
     usable = sighting.status in (Status.RUNNING, Status.STOPPED, Status.UNKNOWN)
     if usable and not unused and tx.now - since > IN_USE_AFTER_S:

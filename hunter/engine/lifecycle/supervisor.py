@@ -23,13 +23,9 @@ class Supervisor:
         self._context = context
         self._tasks: dict[str, ResourceTask] = {}
 
-    def race(self, resource: Resource, launch: Launch) -> None:
-        """Create a resource, or take up its create, and keep it if its launch wins."""
-        self._start(resource, launch)
-
     def ensure_deleted(self, resource: Resource) -> None:
         """For a resource that no hunt wants. Safe to repeat."""
-        self._start(resource, None)
+        self.race(resource, None)
 
     def unsettled(self) -> list[Resource]:
         """From memory, for when the journal cannot be read."""
@@ -47,7 +43,8 @@ class Supervisor:
         cause = f" The cloud said: {problem}" if problem else ""
         return f"Not confirmed gone, and may be costing money: {names}.{cause} `hunter cleanup` carries on."
 
-    def _start(self, resource: Resource, launch: Launch | None) -> None:
+    def race(self, resource: Resource, launch: Launch | None) -> None:
+        """Create a resource, or take up its create. It is kept only if its launch wins."""
         if (key := _key(resource)) in self._tasks:
             if launch:
                 launch.drop()

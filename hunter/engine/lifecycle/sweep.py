@@ -35,11 +35,9 @@ class Sweep:
         return [stray for stray in self.strays if stray.cloud_id not in self.team]
 
     def named(self, name: str, *, unmanaged: bool = False) -> Sighting | Resource | None:
-        found: list[Sighting | Resource] = [
-            *self.doubtful,
-            *self.strays,
-            *(self.unmanaged if unmanaged else ()),
-        ]
+        found: list[Sighting | Resource] = [*self.doubtful, *self.strays]
+        if unmanaged:
+            found += self.unmanaged
         matches = [each for each in found if name in (each.name, f"{each.offering.zone}/{each.name}")]
         if len(matches) > 1:
             choices = " or ".join(f"{each.offering.zone}/{each.name}" for each in matches)
@@ -79,11 +77,9 @@ async def examine(context: Context, resource_id: int) -> tuple[Resource, bool]:
         if problems := await _reconcile(context, [machine], Listing(())):
             raise CloudError(Kind.UNKNOWN, problems[0])
         machine = await context.journal.read(resources.get, resource_id)
-    # One whose host has failed counts as starting while it is repaired.
-    is_off = (
-        machine.status.down or machine.status is Status.STARTING or machine.state is not ResourceState.KEPT
-    )
-    if machine.parked or not is_off:
+    # A machine counts as starting while its failed host is repaired.
+    is_off = machine.status.down or machine.status is Status.STARTING
+    if machine.parked or (machine.state is ResourceState.KEPT and not is_off):
         return machine, False
     return machine, await context.preempted(machine)
 
@@ -116,10 +112,11 @@ async def sweep(context: Context, supervisor: Supervisor | None, *, unmanaged: b
 
     await asyncio.gather(*(one(*where) for where in required))
     for resource in await context.journal.read(resources.live, "doubtful"):
-        if await _is_absent(context, resource):
-            await context.journal.write(resources.gone, resource.id)
-        else:
-            found.doubtful.append(resource)
+        with suppress(CloudError):
+            if await context.look(resource) is None:
+                await context.journal.write(resources.gone, resource.id)
+                continue
+        found.doubtful.append(resource)
     return found
 
 
@@ -176,8 +173,10 @@ async def _classify(context: Context, supervisor: Supervisor | None, listing: Li
             found.strays.append(sighting)
             found.team[sighting.cloud_id] = row
         elif state is None:
-            ours = sighting.labels.get(MANAGED_BY[0]) == MANAGED_BY[1]
-            (found.strays if ours else found.unmanaged).append(sighting)
+            if MANAGED_BY in sighting.labels.items():
+                found.strays.append(sighting)
+            else:
+                found.unmanaged.append(sighting)
         elif state is ResourceState.GONE and supervisor:
             try:
                 again = await context.look(sighting.as_resource())
@@ -203,21 +202,15 @@ async def record_team(context: Context, listing: Listing) -> None:
 
 
 def _states(tx: Tx, seen: Sequence[Sighting]) -> list[tuple[Sighting, ResourceState | None, Resource | None]]:
-    def state(sighting: Sighting) -> tuple[ResourceState | None, Resource | None]:
+    states: list[tuple[Sighting, ResourceState | None, Resource | None]] = []
+    for sighting in seen:
         if resource := resources.seen_in(tx, sighting):
-            return resource.state, resource
-        return ResourceState.GONE if pruning.hunt_of(tx, sighting) else None, None
-
-    return [(sighting, *state(sighting)) for sighting in seen]
+            states.append((sighting, resource.state, resource))
+        else:
+            states.append((sighting, ResourceState.GONE if pruning.hunt_of(tx, sighting) else None, None))
+    return states
 
 
 def _turned_up(tx: Tx, sighting: Sighting, process: str) -> Resource | None:
     resource = resources.seen_in(tx, sighting) or pruning.restore(tx, sighting)
     return resource and resources.turned_up(tx, resource.id, sighting, process)
-
-
-async def _is_absent(context: Context, resource: Resource) -> bool:
-    try:
-        return await context.look(resource) is None
-    except CloudError:
-        return False

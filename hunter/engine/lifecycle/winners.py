@@ -35,9 +35,8 @@ class MarkedWinners:
                 hunt.update(await context.journal.read(hunts.get, hunt.id))
                 return
             except HunterError as error:
-                await context.persist(
-                    hunts.set_waiting, hunt.id, f"Cannot check what it has won: {error}", None
-                )
+                why = f"Cannot check what it has won: {error}"
+                await context.persist(hunts.set_waiting, hunt.id, why, None)
                 await wait_for(hunt.closed, next(pauses))
 
     async def _list(self, name: str, since: float) -> None:
@@ -66,7 +65,7 @@ class MarkedWinners:
             await context.journal.write(keys.take_over, hunt.id, won)
 
     async def _is_handed_over(self, machine: Resource) -> bool:
-        """A listing can lag behind a delete, and one with no mark may be surplus in its own journal."""
+        """A listing can lag behind a delete, and an unmarked machine may be another journal's surplus."""
         if (sighting := await self._context.look(machine)) is None:
             await self._context.journal.write(machines.vanished, machine.id)
             return False

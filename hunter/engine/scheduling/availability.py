@@ -39,13 +39,6 @@ class Reservation:
     timed: bool  # false if it was sent by a process that has died since
     _holds_quota: bool = True
 
-    def create_ended(self, error: CloudError | None, around: Iterable[Offering]) -> CreateResult | None:
-        """Its result may say something of the offerings `around` it too."""
-        self.availability.free_slot(self)
-        if error and error.kind is Kind.QUOTA:
-            self.release(kept=False)  # it never held any
-        return self.availability.learn(self, error, around)
-
     def release(self, *, kept: bool) -> None:
         self.availability.free_slot(self)
         if self._holds_quota:
@@ -86,7 +79,8 @@ class Availability:
     def reserve(self, offering: Offering, hunt_id: int, at: float, *, timed: bool = True) -> Reservation:
         create = Reservation(self, offering, hunt_id, at, timed)
         self.in_flight += 1
-        self.queued += offering.queues
+        if offering.queues:
+            self.queued += 1
         self.quota.claim(offering)
         self._changeable(offering).in_flight.append(create)
         if (now := self._context.clock.monotonic()) >= self._tidy_at:
@@ -98,7 +92,8 @@ class Availability:
         if create in (in_flight := self._of(create.offering).in_flight):
             in_flight.remove(create)
             self.in_flight -= 1
-            self.queued -= create.offering.queues
+            if create.offering.queues:
+                self.queued -= 1
             self.changed.set()
 
     def free_quota(self, offering: Offering, *, kept: bool) -> None:
@@ -108,7 +103,10 @@ class Availability:
     def learn(
         self, create: Reservation, error: CloudError | None, around: Iterable[Offering]
     ) -> CreateResult | None:
-        """Take in a create's result, which may say something of the offerings `around` it too."""
+        """Free a create's slot and take in its result, which may bear on the offerings `around` it too."""
+        self.free_slot(create)
+        if error and error.kind is Kind.QUOTA:
+            create.release(kept=False)  # it never held any
         clock, offering = self._context.clock, create.offering
         now, state = clock.monotonic(), self._changeable(offering)
         took_s = now - create.at if create.timed and not offering.queues else None
@@ -117,8 +115,8 @@ class Availability:
                 state.streak, state.hit_at = 0, now
             return self._record(offering, hit=True, took_s=took_s)
         if error.kind is Kind.NOT_FOUND and took_s is not None:
-            # Deleted while it was being created. If by then it was too old for a stockout it had capacity,
-            # and leaving such ones out would make the odds look far worse than they are.
+            # Deleted while it was being created. A create that had outlived the usual stockout had capacity,
+            # and leaving those out would make the odds look far worse than they are.
             stockout = self.odds.usual(offering, clock.now()).stockout
             sure = stockout.samples and stockout.share_slower(took_s) < _TOO_OLD
             return self._record(offering, hit=True, took_s=None) if sure else None
@@ -184,9 +182,11 @@ class Availability:
 
     def _cool(self, offering: Offering, error: CloudError, sent_at: float, now: float) -> None:
         state = self._changeable(offering)
-        new_round = sent_at >= state.missed_at or not state.streak
-        state.streak += new_round
-        state.first_miss_sent_at = sent_at if new_round else min(sent_at, state.first_miss_sent_at)
+        if sent_at >= state.missed_at or not state.streak:  # a new round
+            state.streak += 1
+            state.first_miss_sent_at = sent_at
+        else:
+            state.first_miss_sent_at = min(sent_at, state.first_miss_sent_at)
         state.missed_at, state.error = now, error
         limits, random = self._context.limits, self._context.random
         state.cool_until = now + cooldown_s(limits.retry_after, state.streak, random)

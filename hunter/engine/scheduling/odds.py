@@ -110,7 +110,9 @@ class Odds:
         It rises with age where stockouts are the quicker result, and falls where successes are. A create
         that was sent `ahead` of the zone's stockouts may have had the last of its stock.
         """
-        usual, odds = self.usual(offering, now), max(self.before(offering, now), 0.5 * ahead)
+        usual, odds = self.usual(offering, now), self.before(offering, now)
+        if ahead:
+            odds = max(odds, 0.5)
         if offering.listed:
             odds = 1.0  # it was there to be had, so there is no stockout to wait for
         elif not offering.queues:

@@ -40,16 +40,12 @@ class Plan:
     def priced(self) -> "Plan":
         """Without the offerings of unknown price, which no cap can hold, unless there are no others."""
         known = tuple(each for each in self.offerings if each.usd_per_hour is not None)
-        if not known:
-            return self
         unknown = [each for each in self.offerings if each.usd_per_hour is None]
+        if not known or not unknown:
+            return self
         skipped = dict.fromkeys(Skipped(o.zone, f"{o.machine_type} has no known price") for o in unknown)
         zones = tuple(dict.fromkeys(each.zone for each in unknown))
-        return (
-            replace(self, offerings=known, skipped=(*self.skipped, *skipped), unpriced=zones)
-            if zones
-            else self
-        )
+        return replace(self, offerings=known, skipped=(*self.skipped, *skipped), unpriced=zones)
 
     @property
     def machine_types(self) -> tuple[str, ...]:

@@ -69,10 +69,13 @@ class QuotaTracker:
             del self._claims[offering]
         for key, units in offering.needs:
             self._held[key] -= units
-            self._others[key] = self._others.get(key, 0) + units * kept
-        for ceiling in self._ceilings:
-            ceiling.machines -= kept and ceiling.covers(offering)
-        if not kept:
+        if kept:
+            for key, units in offering.needs:
+                self._others[key] = self._others.get(key, 0) + units
+            for ceiling in self._ceilings:
+                if ceiling.covers(offering):
+                    ceiling.machines -= 1
+        else:
             self._released.append((now, offering))
         while self._released and self._released[0][0] < now - _REMEMBERED_S:
             self._released.popleft()
