@@ -40,7 +40,7 @@ class Cloud(ABC):
     name: str  # of its provider, and of its section of the config
     title: str  # as people know it
     settings: "type[Section]"
-    # The word that names it among a request's places. With none, it is tried unless only others are named.
+    # Its name among a request's places. A cloud without one is tried unless every place names another cloud.
     place: str | None = None
     enforces_for = False  # whether it can itself end a machine after --for
 
@@ -101,8 +101,10 @@ class Cloud(ABC):
         """
         program, *rest = machine.ssh
         settings = host_key_settings(machine) | session_settings(remote) | {"ConnectTimeout": "15"}
-        settings |= {} if prompts else {"BatchMode": "yes"}
-        return [program, *options, *as_options(settings), *rest, *([] if remote is None else ["--", remote])]
+        if not prompts:
+            settings["BatchMode"] = "yes"
+        command = [program, *options, *as_options(settings), *rest]
+        return command if remote is None else [*command, "--", remote]
 
     def asks_to_try_later(self, said: str) -> bool:
         """Whether the program that `login` runs says so, with whatever exit code."""
@@ -113,9 +115,8 @@ class Cloud(ABC):
         user, _, host = machine.ssh[-1].rpartition("@")
         port = dict(pairwise(machine.ssh)).get("-p")
         address = {"HostName": host, "User": user, "Port": port}
-        return (
-            {key: value for key, value in address.items() if value} | host_key_settings(machine) | KEEP_ALIVE
-        )
+        known = {key: value for key, value in address.items() if value}
+        return known | host_key_settings(machine) | KEEP_ALIVE
 
     def how_to_install(self, program: str) -> str:
         """For the program that `login` runs."""
@@ -124,7 +125,8 @@ class Cloud(ABC):
     def is_asked_for(self, request: Request, choice: Choice) -> bool:
         if self.place:
             return self.place in request.places and self.has(choice)
-        return not (request.places and set(request.places) <= set(places())) and self.has(choice)
+        only_other_clouds = request.places and set(request.places) <= set(places())
+        return not only_other_clouds and self.has(choice)
 
     def serves(self, request: Request) -> bool:
         return any(self.is_asked_for(request, choice) for choice in request.choices)
@@ -158,7 +160,7 @@ def host_key_alias(machine: Resource) -> str:
 
 
 def session_settings(remote: str | None) -> dict[str, str]:
-    """ssh refuses to run a command beside the one that the user's config may name."""
+    """ssh refuses to run a command if the user's config also sets RemoteCommand."""
     return KEEP_ALIVE if remote is None else KEEP_ALIVE | {"RemoteCommand": "none"}
 
 

@@ -70,7 +70,7 @@ class _Reading(Generic[T]):
 
 
 class SharedRead(Generic[T]):
-    """Runs no task: the first caller in line reads for all, and if it is cancelled the next one does."""
+    """Runs no task. The first caller in line reads for all; if cancelled, the next caller takes over."""
 
     def __init__(self, read: Callable[[], Awaitable[T]], pace: Bucket | None = None) -> None:
         self._read = read
@@ -80,7 +80,7 @@ class SharedRead(Generic[T]):
         self._latest: _Reading[T] | None = None
 
     async def get(self, max_age_s: float = 0.0) -> T:
-        """The outcome of a read begun after this call, or of a good one begun less than `max_age_s` ago."""
+        """The outcome of a read begun after this call, or of a successful read newer than `max_age_s`."""
         now = asyncio.get_running_loop().time
         begun, oldest = self._begun, now() - max_age_s
 

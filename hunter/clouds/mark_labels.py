@@ -11,21 +11,20 @@ from hunter.model import KEEP_LABEL, MARK_LABEL, OWNER_LABEL, Mark, label_value
 
 def read(labels: Mapping[str, str], instance_id: str) -> Mark | None:
     """None unless it names this very instance."""
-    if not (
-        found := re.fullmatch(
-            f"{re.escape(label_value(instance_id))}-([0-9]{{1,9}})", labels.get(MARK_LABEL, "")
-        )
-    ):
+    pattern = re.escape(label_value(instance_id)) + "-([0-9]{1,9})"
+    found = re.fullmatch(pattern, labels.get(MARK_LABEL, ""))
+    if not found:
         return None
     keep = labels.get(KEEP_LABEL, "")
-    return Mark(
-        labels.get(OWNER_LABEL, ""),
-        int(found[1]),
-        keep_until=int(keep) if re.fullmatch("[0-9]{1,12}", keep) else None,
-    )
+    keep_until = int(keep) if re.fullmatch("[0-9]{1,12}", keep) else None
+    return Mark(labels.get(OWNER_LABEL, ""), int(found[1]), keep_until=keep_until)
 
 
 def written(labels: Mapping[str, str], instance_id: str, mark: Mark) -> dict[str, str]:
     """Of a mark that is there already, only `keep_until` changes."""
-    new = {} if read(labels, instance_id) else {MARK_LABEL: f"{label_value(instance_id)}-{mark.index}"}
-    return {**labels, **new, **({KEEP_LABEL: f"{mark.keep_until:.0f}"} if mark.keep_until else {})}
+    marked = dict(labels)
+    if not read(labels, instance_id):
+        marked[MARK_LABEL] = f"{label_value(instance_id)}-{mark.index}"
+    if mark.keep_until:
+        marked[KEEP_LABEL] = f"{mark.keep_until:.0f}"
+    return marked

@@ -177,7 +177,7 @@ class Marks(ABC):
 
     @abstractmethod
     async def write_mark(self, resource: Resource, mark: Mark) -> None:
-        """Return once the mark is on the machine. Of one that is there already, change only `keep_until`."""
+        """Return once the mark is on the machine. An existing mark keeps its owner, index and key."""
 
     @abstractmethod
     async def adopt(self, resource: Resource) -> None:
@@ -187,7 +187,7 @@ class Marks(ABC):
 class Preempts(ABC):
     @abstractmethod
     async def preempted(self, resource: Resource) -> bool:
-        """Whether the cloud's own records say that its latest stop since `started_at` was the cloud's."""
+        """Whether the cloud's records blame the cloud for the machine's latest stop since `started_at`."""
 
 
 class SwitchesOff(ABC):

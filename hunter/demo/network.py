@@ -60,7 +60,7 @@ class Seen:
 
 
 class Network:
-    """A `Transport` straight to a simulated cloud. `sim.server` puts one behind HTTP."""
+    """A `Transport` straight to a simulated cloud. `serve` puts it behind HTTP."""
 
     def __init__(self, cloud: Cloud, clock: Clock | None = None, latency_s: float = 0.0) -> None:
         self.cloud = cloud

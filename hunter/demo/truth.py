@@ -57,6 +57,11 @@ class SimulatedCloud(Cloud, Protocol):
         """Its whole state as JSON, which its class's `load` reads back."""
 
 
+@cache
+def codec(state: type) -> TypeAdapter[Any]:
+    return TypeAdapter(state)
+
+
 @dataclass(kw_only=True)
 class Timeline:
     seed: int = 0
@@ -65,11 +70,13 @@ class Timeline:
     created: list[Created] = field(default_factory=list)
 
     def dump(self) -> str:
-        return self._adapter().dump_json(self).decode()
+        state: type = type(self)
+        return codec(state).dump_json(self).decode()
 
     @classmethod
     def load(cls, text: str) -> Self:
-        loaded: Self = cls._adapter().validate_json(text)
+        state: type = cls
+        loaded: Self = codec(state).validate_json(text)
         return loaded
 
     def history(self, now: float) -> list[Created]:
@@ -94,8 +101,3 @@ class Timeline:
     def _random(self) -> random.Random:
         """Drawn from the seed and a counter, so that there is no generator to save."""
         return random.Random(self.seed << 32 | self._next())
-
-    @classmethod
-    @cache
-    def _adapter(cls) -> TypeAdapter[Any]:
-        return TypeAdapter(cls)

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any
 
 from hunter.clouds.gce.errors import Subject, refusal
+from hunter.clouds.google.cloud import leaf
 from hunter.clouds.transport import Call, Transport
 from hunter.errors import CloudError, Kind
 from hunter.model import Resource
@@ -24,17 +24,9 @@ _WAIT_FLOOR_S = 1.0  # and may also return it at once, unfinished
 _ANYTHING = Subject()
 
 
-def leaf(link: str) -> str:
-    return link.rpartition("/")[2]
-
-
 def relative(link: str) -> str:
     """A resource's URL from `projects/` on."""
     return link[max(0, link.find("projects/")) :]
-
-
-def seconds(stamp: str | None) -> float | None:
-    return datetime.fromisoformat(stamp).timestamp() if stamp else None
 
 
 def instance_path(resource: Resource) -> str:
@@ -117,9 +109,8 @@ class Api:
 
     async def aggregate(self, project: str, kind: str, only: str | None = None) -> Aggregate:
         found = Aggregate()
-        for page in await self._pages(
-            f"projects/{project}/aggregated/{kind}", {"filter": only} if only else {}
-        ):
+        query = {"filter": only} if only else {}
+        for page in await self._pages(f"projects/{project}/aggregated/{kind}", query):
             found.unreachable.update(map(leaf, page.get("unreachables", ())))
             for scope, part in page.get("items", {}).items():
                 found.rows += [(leaf(scope), row) for row in part.get(kind, ())]

@@ -34,7 +34,7 @@ def service_account(request: Request, gce: GceConfig) -> str | None:
 
 
 def run_for_s(request: Request, config: Config) -> int | None:
-    """The default is no part of the request, so it rules out no other cloud and changes no key's goal."""
+    """`defaults.for` stays out of the request, so that it rules out no other cloud and changes no key."""
     return request.run_for_s or (None if request.keep_alive else config.defaults.run_for)
 
 
@@ -54,6 +54,7 @@ def instance(resource: Resource, order: Order, config: Config) -> Json:
     reserved = reservation(request, gce, offering.tier)
     target = reservations.target(reserved) if reserved and reserved != reservations.ANY else None
     bound = reservations.BOUND in details or bool(target and target.block)
+    metadata = _metadata(order, gpu, offering, config)
     body: Json = {
         "name": resource.name,
         "machineType": f"{zone}/machineTypes/{offering.machine_type}",
@@ -62,9 +63,7 @@ def instance(resource: Resource, order: Order, config: Config) -> Json:
         "networkInterfaces": [_interface(resource, details, shape, gce)],
         "scheduling": _scheduling(offering, order, bound or offering.tier not in shape.tiers, config),
         "reservationAffinity": _affinity(reserved, target),
-        "metadata": {
-            "items": [{"key": k, "value": v} for k, v in _metadata(order, gpu, offering, config).items()]
-        },
+        "metadata": {"items": [{"key": key, "value": value} for key, value in metadata.items()]},
     }
     if shape.attached:
         card = f"{zone}/acceleratorTypes/{gpu.api_name}"
@@ -84,11 +83,10 @@ def instance(resource: Resource, order: Order, config: Config) -> Json:
 
 
 def _interface(resource: Resource, details: dict[str, str], shape: catalog.Shape, gce: GceConfig) -> Json:
-    interface: Json = (
-        {"subnetwork": details["subnet"]}
-        if "subnet" in details
-        else {"network": details.get("network") or network_path(resource.project, gce.network)}
-    )
+    if "subnet" in details:
+        interface: Json = {"subnetwork": details["subnet"]}
+    else:
+        interface = {"network": details.get("network") or network_path(resource.project, gce.network)}
     if shape.nic_type:
         interface["nicType"] = shape.nic_type
     if gce.external_ip:
@@ -142,7 +140,7 @@ def _match_reservation(body: Json, details: dict[str, str], zone: str) -> None:
 def in_turn(first: str, then: str | None) -> str:
     """One startup script that runs a bash script and, however that ends, another in any language.
 
-    A machine's startup script hides the project's, so that one comes second where there is no other.
+    A machine's startup script hides the project's. Without `then`, the project's script runs second.
     """
     write = f"printf %s {shlex.quote(then.lstrip())}" if then else _PROJECTS_SCRIPT
     save = f'script=$(mktemp) && {write} >"$script" && chmod +x "$script"'
@@ -170,6 +168,7 @@ def _metadata(order: Order, gpu: catalog.Gpu, offering: Offering, config: Config
     if keys := (*order.ssh_keys, *GceConfig.of(config).ssh_keys):
         items["ssh-keys"] = "\n".join(dict.fromkeys((*keys, *items.get("ssh-keys", "").splitlines())))
         setting = items.get("enable-oslogin")
-        if details.get("os_login") == "off" if setting is None else not is_true(setting):
+        plain_keys_work = details.get("os_login") == "off" if setting is None else not is_true(setting)
+        if plain_keys_work:
             items[SSH_USER] = keys[0].partition(":")[0]
     return items

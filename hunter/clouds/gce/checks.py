@@ -32,13 +32,13 @@ def way_in(network: str, rules: Sequence[Json], gce: GceConfig) -> Check:
     tunnels = False
     for name, source in _admitted([rule for rule in rules if _applies(rule, gce)]):
         tunnels |= source.supernet_of(_IAP)
-        if _is_public(source) if gce.external_ip else tunnels:
+        lets_us_in = _is_public(source) if gce.external_ip else tunnels
+        if lets_us_in:
             return Check("SSH", "ok", f"The firewall rule {name} lets it in from {source}.")
     if tunnels:
         detail = f"{network} lets SSH in only through IAP, which a login to an external IP does not use."
-        return Check(
-            "SSH", "warning", detail, "set gce.external_ip = false, or allow tcp:22 from your address."
-        )
+        fix = "set gce.external_ip = false, or allow tcp:22 from your address."
+        return Check("SSH", "warning", detail, fix)
     origin = "your address" if gce.external_ip else f"{_IAP} (IAP)"
     detail = f"No rule of {network} lets SSH in, though a firewall policy might."
     return Check("SSH", "warning", detail, f"allow tcp:22 from {origin}, or add that rule's tag to gce.tags.")
@@ -91,7 +91,7 @@ class Checker:
         self._zones: dict[str, str] = {}  # inside gce.places, each with its region
 
     async def check(self) -> _Checks:
-        # Each with whether a refusal of the check's own read would stop a hunt as well.
+        # The flag is true if a hunt makes the same read as the check, and so would be refused too.
         rest: list[tuple[str, Callable[[], Awaitable[_Checks]], bool]] = [
             ("right to list", self._listing, True),
             ("right to create and delete", self._permissions, False),
@@ -115,16 +115,14 @@ class Checker:
         except CloudError as error:
             if error.kind is not Kind.REJECTED:
                 return [Check(name, "unknown", error.message, error.fix)]
-            failed = Check(
-                accepted.name if error.fix == LOGIN_FIX else name, "failed", error.message, error.fix
-            )
-            return [accepted, failed] if failed.name == name else [failed]
+            if error.fix == LOGIN_FIX:
+                return [Check(accepted.name, "failed", error.message, error.fix)]
+            return [accepted, Check(name, "failed", error.message, error.fix)]
         checks = [accepted, Check(name, "ok", f"Enabled in {self._project}.")]
         for place in self._gce.places:
             if not any(catalog.place_matches(place, *pair) for pair in zones.items()):
-                checks.append(
-                    Check("places", "failed", str(catalog.unknown_place(place, zones)), "correct gce.places.")
-                )
+                detail = str(catalog.unknown_place(place, zones))
+                checks.append(Check("places", "failed", detail, "correct gce.places."))
         self._zones = {
             zone: region
             for zone, region in zones.items()
@@ -167,7 +165,7 @@ class Checker:
 
     async def _images(self) -> _Checks:
         checks = []
-        for name in [self._gce.image] if self._gce.image else dict.fromkeys(g.image for g in catalog.gpus()):
+        for name in dict.fromkeys(self._gce.image or gpu.image for gpu in catalog.gpus()):
             image = await self._inventory.image(name).get()
             if image.deprecated:
                 checks.append(Check("image", "warning", f"{image.path} is deprecated.", "change gce.image."))
@@ -181,11 +179,8 @@ class Checker:
             return [Check("network", "unknown", subnets.unlisted.message, subnets.unlisted.fix)]
         if regions := await self._regions():
             return [Check("network", "ok", f"{network} has a subnet in {plural(len(regions), 'region')}.")]
-        return [
-            Check(
-                "network", "failed", f"{network} has no subnet in gce.places.", "add one, or set gce.subnets."
-            )
-        ]
+        detail = f"{network} has no subnet in gce.places."
+        return [Check("network", "failed", detail, "add one, or set gce.subnets.")]
 
     async def _regions(self) -> list[str]:
         subnets = await self._inventory.subnets.get()
@@ -240,9 +235,8 @@ async def _attempt(name: str, check: Callable[[], Awaitable[_Checks]], vital: bo
 
 def _global_quota(quota: Quota) -> Check:
     if quota.limit < 1:
-        return Check(
-            "quota", "failed", f"{ALL_GPUS} is 0, so no GPU can start anywhere.", quota_fix(ALL_GPUS)
-        )
+        detail = f"{ALL_GPUS} is 0, so no GPU can start anywhere."
+        return Check("quota", "failed", detail, quota_fix(ALL_GPUS))
     return Check("quota", "ok", f"{ALL_GPUS}: {quota.usage:g} of {quota.limit:g} in use.")
 
 

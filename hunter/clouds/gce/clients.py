@@ -3,7 +3,6 @@
 import re
 import ssl
 import threading
-from dataclasses import dataclass
 from typing import Any
 
 import requests
@@ -18,43 +17,37 @@ from hunter.clouds.transport import Call, Reply, decode
 from hunter.errors import CloudError, Kind, Scope
 from hunter.support.tls import CERTIFICATE_FIX
 
-_INSTANCE = "/zones/{zone}/instances/{instance}"
-# The call; the client and its method; the request's type and the field that takes the body.
-_METHODS = (
-    ("POST /zones/{zone}/instances", "Instances.insert", "InsertInstance.instanceResource"),
-    (f"DELETE {_INSTANCE}", "Instances.delete", "DeleteInstance"),
-    (f"POST {_INSTANCE}/stop", "Instances.stop", "StopInstance"),
-    (f"POST {_INSTANCE}/start", "Instances.start", "StartInstance"),
-    (
-        f"POST {_INSTANCE}/setLabels",
-        "Instances.set_labels",
-        "SetLabelsInstance.instancesSetLabelsRequestResource",
+_PATH = re.compile(r"/compute/v1/projects/([^/]+)/zones/([^/]+)/instances(?:/([^/]+)(/\w+)?)?")
+# By HTTP method and the path after the machine's name: the SDK's method, its request, and the body's field.
+_METHODS = {
+    "POST": ("insert", compute_v1.InsertInstanceRequest, "instanceResource"),
+    "DELETE": ("delete", compute_v1.DeleteInstanceRequest, None),
+    "POST/stop": ("stop", compute_v1.StopInstanceRequest, None),
+    "POST/start": ("start", compute_v1.StartInstanceRequest, None),
+    "POST/setLabels": (
+        "set_labels",
+        compute_v1.SetLabelsInstanceRequest,
+        "instancesSetLabelsRequestResource",
     ),
-    (f"POST {_INSTANCE}/setMetadata", "Instances.set_metadata", "SetMetadataInstance.metadataResource"),
-    (
-        f"POST {_INSTANCE}/setScheduling",
-        "Instances.set_scheduling",
-        "SetSchedulingInstance.schedulingResource",
-    ),
-)
-
-
-@dataclass(frozen=True, slots=True)
-class _Route:
-    pattern: re.Pattern[str]
-    method: Any
-    request_type: Any
-    body_field: str
+    "POST/setMetadata": ("set_metadata", compute_v1.SetMetadataInstanceRequest, "metadataResource"),
+    "POST/setScheduling": ("set_scheduling", compute_v1.SetSchedulingInstanceRequest, "schedulingResource"),
+}
 
 
 class Clients:
     def __init__(self, endpoint: str, connections: int) -> None:
         self._endpoint = endpoint
         self._caller = threading.local()
-        self._pool = HTTPAdapter(pool_maxsize=connections)  # in place of ten connections for each client
-        names = dict.fromkeys(method.partition(".")[0] for _, method, _ in _METHODS)
-        clients = {name: self._client(name) for name in names}
-        self._routes = [_route(clients, *row) for row in _METHODS]
+        self._pool = HTTPAdapter(pool_maxsize=connections)  # the SDK's own pool holds only ten
+        self._instances = compute_v1.InstancesClient(
+            credentials=AnonymousCredentials(), client_options={"api_endpoint": endpoint}
+        )
+        transport: Any = self._instances.transport
+        session = transport._session  # the SDK offers no public way to set these
+        session.mount(endpoint, self._pool)
+        session.trust_env = endpoint.startswith("https:")
+        session.auth = self._authorize
+        session.max_redirects = session._max_refresh_attempts = 0
 
     def send(self, call: Call, token: str) -> Reply:
         method, request = self._prepare(call)
@@ -71,35 +64,32 @@ class Clients:
     def close(self) -> None:
         self._pool.close()
 
-    def _client(self, name: str) -> Any:
-        client = getattr(compute_v1, f"{name}Client")(
-            credentials=AnonymousCredentials(), client_options={"api_endpoint": self._endpoint}
-        )
-        session = client.transport._session  # the SDK offers no public way to set these
-        session.mount(self._endpoint, self._pool)
-        session.trust_env = self._endpoint.startswith("https:")
-        session.auth = self._authorize
-        session.max_redirects = session._max_refresh_attempts = 0
-        return client
-
     def _authorize(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         request.headers["Authorization"] = f"Bearer {self._caller.token}"
         return request
 
     def _prepare(self, call: Call) -> tuple[Any, Any]:
-        line = f"{call.method} {call.path}"
-        for route in self._routes:
-            if match := route.pattern.fullmatch(line):
-                query = {name: True if value == "true" else value for name, value in call.query.items()}
-                body = {route.body_field: call.body} if route.body_field else {}
-                return route.method, _request(route.request_type, match.groupdict() | query | body)
-        raise CloudError(Kind.REJECTED, f"Compute Engine has no call {line}.", scope=Scope.REQUEST)
+        match = _PATH.fullmatch(call.path)
+        route = _METHODS.get(call.method + (match[4] or "")) if match else None
+        if not match or not route:
+            message = f"Compute Engine has no call {call.method} {call.path}."
+            raise CloudError(Kind.REJECTED, message, scope=Scope.REQUEST)
+        method, request_type, body_field = route
+        fields: dict[str, Any] = {"project": match[1], "zone": match[2]}
+        if match[3]:
+            fields["instance"] = match[3]
+        fields |= {name: True if value == "true" else value for name, value in call.query.items()}
+        if body_field:
+            fields[body_field] = call.body
+        # This form returns a plain Operation. The other wraps it in a poller that ignores the endpoint.
+        return getattr(self._instances, f"{method}_unary"), _request(request_type, fields)
 
     def _unanswered(self, error: Exception) -> CloudError:
         reason = getattr(error.args[0], "reason", None) if error.args else None
         if isinstance(reason, ConnectTimeoutError):  # refused and unresolved connections are kinds of this
             return CloudError(Kind.BUSY, f"Cannot reach {self._endpoint}: {reason.__cause__ or reason}")
-        if isinstance(cause := next(iter(getattr(reason, "args", ())), None), ssl.SSLCertVerificationError):
+        cause = next(iter(getattr(reason, "args", ())), None)
+        if isinstance(cause, ssl.SSLCertVerificationError):
             return CloudError(Kind.BUSY, f"Cannot reach {self._endpoint}: {cause}", fix=CERTIFICATE_FIX)
         return CloudError(Kind.UNKNOWN, f"No answer from {self._endpoint} ({type(error).__name__}).")
 
@@ -113,16 +103,3 @@ def _request(request_type: Any, fields: dict[str, Any]) -> Any:
         message = f"The {request_type.__name__} holds a value that cannot be sent, such as invalid Unicode."
         raise CloudError(Kind.REJECTED, message, scope=Scope.REQUEST) from None
     return request
-
-
-def _route(clients: dict[str, Any], call: str, method: str, request: str) -> _Route:
-    template = call.replace(" ", " /compute/v1/projects/{project}")
-    client, _, method_name = method.partition(".")
-    request_name, _, body_field = request.partition(".")
-    return _Route(
-        re.compile(re.sub(r"\{(\w+)\}", r"(?P<\1>[^/]+)", template)),
-        # This form returns a plain Operation. The other wraps it in a poller that ignores the endpoint.
-        getattr(clients[client], f"{method_name}_unary"),
-        getattr(compute_v1, f"{request_name}Request"),
-        body_field,
-    )

@@ -43,10 +43,7 @@ class ComputeEngine(GoogleCloud):
             raise UsageError("Only on-demand machines can use a reservation. Drop --reservation or the tier.")
         if taken := next((key for key, _ in request.metadata if key.lower() in mark.RESERVED), None):
             raise UsageError(f"The hunter sets the metadata {taken} itself. Choose another key.")
-        own = {
-            "--machine-type": request.machine_type,
-            "--disk-type": request.disk_type,
-        }
+        own = {"--machine-type": request.machine_type, "--disk-type": request.disk_type}
         for name, value in own.items():
             if value and not self.serves(request):
                 raise UsageError(

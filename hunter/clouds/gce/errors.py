@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any
 
 from hunter import catalog
@@ -150,7 +149,7 @@ _RULES = (
     _Rule(TRY_AGAIN, Kind.PASSING),
 )
 _UNLISTED = _Rule("", Kind.FAILED)
-# When one answer holds several errors, the earliest of these kinds, at its widest, speaks for all.
+# When an answer holds several errors, the earliest of these kinds decides, and then the widest scope.
 _KINDS = (
     Kind.UNKNOWN,
     Kind.EXISTS,
@@ -160,7 +159,6 @@ _KINDS = (
     Kind.THROTTLED,
     Kind.STOCKOUT,
 )
-_SCOPES = tuple(Scope)
 _QUOTA_MESSAGE = re.compile(r"Quota '?(?P<metric>[-\w]+)'? exceeded(?:\.\s+Limit: (?P<limit>\d+(?:\.\d+)?))?")
 
 
@@ -168,7 +166,7 @@ _QUOTA_MESSAGE = re.compile(r"Quota '?(?P<metric>[-\w]+)'? exceeded(?:\.\s+Limit
 class Subject:
     """What a call was about."""
 
-    name: str | None = None  # only this one's absence is NOT_FOUND; a create has none
+    name: str | None = None  # NOT_FOUND is reported only for this name; a create has none
     offering: Offering | None = None
 
 
@@ -229,17 +227,12 @@ def _read(status: str, message: str, code: str | None, details: list[Any]) -> _E
     return error
 
 
-@cache
-def _compiled() -> list[tuple[re.Pattern[str], _Rule]]:
-    return [(re.compile(rule.pattern, re.IGNORECASE), rule) for rule in _RULES]
-
-
 def _classify(error: _Error, subject: Subject) -> CloudError:
-    # The commonest answer by far, as every stockout ends with it.
+    # A short cut for the commonest answer: every stockout ends with a look at the missing machine.
     if error.status == "404" and error.codes == ["notFound"] and _names(error.message, subject.name):
         return CloudError(Kind.NOT_FOUND, error.message)
     text = f"<{error.status}> {''.join(f'[{code}] ' for code in error.codes)}{error.message}"
-    rule = next((rule for pattern, rule in _compiled() if pattern.search(text)), _UNLISTED)
+    rule = next((rule for rule in _RULES if re.search(rule.pattern, text, re.IGNORECASE)), _UNLISTED)
     if rule.kind is Kind.QUOTA:
         return _out_of_quota(error, subject.offering)
     if rule.kind is Kind.NOT_FOUND and not _names(error.message, subject.name):
@@ -257,7 +250,7 @@ def _classify(error: _Error, subject: Subject) -> CloudError:
 
 
 def _names(message: str, name: str | None) -> bool:
-    """Whether it is about that resource, rather than a project or a zone of the same name."""
+    """Whether the message is about that resource, rather than a project or a zone of the same name."""
     if name is None or f"projects/{name}'" in message or f"/zones/{name}'" in message:
         return False
     return f"/{name}'" in message or f"'{name}'" in message
@@ -273,8 +266,11 @@ def _out_of_quota(error: _Error, offering: Offering | None) -> CloudError:
         scope = Scope.ZONE
     elif "global" in dimensions or metric.endswith("ALL_REGIONS") or "globally" in error.message:
         scope = Scope.PROVIDER
-    # Google leaves a limit of 0 out of `quotaInfo`.
-    limit = error.quota.get("limit", (worded and worded["limit"]) or (0 if error.quota else None))
+    limit = error.quota.get("limit")
+    if limit is None and worded:
+        limit = worded["limit"]
+    if limit is None and error.quota:
+        limit = 0  # Google leaves a limit of 0 out of `quotaInfo`
     too_low = limit is not None and float(limit) < _demand(metric, offering)
     region = offering.region if offering and scope is not Scope.PROVIDER else None
     family = f" ({dimensions['gpu_family']})" if "gpu_family" in dimensions else ""
@@ -299,10 +295,9 @@ def _demand(metric: str, offering: Offering | None) -> float:
         return offering.accelerator_count
     if _is_for_boot_disk(metric):
         return int(dict(offering.details).get("disk_gb", 1))
+    choice = Choice(offering.accelerator, offering.accelerator_count)
     try:
-        shape = catalog.shape_for(
-            Choice(offering.accelerator, offering.accelerator_count), offering.machine_type
-        )
+        shape = catalog.shape_for(choice, offering.machine_type)
     except UsageError:  # made elsewhere, in a shape that the catalogue lacks
         return 1
     if "CPUS" in metric:
@@ -312,13 +307,15 @@ def _demand(metric: str, offering: Offering | None) -> float:
     return 1
 
 
+def _precedence(error: CloudError) -> tuple[int, int]:
+    kind_rank = _KINDS.index(error.kind) if error.kind in _KINDS else len(_KINDS)
+    return kind_rank, -list(Scope).index(error.scope)
+
+
 def _combine(errors: list[CloudError]) -> CloudError:
     if len(errors) == 1:
         return errors[0]
-    lead = min(
-        errors,
-        key=lambda e: (_KINDS.index(e.kind) if e.kind in _KINDS else len(_KINDS), -_SCOPES.index(e.scope)),
-    )
+    lead = min(errors, key=_precedence)
     return CloudError(
         lead.kind,
         " ".join(dict.fromkeys(error.message for error in errors)),

@@ -3,7 +3,6 @@
 import json
 import re
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 import tomli_w
@@ -84,7 +83,8 @@ def convert(path: Path) -> tuple[str, list[str]]:
         parts = [tomli_w.dumps({"gce": _shared_settings(entries, warnings)})]
         names: set[str] = set()
         parts += [_row(entry, f"Request {n}", names, warnings) for n, entry in enumerate(entries, 1)]
-        from_text(config_class(), config := "\n".join(parts))
+        config = "\n".join(parts)
+        from_text(config_class(), config)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     return config, warnings
@@ -159,7 +159,10 @@ def _row(entry: _Entry, label: str, names: set[str], warnings: list[str]) -> str
         return f"# {warnings[-1]}\n"
     # The name is the row's key, without which a second run would rent it all again.
     stem = request.name or "imported"
-    name = next(each for n in count(1) if (each := stem if n == 1 else f"{stem}-{n}") not in names)
+    name, number = stem, 1
+    while name in names:
+        number += 1
+        name = f"{stem}-{number}"
     names.add(name)
     return "[[hunt]]\n" + tomli_w.dumps({"name": name, "request": describe(request)})
 
@@ -223,13 +226,8 @@ def starter(project: str, places: str = "", service_account: str = "") -> str:
     if not project.strip():
         raise UsageError("Give the ID of a Google Cloud project, as `gcloud projects list` shows it.")
     named = [place for place in places.split(",") if place.strip()]
-    gce = GceConfig.of(
-        validate(
-            config_class(),
-            {"gce": {"project": project, "places": named}},
-            partial(refuse_key, config_class()),
-        )
-    )
+    table = {"gce": {"project": project, "places": named}}
+    gce = GceConfig.of(validate(config_class(), table, partial(refuse_key, config_class())))
     account = '# service_account = "NAME@PROJECT.iam.gserviceaccount.com"'
     if service_account.strip():
         try:

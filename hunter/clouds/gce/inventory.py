@@ -9,10 +9,11 @@ import structlog
 
 from hunter import catalog, clouds
 from hunter.clouds.cache import Cached
-from hunter.clouds.gce.api import Api, Json, leaf, relative, seconds
+from hunter.clouds.gce.api import Api, Json, relative
 from hunter.clouds.gce.errors import IMAGE_FIX, NETWORK_FIX
 from hunter.clouds.gce.reservations import Reservations
 from hunter.clouds.gce.settings import GceConfig
+from hunter.clouds.google.cloud import leaf, seconds
 from hunter.errors import CloudError, Kind, Scope, UsageError
 from hunter.model import Offering, Skipped
 from hunter.support.clock import Clock
@@ -98,11 +99,8 @@ class Inventory:
 
     async def _read_offered(self, kind: str, name: str) -> Offered:
         found = await self._api.aggregate(self._project, kind, f'name = "{name}"')
-        zones = (
-            zone
-            for zone, row in found.rows
-            if row.get("name") == name and row.get("deprecated", {}).get("state") not in _WITHDRAWN
-        )
+        rows = [(zone, row) for zone, row in found.rows if row.get("name") == name]
+        zones = (zone for zone, row in rows if row.get("deprecated", {}).get("state") not in _WITHDRAWN)
         return Offered(frozenset(zones), frozenset(found.unreachable))
 
     def _image_paths(self, name: str) -> list[str]:
@@ -166,7 +164,8 @@ def allowed_zones(
     """The zones of each place that lie inside the fence, and the regions that it cuts off."""
     by_place: dict[str, list[str]] = {}
     fenced: dict[str, Skipped] = {}
-    for place in [place for place in asked if place not in clouds.places()] or fence:
+    google_places = [place for place in asked if place not in clouds.places()]
+    for place in google_places or fence:
         matching = [zone for zone, region in zones.items() if catalog.place_matches(place, zone, region)]
         if not matching:
             raise catalog.unknown_place(place, zones)

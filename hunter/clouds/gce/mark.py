@@ -16,7 +16,7 @@ from hunter.model import Mark, WhyOff
 
 MARK, LEASE, OFF = "hunter-mark", "hunter-lease", "off"
 UNCLAIMED_AFTER = "hunter-unclaimed-after"  # in seconds, or 0 for never
-COMMAND = "hunter-command"  # see command.py
+COMMAND = "hunter-command"  # see reporter.py
 RESERVED = (MARK, LEASE, COMMAND, UNCLAIMED_AFTER)
 
 
@@ -29,19 +29,19 @@ def read(metadata: Mapping[str, str], instance_id: str) -> Mark | None:
 
 def written(metadata: Mapping[str, str], instance_id: str, mark: Mark) -> dict[str, str]:
     """Of a mark that is there already, only `keep` and `cancel` change. A later release's fields stay too."""
-    new = {
-        "id": instance_id,
-        "owner": mark.owner,
-        "index": mark.index,
-        "key": mark.key,
-        "idle": mark.idle_stop_s,
-    }
-    if not _fields(metadata.get(MARK, ""), instance_id):  # a command that is there came from another machine
-        metadata = {key: value for key, value in metadata.items() if key != COMMAND}
-        metadata |= {COMMAND: mark.command} if mark.command else {}
-    later = {"keep": round(mark.keep_until)} if mark.keep_until else {}
-    later |= {"cancel": 1} if mark.cancel else {}
-    return {**metadata, MARK: _line({**(_fields(metadata.get(MARK, ""), instance_id) or new), **later})}
+    items = dict(metadata)
+    fields: dict[str, object] = dict(_fields(metadata.get(MARK, ""), instance_id))
+    if not fields:
+        fields = {"id": instance_id, "owner": mark.owner, "index": mark.index}
+        fields |= {"key": mark.key, "idle": mark.idle_stop_s}
+        items.pop(COMMAND, None)  # any command on an unmarked machine was copied from another machine
+        if mark.command:
+            items[COMMAND] = mark.command
+    if mark.keep_until:
+        fields["keep"] = round(mark.keep_until)
+    if mark.cancel:
+        fields["cancel"] = 1
+    return items | {MARK: _line(fields)}
 
 
 def leased(metadata: Mapping[str, str], instance_id: str, until: float) -> dict[str, str]:
@@ -58,11 +58,13 @@ def why_off(record: str, instance_id: str, started_at: float | None) -> WhyOff |
 
 
 def number(text: str | None) -> int | None:
-    return int(text) or None if text and re.fullmatch("[0-9]{1,12}", text) else None
+    if text and re.fullmatch("[0-9]{1,12}", text):
+        return int(text) or None
+    return None
 
 
 def _fields(line: str, instance_id: str) -> dict[str, str]:
-    """Empty unless the line names this instance, as one that was copied from another does not."""
+    """Empty unless the line names this instance: metadata may be copied from another machine."""
     fields = {name: unquote(value) for name, _, value in (word.partition("=") for word in line.split())}
     return fields if fields.get("id") == instance_id else {}
 

@@ -9,7 +9,7 @@ from hunter import catalog
 from hunter.clouds.cache import SharedRead
 from hunter.clouds.gce import body, inventory, reporter
 from hunter.clouds.gce import mark as marks
-from hunter.clouds.gce.api import API_VERSION, Api, Json, instance_path, seconds, zone_path
+from hunter.clouds.gce.api import API_VERSION, Api, Json, instance_path, zone_path
 from hunter.clouds.gce.checks import Checker
 from hunter.clouds.gce.errors import Subject, failure
 from hunter.clouds.gce.inventory import Inventory
@@ -20,6 +20,7 @@ from hunter.clouds.gce.sighting import PROVIDER, metadata_of, sighting
 from hunter.clouds.gce.survey import Surveyor
 from hunter.clouds.gce.usage import Meter
 from hunter.clouds.google.auth import GoogleAuth
+from hunter.clouds.google.cloud import seconds
 from hunter.clouds.google.monitoring import Monitoring
 from hunter.clouds.provider import (
     Audits,
@@ -103,6 +104,7 @@ class GceProvider(
         self.creates = self.deletes = self.changes = Bucket(config.limits.writes_per_second)
         self._config = config
         self._clock = clock
+        self._writes = writes
         self._transports = [transport for transport in (calls, writes, monitoring, quotas) if transport]
         self._api = Api(writes or calls, calls, config.limits.reads_per_second, clock)
         metrics = Monitoring(monitoring or calls, Bucket(config.limits.reads_per_second))
@@ -129,9 +131,8 @@ class GceProvider(
         )
 
     async def warm_up(self) -> None:
-        for transport in self._transports:
-            if isinstance(transport, SdkTransport):
-                await transport.load()
+        if isinstance(self._writes, SdkTransport):
+            await self._writes.load()
 
     async def survey(self, request: Request) -> Survey:
         self._require_project()
@@ -196,9 +197,8 @@ class GceProvider(
             return
         if resource.offering.queues:
             seconds = max(seconds, MIN_FLEX_RUN_S)
-        await self._set(
-            resource, "/setScheduling", scheduling | {"maxRunDuration": {"seconds": str(seconds)}}
-        )
+        change = scheduling | {"maxRunDuration": {"seconds": str(seconds)}}
+        await self._set(resource, "/setScheduling", change)
 
     async def adopt(self, resource: Resource) -> None:
         row = await self._api.fetch(instance_path(resource), name=resource.name)
@@ -224,53 +224,47 @@ class GceProvider(
         return marks.why_off(record, resource.cloud_id or "", resource.started_at)
 
     async def command_run(self, resource: Resource) -> CommandRun | None:
-        return reporter.parse_command(
-            (await self._meter.attributes(resource)).get(reporter.COMMAND_KEY, ""), resource
-        )
+        attributes = await self._meter.attributes(resource)
+        return reporter.parse_command(attributes.get(reporter.COMMAND_KEY, ""), resource)
 
     async def listing(self, project: str, *, unmanaged: bool = False) -> Listing:
-        """A team's listing is long, so those who ask at once share one."""
+        """A team's listing is long, so callers who ask at the same time share a single read."""
         shared = SharedRead(partial(self._list, project, unmanaged))
         return await self._listings.setdefault((project, unmanaged), shared).get()
 
     async def _list(self, project: str, unmanaged: bool) -> Listing:
         key, value = MANAGED_BY
-        found = await self._api.aggregate(
-            project, "instances", None if unmanaged else f'labels.{key} = "{value}"'
-        )
-        sightings = (sighting(row, project, zone, self._config.prices) for zone, row in found.rows)
-        wanted = (
-            s for s in sightings if s.labels.get(key) == value or (unmanaged and s.offering.accelerator_count)
-        )
+        only = None if unmanaged else f'labels.{key} = "{value}"'
+        found = await self._api.aggregate(project, "instances", only)
+        wanted = []
+        for zone, row in found.rows:
+            seen = sighting(row, project, zone, self._config.prices)
+            if seen.labels.get(key) == value or (unmanaged and seen.offering.accelerator_count):
+                wanted.append(seen)
         regions = catalog.regions()
         zones = (regions[place].zones if place in regions else (place,) for place in found.unreachable)
         return Listing(tuple(wanted), frozenset().union(*zones))
 
     async def preempted(self, resource: Resource) -> bool:
-        found = sorted(
+        stops = [
             (at, operation["operationType"] in _STOPPED)
-            for operation in await self._operations(resource, f'targetId = "{resource.cloud_id}"')
-            if operation.get("operationType") in (*_TAKEN, *_STOPPED)
-            and (at := seconds(operation.get("insertTime")) or 0) >= (resource.started_at or 0)
-            and "error" not in operation
-        )
-        if not found:
+            for at, operation in await self._history(resource)
+            if operation.get("operationType") in (*_TAKEN, *_STOPPED) and at >= (resource.started_at or 0)
+        ]
+        if not stops:
             return False
-        _, was_stopped = found[-1]
-        return not was_stopped
+        _, was_asked_for = max(stops)
+        return not was_asked_for
 
     async def accounts(self, resource: Resource) -> Mapping[str, str]:
         # An older stop or start belongs to an earlier run.
         since = {"insert": 0, "delete": 0, "stop": resource.started_at, "start": resource.stopped_at}
-        found = sorted(
-            (at, "create" if kind == "insert" else kind, str(operation["user"]))
-            for operation in await self._operations(resource, f'targetId = "{resource.cloud_id}"')
-            if (kind := operation.get("operationType")) in since
-            and (at := seconds(operation.get("insertTime")) or 0) >= (since[kind] or 0)
-            and operation.get("user", _GOOGLE_ITSELF) != _GOOGLE_ITSELF
-            and "error" not in operation
-        )
-        return {verb: account for _, verb, account in found}
+        found = []
+        for at, operation in await self._history(resource):
+            kind, account = operation.get("operationType"), operation.get("user", _GOOGLE_ITSELF)
+            if kind in since and at >= (since[kind] or 0) and account != _GOOGLE_ITSELF:
+                found.append((at, "create" if kind == "insert" else kind, str(account)))
+        return {verb: account for _, verb, account in sorted(found)}
 
     async def usage(self, resources: Sequence[Resource], since: float) -> Mapping[str, Usage]:
         return await self._meter.usage(resources, since)
@@ -314,11 +308,8 @@ class GceProvider(
             raise CloudError(Kind.NOT_FOUND, f"Another machine has the name {resource.name} now.")
         if (items := change(metadata_of(row), instance_id)) != metadata_of(row):
             listed = [{"key": key, "value": value} for key, value in items.items()]
-            await self._set(
-                resource,
-                "/setMetadata",
-                {"items": listed, "fingerprint": row.get("metadata", {}).get("fingerprint", "")},
-            )
+            fingerprint = row.get("metadata", {}).get("fingerprint", "")
+            await self._set(resource, "/setMetadata", {"items": listed, "fingerprint": fingerprint})
 
     async def _set(self, resource: Resource, verb: str, change: Json) -> None:
         try:
@@ -333,6 +324,11 @@ class GceProvider(
                     raise ended.error
                 return
         raise CloudError(Kind.UNKNOWN, f"Google has not finished changing {resource.name}.")
+
+    async def _history(self, resource: Resource) -> list[tuple[float, Json]]:
+        """The machine's operations that did not fail, each with the time when it began."""
+        operations = await self._operations(resource, f'targetId = "{resource.cloud_id}"')
+        return [(seconds(each.get("insertTime")) or 0, each) for each in operations if "error" not in each]
 
     async def _operations(self, resource: Resource, only: str) -> list[Json]:
         return await self._api.items(f"{zone_path(resource)}/operations", {"filter": only})

@@ -42,7 +42,7 @@ class CloudQuotas:
         return self._sources[quota_id]
 
     async def limits(self, metric: str, regions: Iterable[str]) -> dict[str, int]:
-        """By region. One that cannot be read, or has no limit, is left out."""
+        """By region. A region is left out if it has no limit, or if its limit cannot be read."""
         try:
             rows = await self.source(metric).get()
         except CloudError:
@@ -54,23 +54,21 @@ class CloudQuotas:
         if self._transport is None:
             return []
         service = f"/v1/projects/{self._project}/locations/global/services/compute.googleapis.com"
-        reply = await self._transport.send(
-            Call("GET", f"{service}/quotaInfos/{quota_id}", timeout_s=_TIMEOUT_S)
-        )
+        call = Call("GET", f"{service}/quotaInfos/{quota_id}", timeout_s=_TIMEOUT_S)
+        reply = await self._transport.send(call)
         if reply.status >= 500 or reply.status == 429:
             raise CloudError(Kind.UNKNOWN, f"Cloud Quotas answered HTTP {reply.status}.")
-        return list(reply.body.get("dimensionsInfos", ()))  # a refusal has none, and is remembered as long
+        return list(reply.body.get("dimensionsInfos", ()))  # a refusal is cached as an empty list
 
 
 def _limit(rows: list[Json], region: str, family: str) -> int:
     """The most specific row decides, and a region counts for more than a family. -1 if there is none."""
     asked = {"region": region, "gpu_family": family}.items()
-    fitting = [
-        (("region" in dimensions, len(dimensions)), row)
-        for row in rows
-        if (dimensions := row.get("dimensions") or {}).items() <= asked
-        and region in row.get("applicableLocations", [region])
-    ]
+    fitting = []
+    for row in rows:
+        dimensions = row.get("dimensions") or {}
+        if dimensions.items() <= asked and region in row.get("applicableLocations", [region]):
+            fitting.append((("region" in dimensions, len(dimensions)), row))
     if not fitting:
         return -1
     _, row = max(fitting, key=lambda pair: pair[0])
@@ -116,7 +114,7 @@ def family_metric(gpu: catalog.Gpu) -> str:
 
 
 def _unlisted_metrics(gpu: catalog.Gpu, preemptible: bool) -> list[str]:
-    """Those of a newer GPU, which a region's list leaves out."""
+    """The metrics of a newer GPU, which a region's list leaves out."""
     spot = [gpu.spot_quota_metric] if preemptible and not gpu.quota_metric else []
     return [family_metric(gpu), *spot] if gpu.quota_family else spot
 
@@ -174,7 +172,7 @@ class QuotaReader:
     def only_old_metric_refuses(
         self, demand: Demand, regions: Collection[str], readings: Readings, request: Request
     ) -> bool:
-        """The L4 has both an older metric and a family's quota, and the unread one may be the higher."""
+        """The L4 has both an older metric and a family quota. The family quota, if unread, may be higher."""
         gpu = demand.gpu
         if demand.reserved or not (gpu.quota_metric and gpu.quota_family):
             return False
@@ -192,11 +190,8 @@ class QuotaReader:
             needs += [(key, shape.accelerator_count) for key in gpus]
             if shape.needs_cpu_quota:
                 own = readings.get(self._key(region, "PREEMPTIBLE_CPUS")) if demand.preemptible else None
-                cpus = (
-                    _drawn_on(own, self._key(region, "CPUS"), readings),
-                    self._key(GLOBAL, "CPUS_ALL_REGIONS"),
-                )
-                needs += [(key, shape.vcpus) for key in cpus]
+                regional = _drawn_on(own, self._key(region, "CPUS"), readings)
+                needs += [(key, shape.vcpus) for key in (regional, self._key(GLOBAL, "CPUS_ALL_REGIONS"))]
         if disk_metric := _DISK_METRICS.get(demand.disk_type):
             needs.append((self._key(region, disk_metric), demand.disk_gb))
         if demand.external_ip:
@@ -208,9 +203,8 @@ class QuotaReader:
         standard, spot = self._key(region, family_metric(gpu)), self._key(region, gpu.spot_quota_metric)
         if gpu.quota_metric and not demand.by_family:
             old = self._key(region, gpu.quota_metric)
-            if not (
-                old in readings and standard in readings and readings[standard].limit > readings[old].limit
-            ):
+            both_known = old in readings and standard in readings
+            if not both_known or readings[old].limit >= readings[standard].limit:
                 standard = old
         if not demand.preemptible:
             return standard
@@ -235,8 +229,10 @@ class QuotaReader:
 
     def _parse(self, row: Json, place: str, sent: float) -> list[Quota]:
         metrics = _metrics()
-        return [
-            Quota(self._key(place, metric), metric, place, limit, q.get("usage", 0), sent, metrics[metric])
-            for q in row.get("quotas", ())
-            if (metric := q.get("metric")) in metrics and (limit := q.get("limit", 0)) >= 0  # -1 is no limit
-        ]
+        quotas = []
+        for each in row.get("quotas", ()):
+            metric, limit, usage = each.get("metric"), each.get("limit", 0), each.get("usage", 0)
+            if metric in metrics and limit >= 0:  # -1 is no limit
+                key = self._key(place, metric)
+                quotas.append(Quota(key, metric, place, limit, usage, sent, metrics[metric]))
+        return quotas

@@ -75,11 +75,9 @@ def parse_command(text: str, machine: Resource) -> CommandRun | None:
     except ValueError:
         return None
     if state == "interrupted":
-        return CommandRun(
-            machine.name, CommandState.FAILED, None, output, "The machine restarted while it ran."
-        )
+        why = "The machine restarted while it ran."
+        return CommandRun(machine.name, CommandState.FAILED, None, output, why)
     if state.isdigit():
-        return CommandRun(
-            machine.name, CommandState.FAILED if int(state) else CommandState.DONE, int(state), output
-        )
+        outcome = CommandState.DONE if int(state) == 0 else CommandState.FAILED
+        return CommandRun(machine.name, outcome, int(state), output)
     return CommandRun(machine.name, CommandState(state), None, output)

@@ -6,8 +6,9 @@ from functools import partial
 
 from hunter import catalog
 from hunter.clouds.cache import Cached
-from hunter.clouds.gce.api import Api, Json, leaf, relative
+from hunter.clouds.gce.api import Api, Json, relative
 from hunter.clouds.gce.sighting import accelerators
+from hunter.clouds.google.cloud import leaf
 from hunter.errors import CloudError, UsageError
 from hunter.model import Choice, Offering
 from hunter.support.clock import Clock

@@ -5,8 +5,8 @@ from typing import Literal
 
 from hunter import catalog
 from hunter.clouds.gce import mark, reporter
-from hunter.clouds.gce.api import Json, leaf, seconds
-from hunter.clouds.google.cloud import plain_ssh
+from hunter.clouds.gce.api import Json
+from hunter.clouds.google.cloud import leaf, plain_ssh, seconds
 from hunter.errors import UsageError
 from hunter.model import Choice, Offering, Sighting, Status, Tier
 

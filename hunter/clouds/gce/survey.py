@@ -61,7 +61,6 @@ class Surveyor:
         self._quotas = quotas
         self._gce = GceConfig.of(config)
         self._config = config
-        self._prices = config.prices
 
     async def survey(self, request: Request) -> Survey:
         named = self._named_reservation(request)
@@ -82,7 +81,7 @@ class Surveyor:
                 f"{', '.join(by_place)}. It has subnets in {', '.join(sorted(draft.subnets.by_region))}; "
                 "gce.subnets can name others."
             )
-        if named and reserved is not None:  # or every zone stays in until it refuses
+        if named and reserved is not None:  # if reservations cannot be listed, every zone is tried
             _keep_to_reservation(draft, named, reserved)
         keys = dict.fromkeys(key for offering in draft.offerings for key, _ in offering.needs)
         return Survey(
@@ -103,7 +102,9 @@ class Surveyor:
                 raise catalog.not_reservable(wants[0].shape)
             names = ", ".join(want.shape.machine_type for want in wants) or "That"
             raise UsageError(f"{names} is not sold on demand. Use --spot, --flex or --reservation NAME.")
-        for want in () if request.machine_type else tuple(wants):
+        if request.machine_type:
+            return wants
+        for want in tuple(wants):
             hosts = {each.machine_type for each in reserved if each.choice == want.choice}
             for host in sorted(filter(None, hosts - {want.shape.machine_type})):
                 with suppress(UsageError):  # not in the catalogue, so nothing will match the reservation
@@ -224,7 +225,7 @@ class Surveyor:
             demand = Demand(
                 want.gpu, shape, preemptible, reserved, want.disk_type, disk_gb, self._gce.external_ip
             )
-            if tier is Tier.FLEX:  # its create would not be refused, and so cannot decide
+            if tier is Tier.FLEX:  # without quota, a Flex-start create queues instead of being refused
                 if None in self._quotas.gpu_quotas(demand, regions, readings):
                     draft.notes.append(_BLIND_QUEUE)
             elif self._quotas.only_old_metric_refuses(demand, regions, readings, request):
@@ -240,6 +241,11 @@ class Surveyor:
     ) -> Offering:
         region, shape = draft.zones.regions[zone], demand.shape
         subnet = draft.subnets.by_region.get(region)
+        network = ("subnet", subnet) if subnet else ("network", self._inventory.network)
+        unclaimed_s = None
+        # With --then delete, a stop would clear the run limit by which Google is to delete the machine.
+        if self._gce.reporter and draft.request.then == "stop":
+            unclaimed_s = self._gce.unclaimed_after or None
         return Offering(
             PROVIDER,
             zone,
@@ -248,20 +254,14 @@ class Surveyor:
             shape.accelerator,
             shape.accelerator_count,
             tier,
-            usd_per_hour=catalog.price(shape, region, tier, self._prices),
-            price_source=catalog.price_source(shape.machine_type, region, tier, self._prices),
+            usd_per_hour=catalog.price(shape, region, tier, self._config.prices),
+            price_source=catalog.price_source(shape.machine_type, region, tier, self._config.prices),
             rank=draft.request.rank(shape.choice, tier),
             needs=self._quotas.needs(demand, region, draft.readings),
             local_ssd=shape.local_ssd_gb > 0,
             stops_when_idle=self._gce.reporter,
-            # A stop would clear the run limit by which Google is to delete the machine.
-            unclaimed_s=self._gce.unclaimed_after or None
-            if self._gce.reporter and draft.request.then == "stop"
-            else None,
-            details=(
-                *details.items(),
-                ("subnet", subnet) if subnet else ("network", self._inventory.network),
-            ),
+            unclaimed_s=unclaimed_s,
+            details=(*details.items(), network),
         )
 
     def _notes(self, request: Request, want: _Want, image: Image) -> list[str]:
@@ -288,22 +288,18 @@ def _any_preemptible(request: Request, want: _Want) -> bool:
 
 
 def _keep_to_reservation(draft: _Draft, named: Target, reserved: Sequence[Reserved]) -> None:
-    where = (
-        f"The reservation {named.name} is in {' and '.join(map(str, reserved))}."
-        if reserved
-        else f"There is no reservation {named.name}. Write a shared one as projects/OWNER/reservations/NAME."
-    )
-    usable = [each for each in draft.offerings if each.tier is not Tier.ON_DEMAND]
-    usable += [
-        replace(
-            each,
-            details=each.details + held.details,
-            local_ssd=each.local_ssd or reservations.LOCAL_SSDS in dict(held.details),
+    if reserved:
+        where = f"The reservation {named.name} is in {' and '.join(map(str, reserved))}."
+    else:
+        where = (
+            f"There is no reservation {named.name}. Write a shared one as projects/OWNER/reservations/NAME."
         )
-        for each in draft.offerings
-        for held in reserved
-        if each.tier is Tier.ON_DEMAND and held.fits(each)
-    ]
+    usable = [each for each in draft.offerings if each.tier is not Tier.ON_DEMAND]
+    for each in draft.offerings:
+        for held in reserved:
+            if each.tier is Tier.ON_DEMAND and held.fits(each):
+                local_ssd = each.local_ssd or reservations.LOCAL_SSDS in dict(held.details)
+                usable.append(replace(each, details=each.details + held.details, local_ssd=local_ssd))
     if draft.offerings and not usable:
         raise UsageError(f"{where} Check the GPUs, the place, and --reservation or gce.reservation.")
     draft.offerings = usable

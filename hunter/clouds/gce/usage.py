@@ -42,7 +42,7 @@ class Meter:
                 self.peaks(project, GPU_METRIC, ids, since, now),
                 self.peaks(project, CPU_METRIC, ids, since, now),
             )
-            # A report takes a call for each machine, and adds nothing about one that is plainly at work.
+            # A report costs a call for each machine, and adds nothing if the machine is plainly at work.
             working = {each.name for each in group if each.team and self._is_working(each, gpu, cpu, now)}
             reports = await self._reports([each for each in group if each.name not in working])
             for each in group:
@@ -72,9 +72,7 @@ class Meter:
         return {name: report for name, report in found.items() if not isinstance(report, CloudError)}
 
     async def _reports(self, resources: Sequence[Resource]) -> _Reports:
-        reporting = [
-            resource for resource in resources if reporter.INSTALLED in dict(resource.offering.details)
-        ]
+        reporting = [each for each in resources if reporter.INSTALLED in dict(each.offering.details)]
         reports = await asyncio.gather(*map(self._report, reporting))
         return {resource.name: report for resource, report in zip(reporting, reports, strict=True)}
 
@@ -89,9 +87,8 @@ class Meter:
             if (error.kind, error.scope) == (Kind.REJECTED, Scope.REQUEST):
                 return {}
             raise
-        return {
-            item.get("key"): item.get("value", "") for item in answer.get("queryValue", {}).get("items", ())
-        }
+        items = answer.get("queryValue", {}).get("items", ())
+        return {item.get("key"): item.get("value", "") for item in items}
 
     async def _report(self, resource: Resource) -> Report | CloudError | None:
         try:
@@ -105,7 +102,8 @@ def _usage(resource: Resource, gpu: Readings, cpu: Readings, reports: _Reports, 
     cloud_id, report = resource.cloud_id or "", reports.get(resource.name)
     gpus = () if gpu.problem else gpu.series.get(cloud_id, ())
     cpus = () if cpu.problem else cpu.series.get(cloud_id, ())
-    problem, cpu_series = gpu.problem or cpu.problem, cpus[0] if cpus else ()
+    cpu_series = cpus[0] if cpus else ()
+    problem = gpu.problem or cpu.problem
     if isinstance(report, CloudError):
         problem = f"Its reporter cannot be read: {report}"
         return Usage(gpus, cpu_series, step_s, problem=problem, failed=True, report_unread=True)

@@ -74,7 +74,7 @@ class GoogleAuth:
 
 
 def _failure(error: Exception, answer: "Response | None") -> CloudError:
-    """The last answer decides, as google-auth calls a 502 final, and anything that impersonation meets."""
+    """Goes by the last HTTP answer, since google-auth calls a 502, or any failed impersonation, final."""
     from google.auth import exceptions
 
     status = 0 if answer is None else answer.status_code

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from hunter.clouds import KEEP_ALIVE, Cloud, Credentials, as_options, host_key_settings, session_settings
@@ -11,7 +12,7 @@ from hunter.model import Resource
 if TYPE_CHECKING:
     from hunter.clouds.google.auth import GoogleAuth
 
-# gcloud exits 1 with these, as it does for what will never pass.
+# gcloud exits with 1 for passing and lasting failures alike. These words mark the passing ones.
 _TRY_LATER = (
     "Could not SSH into the instance",
     "has not been allocated an external IP address yet",
@@ -34,9 +35,9 @@ class GoogleCloud(Cloud):
     ) -> list[str]:
         if machine.ssh[0] != "gcloud":
             return super().login(machine, remote, prompts=prompts, options=options)
-        settings = session_settings(remote)
-        for_ssh = [*options, *as_options(settings), *([] if remote is None else ["-T", remote])]
-        return [*machine.ssh, *([] if prompts else ["--quiet"]), "--", *for_ssh]
+        command = [*machine.ssh] if prompts else [*machine.ssh, "--quiet"]
+        command += ["--", *options, *as_options(session_settings(remote))]
+        return command if remote is None else [*command, "-T", remote]
 
     def asks_to_try_later(self, said: str) -> bool:
         return any(words in said for words in _TRY_LATER)
@@ -64,6 +65,14 @@ def plain_ssh(metadata: Mapping[str, str], external_ip: str | None) -> tuple[str
     if external_ip and _USER.fullmatch(user) and not is_true(metadata.get("enable-oslogin")):
         return ("ssh", f"{user}@{external_ip}")
     return ()
+
+
+def leaf(link: str) -> str:
+    return link.rpartition("/")[2]
+
+
+def seconds(stamp: str | None) -> float | None:
+    return datetime.fromisoformat(stamp).timestamp() if stamp else None
 
 
 def is_true(value: str | None) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hunter.clouds.cache import SharedRead
+from hunter.clouds.google.cloud import leaf
 from hunter.clouds.provider import Ended
 from hunter.clouds.tpu.errors import from_operation, from_reply
 from hunter.clouds.transport import Call, Transport
@@ -38,10 +39,6 @@ def location(project: str, zone: str) -> str:
     return f"/v2/projects/{project}/locations/{zone}"
 
 
-def last_part(path: str) -> str:
-    return path.rpartition("/")[2]
-
-
 class Api:
     def __init__(self, transport: Transport, reads: Bucket) -> None:
         self._transport = transport
@@ -51,7 +48,7 @@ class Api:
         """Send a change once, and return the ID of its operation."""
         if not isinstance(name := (await self._send(call)).get("name"), str):
             raise CloudError(Kind.UNKNOWN, "Cloud TPU accepted the call without naming an operation.")
-        return last_part(name)
+        return leaf(name)
 
     async def get(self, path: str, query: Mapping[str, str] = {}) -> Row:
         await self._reads.take()
@@ -74,15 +71,12 @@ class Api:
                 if error.kind is Kind.NOT_FOUND:  # of the collection: it says nothing of what was in it
                     raise CloudError(Kind.FAILED, error.message) from error
                 raise
-            rows += page.get(last_part(path), ())
-            unreachable.update(map(last_part, page.get("unreachable", ())))
+            rows += page.get(leaf(path), ())
+            unreachable.update(map(leaf, page.get("unreachable", ())))
             if not page.get("nextPageToken"):
                 return Rows(rows, frozenset(unreachable))
             query = _PAGE | {"pageToken": page["nextPageToken"]}
-        raise CloudError(Kind.UNKNOWN, f"Cloud TPU's list of {last_part(path)} does not end.")
-
-    async def close(self) -> None:
-        await self._transport.close()
+        raise CloudError(Kind.UNKNOWN, f"Cloud TPU's list of {leaf(path)} does not end.")
 
     async def _send(self, call: Call) -> Row:
         reply = await self._transport.send(call)
@@ -136,13 +130,13 @@ class Zone:
         found = await self._api.pages(f"{self.path}/nodes")
         if found.unreachable:
             raise CloudError(Kind.UNKNOWN, f"Cloud TPU cannot reach {self._name}.")
-        return {last_part(node["name"]): node for node in found.rows}
+        return {leaf(node["name"]): node for node in found.rows}
 
     async def _read_creates(self) -> Mapping[str, str]:
         """The ID of each node's create, by the node's name."""
         found = await self._api.pages(f"{self.path}/operations")
         return {
-            last_part(about.get("target", "")): last_part(operation["name"])
+            leaf(about.get("target", "")): leaf(operation["name"])
             for operation in found.rows
             if (about := operation.get("metadata", {})).get("verb") == "create"
         }

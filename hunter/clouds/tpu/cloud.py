@@ -38,9 +38,8 @@ class CloudTpu(GoogleCloud):
     def is_set_up(self, config: Config, credentials: Credentials) -> bool:
         gce = GceConfig.of(config)
         # A config that points Compute Engine at a stand-in does not mean the real Cloud TPU.
-        return bool(gce.project) and (
-            not gce.is_stand_in or "endpoint" in TpuConfig.of(config).model_fields_set
-        )
+        has_endpoint = "endpoint" in TpuConfig.of(config).model_fields_set
+        return bool(gce.project) and (has_endpoint or not gce.is_stand_in)
 
     def why_not_checked(self, config: Config) -> Check | None:
         reason = Check(self.title, "unknown", "gce.endpoint is set, and tpu.endpoint is not.")

@@ -93,7 +93,7 @@ def from_operation(error: Mapping[str, Any]) -> CloudError:
 
 
 def for_node(error: CloudError, offering: Offering) -> CloudError:
-    """A quota is not in use if its limit is below this node. Both count cores, as in v3-8."""
+    """A limit below the node's size can never be met. Limits and sizes both count cores, as in v3-8."""
     limit = _CORE_LIMIT.search(error.message) if error.kind is Kind.QUOTA else None
     cores = offering.machine_type.rpartition("-")[2]
     if limit and cores.isdecimal() and int(limit[1]) < int(cores):
@@ -110,8 +110,9 @@ def _message(error: Mapping[str, Any]) -> str:
 def _classify(error: Mapping[str, Any], message: str, status: str) -> CloudError | None:
     words = " ".join([message, *(detail.get("reason", "") for detail in error.get("details", ()))])
     words = re.sub(r"/nodes/[-a-z0-9]+", "", words)  # a name that a user chose may hold any of these words
-    # Whatever its words, an answer about whether the resource is there stays one.
-    for pattern, kind, scope, fix in () if status in ("NOT_FOUND", "ALREADY_EXISTS") else _BY_WORDS:
+    # These two statuses say whether the node exists, and no wording overrides that.
+    rules = () if status in ("NOT_FOUND", "ALREADY_EXISTS") else _BY_WORDS
+    for pattern, kind, scope, fix in rules:
         if re.search(pattern, words, re.IGNORECASE | re.DOTALL):
             pause_s = _RATE_PAUSE_S if kind is Kind.THROTTLED else None
             return CloudError(kind, message, scope=scope, fix=fix, retry_after_s=pause_s)

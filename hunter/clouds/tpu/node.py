@@ -1,14 +1,13 @@
 """A node's JSON: writing it for a create, and reading it back."""
 
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any
 
 from hunter.catalog import Tpu, find_tpu, region_of, tpu_price
 from hunter.clouds import mark_labels
 from hunter.clouds.gce.settings import GceConfig
-from hunter.clouds.google.cloud import SSH_USER, plain_ssh
-from hunter.clouds.tpu.api import Row, last_part
+from hunter.clouds.google.cloud import SSH_USER, leaf, plain_ssh, seconds
+from hunter.clouds.tpu.api import Row
 from hunter.clouds.tpu.settings import TpuConfig
 from hunter.config import Config
 from hunter.model import Offering, Order, Resource, Sighting, Status, Tier
@@ -56,7 +55,7 @@ def status(node: Row) -> Status:
 
 def sighting(node: Row, project: str, prices: Mapping[str, float]) -> Sighting:
     *_, zone, _, name = node["name"].split("/")
-    created_at = datetime.fromisoformat(node["createTime"]).timestamp() if "createTime" in node else None
+    created_at = seconds(node.get("createTime"))
     worker = (node.get("networkEndpoints") or [{}])[0]
     ssh = ("compute", "tpus", "tpu-vm", "ssh", name, f"--zone={zone}", f"--project={project}")
     public = node.get("networkConfig", {}).get("enableExternalIps")
@@ -65,7 +64,7 @@ def sighting(node: Row, project: str, prices: Mapping[str, float]) -> Sighting:
     return Sighting(
         name=name,
         project=project,
-        offering=offering(last_part(node.get("acceleratorType", "unknown")), zone, _tier(node), prices),
+        offering=offering(leaf(node.get("acceleratorType", "unknown")), zone, _tier(node), prices),
         status=status(node),
         cloud_id=str(node.get("id", name)),
         labels=node.get("labels", {}),
@@ -84,7 +83,7 @@ def _tier(node: Row) -> Tier:
 
 def _network(gce: GceConfig, project: str, region: str) -> dict[str, Any]:
     host = gce.network.split("/")[1] if gce.network.startswith("projects/") else project
-    name = last_part(gce.network)
+    name = leaf(gce.network)
     subnet = gce.subnets.get(region, name)  # an auto-mode network's subnets bear its name
     return {
         "network": f"projects/{host}/global/networks/{name}",

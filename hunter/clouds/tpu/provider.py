@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Self
 
 from hunter.catalog import find_tpu
@@ -34,8 +35,8 @@ from hunter.model import MANAGED_BY, Mark, Order, Request, Resource, Series, Sig
 from hunter.support.clock import Bucket, Clock
 from hunter.support.units import plural
 
-# Both sit on the resource `tpu_worker`, whose `node_id` names the node. `accelerator/duty_cycle` has no
-# documented label that does, and `tpu/mxu/utilization` was the old TPU Nodes'.
+# Both metrics belong to the resource `tpu_worker`, whose `node_id` names the node. No documented label of
+# `accelerator/duty_cycle` names the node, and `tpu/mxu/utilization` is only for the old TPU Nodes.
 _IDLE_FOR = "tpu.googleapis.com/tpu/tensorcore/idle_duration"  # for each chip, seconds since it last worked
 _CPU = "tpu.googleapis.com/cpu/utilization"
 _NO_DATA = "Cloud Monitoring has no figures for its chips."
@@ -49,12 +50,9 @@ async def read_usage(
     usage, step_s = {}, step_for(until - since)
     for project in sorted({resource.project for resource in resources}):
         names = [resource.name for resource in resources if resource.project == project]
-        chips, cpus = [
-            await monitoring.peaks(
-                project, metric, label="node_id", values=names, since=since, until=until, lowest=lowest
-            )
-            for metric, lowest in ((_IDLE_FOR, True), (_CPU, False))
-        ]
+        peaks = partial(monitoring.peaks, project, label="node_id", values=names, since=since, until=until)
+        chips = await peaks(_IDLE_FOR, lowest=True)
+        cpus = await peaks(_CPU)
         for name in names:
             if problem := chips.problem or cpus.problem:
                 usage[name] = Usage(step_s=step_s, problem=problem, failed=True)
@@ -83,16 +81,15 @@ class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters):
     def __init__(self, config: Config, transport: Transport, monitoring: Transport, clock: Clock) -> None:
         self.project = GceConfig.of(config).project or ""
         writes_per_second = config.limits.writes_per_second
-        self.creates = Bucket(
-            min(TpuConfig.of(config).creates_per_minute / 60, writes_per_second / 2), burst=1
-        )
+        creates_per_second = min(TpuConfig.of(config).creates_per_minute / 60, writes_per_second / 2)
+        self.creates = Bucket(creates_per_second, burst=1)
         self.deletes = self.changes = Bucket(writes_per_second - self.creates.per_second)
         reads = Bucket(config.limits.reads_per_second)
         self._config = config
         self._clock = clock
         self._api = Api(transport, reads)
         self._surveyor = Surveyor(self._api, config, clock)
-        self._monitoring_transport = monitoring
+        self._transports = (transport, monitoring)
         self._monitoring = Monitoring(monitoring, reads)
         self._zones: dict[tuple[str, str], Zone] = {}
 
@@ -139,9 +136,8 @@ class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters):
         return f"start:{await self._api.begin(Call('POST', self._path(resource) + ':start', body={}))}"
 
     async def adopt(self, resource: Resource) -> None:
-        await self._set_labels(
-            resource, {**(await self._api.get(self._path(resource))).get("labels", {}), **resource.labels}
-        )
+        node = await self._api.get(self._path(resource))
+        await self._set_labels(resource, {**node.get("labels", {}), **resource.labels})
 
     async def write_mark(self, resource: Resource, mark: Mark) -> None:
         seen = sighting(await self._api.get(self._path(resource)), resource.project, self._config.prices)
@@ -151,10 +147,8 @@ class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters):
             await self._set_labels(resource, labels)
 
     async def _set_labels(self, resource: Resource, labels: dict[str, str]) -> None:
-        path = self._path(resource)
-        operation_id = await self._api.begin(
-            Call("PATCH", path, {"updateMask": "labels"}, {"labels": labels})
-        )
+        call = Call("PATCH", self._path(resource), {"updateMask": "labels"}, {"labels": labels})
+        operation_id = await self._api.begin(call)
         for _ in range(_ADOPT_POLLS):
             if ended := await self._zone(resource).outcome(operation_id):
                 if ended.error:
@@ -166,9 +160,8 @@ class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters):
     async def listing(self, project: str, *, unmanaged: bool = False) -> Listing:
         found = await self._api.pages(f"{location(project, '-')}/nodes")
         nodes = (node for node in found.rows if unmanaged or MANAGED_BY in node.get("labels", {}).items())
-        return Listing(
-            tuple(sighting(node, project, self._config.prices) for node in nodes), found.unreachable
-        )
+        sightings = tuple(sighting(node, project, self._config.prices) for node in nodes)
+        return Listing(sightings, found.unreachable)
 
     async def preempted(self, resource: Resource) -> bool:
         seen = await self.look(resource)
@@ -190,8 +183,7 @@ class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters):
         return (Check(_CHECK, "ok", f"Nodes can be listed, and {plural(len(zones), 'zone')} can be seen."),)
 
     async def close(self) -> None:
-        await self._api.close()
-        await self._monitoring_transport.close()
+        await asyncio.gather(*(transport.close() for transport in self._transports))
 
     def _zone(self, resource: Resource) -> Zone:
         key = (resource.project, resource.offering.zone)

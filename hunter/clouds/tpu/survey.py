@@ -9,7 +9,8 @@ from hunter import clouds
 from hunter.catalog import find_tpu, in_places, region_of
 from hunter.clouds.cache import Cached
 from hunter.clouds.gce.settings import GceConfig
-from hunter.clouds.tpu.api import Api, last_part, location
+from hunter.clouds.google.cloud import leaf
+from hunter.clouds.tpu.api import Api, location
 from hunter.clouds.tpu.node import NAME, offering
 from hunter.config import Config
 from hunter.errors import CloudError, Kind, Scope, UsageError
@@ -61,8 +62,10 @@ class Surveyor:
             "--disk": request.disk_gb,
             "--disk-type": request.disk_type,
         }
-        option = next((option for option, given in others.items() if given), None)
-        return option and f"{option} does not apply to Cloud TPU nodes. Leave it out."
+        for option, given in others.items():
+            if given:
+                return f"{option} does not apply to Cloud TPU nodes. Leave it out."
+        return None
 
     def _account(self, request: Request) -> str | None:
         return request.service_account or GceConfig.of(self._config).service_account
@@ -86,9 +89,8 @@ class Surveyor:
         return Survey(offerings, skipped, notes=() if self._account(request) else (_DEFAULT_ACCOUNT,))
 
     async def _nowhere(self, request: Request) -> UsageError:
-        wanted = {
-            tpu.api_name: tpu.name for choice in request.choices if (tpu := find_tpu(choice.accelerator))
-        }
+        tpus = (find_tpu(choice.accelerator) for choice in request.choices)
+        wanted = {tpu.api_name: tpu.name for tpu in tpus if tpu}
         types = await self._types_in(await self.zones())
         zones = [
             zone for zone, found in types.items() if isinstance(found, frozenset) and found & set(wanted)
@@ -115,7 +117,7 @@ class Surveyor:
 
     async def _read_zones(self) -> list[str]:
         found = await self._api.pages(f"/v2/projects/{self._project}/locations")
-        return sorted(row.get("locationId") or last_part(row["name"]) for row in found.rows)
+        return sorted(row.get("locationId") or leaf(row["name"]) for row in found.rows)
 
     async def _read_types(self, zone: str) -> frozenset[str] | str:
         try:
@@ -126,7 +128,7 @@ class Surveyor:
             raise
         if found.unreachable:
             raise CloudError(Kind.BUSY, f"Cloud TPU cannot reach {zone}.")
-        return frozenset(row.get("type") or last_part(row["name"]) for row in found.rows)
+        return frozenset(row.get("type") or leaf(row["name"]) for row in found.rows)
 
 
 def _inside(places: Iterable[str], zone: str) -> bool:

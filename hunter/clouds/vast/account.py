@@ -49,11 +49,8 @@ class Account:
         await self._check_owner(resource)
         # The list can lag, so an instance whose ID we know is absent only if asking for it says so.
         known_id = known_id or resource.cloud_id or resource.operation or ""
-        if (
-            known_id.isdecimal()
-            and known_id not in self.destroyed
-            and (instance := await self._get(known_id))
-        ):
+        worth_asking = known_id.isdecimal() and known_id not in self.destroyed
+        if worth_asking and (instance := await self._get(known_id)):
             return [instance]
         return [one for one in instances if one.name == resource.name]
 
@@ -82,10 +79,9 @@ class Account:
             raise _no_verdict(error) from error
 
     async def _get(self, instance_id: str) -> Instance | None:
+        call = Call("GET", f"/api/v0/instances/{instance_id}/", {"owner": "me"})
         try:
-            body = await self._api.call(
-                "get", Call("GET", f"/api/v0/instances/{instance_id}/", {"owner": "me"})
-            )
+            body = await self._api.call("get", call)
         except CloudError as error:
             if error.kind is Kind.NOT_FOUND and "no_such_instance" in error.message:
                 return None

@@ -10,7 +10,7 @@ from hunter.clouds.vast.settings import VastConfig
 from hunter.errors import CloudError, Kind, Scope
 from hunter.model import Order, Request, Resource
 
-# No one build of PyTorch drives every GPU on offer: those for CUDA 12.8 have dropped the GTX 10 series.
+# No single build of PyTorch drives every GPU on offer: builds for CUDA 12.8 have dropped the GTX 10 series.
 DEFAULT = "pytorch/pytorch:2.5.1-cuda12.4-cudnn9-runtime"
 _FOR_BLACKWELL = "pytorch/pytorch:2.7.1-cuda12.8-cudnn9-runtime"
 BLACKWELL_CUDA = 12.8
@@ -49,9 +49,8 @@ def suits(image: str, row: Row) -> bool:
     """A name that shows no CUDA version, and a host that shows none, are taken on trust."""
     if (cuda := cuda_of(image)) is None:
         return True
-    return cuda <= (number(row, "cuda_max_good") or cuda) and (
-        cuda >= BLACKWELL_CUDA or not is_blackwell(row)
-    )
+    driver_is_new_enough = cuda <= (number(row, "cuda_max_good") or cuda)
+    return driver_is_new_enough and (cuda >= BLACKWELL_CUDA or not is_blackwell(row))
 
 
 def rent_body(resource: Resource, order: Order, config: VastConfig) -> dict[str, Any]:

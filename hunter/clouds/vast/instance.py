@@ -82,7 +82,7 @@ class Instance:
         return self.label.name or f"{NAME}-i{self.id}"
 
     def belongs_to(self, resource: Resource) -> bool:
-        """By its ID even if the label was edited, and by its label even if it is a second rental."""
+        """The ID matches even if the label was edited. The label also matches a duplicate rental."""
         if self.id in (resource.cloud_id, resource.operation):
             return True
         journal = self.label.labels.get(JOURNAL_LABEL)
@@ -127,7 +127,7 @@ class Instance:
         )
 
     def sighting_of(self, resource: Resource) -> Sighting:
-        """One that `resource.is_seen_in`, so that every rental under its label is destroyed in turn."""
+        """A sighting that passes `resource.is_seen_in`, so that duplicate rentals are destroyed in turn."""
         seen = self.sighting(resource.project)
         labels = seen.labels or ({} if resource.cloud_id else resource.labels)
         return replace(seen, name=resource.name, cloud_id=resource.cloud_id or self.id, labels=labels)
@@ -160,7 +160,9 @@ class Instance:
         host, port = text(self.row, "ssh_host"), _port(self.row.get("ssh_port"))
         if not port or not _HOST_NAME.fullmatch(host):
             return ()
-        return ("ssh", "-p", str(port + ("jupyter" in text(self.row, "image_runtype"))), f"root@{host}")
+        if "jupyter" in text(self.row, "image_runtype"):
+            port += 1
+        return ("ssh", "-p", str(port), f"root@{host}")
 
 
 def _port(value: Any) -> int | None:
@@ -168,7 +170,7 @@ def _port(value: Any) -> int | None:
 
 
 def boot_failure(instance: Instance) -> CloudError | None:
-    """For an instance that has not run yet. Only a FAILED one is its host's fault."""
+    """For an instance that has not run yet. Only an error of the kind FAILED is the host's fault."""
     whole = instance.row.get("status_msg")
     lines = whole[-_LONGEST_STATUS:].splitlines() if isinstance(whole, str) else []
     said = [text({"line": line}, "line", 500) for line in lines]

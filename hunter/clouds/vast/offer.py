@@ -1,9 +1,9 @@
 """One row of a search, and whether it really passes the search's filters."""
 
 import math
-import operator
 import re
 from collections.abc import Mapping
+from operator import eq, ge, gt, le, lt, ne
 from typing import Any
 
 from hunter.catalog import Gpu, gpus
@@ -12,7 +12,7 @@ from hunter.model import Offer, Offering, Tier
 
 NAME = "vast"
 Row = Mapping[str, Any]
-_ORDERINGS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
+_COMPARE = {"eq": eq, "neq": ne, "gt": gt, "gte": ge, "lt": lt, "lte": le}
 _VITAL = ("dph_total", "geolocation", "gpu_name", "num_gpus")
 
 
@@ -68,7 +68,8 @@ def _slug(name: str) -> str:
 
 def offer_of(row: Row) -> Offer:
     def gb(field: str) -> float | None:
-        return None if (mb := number(row, field)) is None else round(mb / 1024, 1)
+        mb = number(row, field)
+        return None if mb is None else round(mb / 1024, 1)
 
     return Offer(
         id=int(row["id"]),
@@ -120,10 +121,12 @@ def _as_searched(row: Row, field: str) -> Any:
 
 
 def _holds(value: Any, op: str, wanted: Any) -> bool:
-    if op in ("in", "notin"):
-        return any(_holds(value, "eq", one) for one in wanted) == (op == "in")
+    if op == "in":
+        return any(_holds(value, "eq", one) for one in wanted)
+    if op == "notin":
+        return not _holds(value, "in", wanted)
     try:
         value, wanted = float(value), float(wanted)
     except (TypeError, ValueError):
         value, wanted = str(value).lower(), str(wanted).lower()
-    return bool(_ORDERINGS[op](value, wanted)) if op in _ORDERINGS else (value == wanted) == (op == "eq")
+    return bool(_COMPARE[op](value, wanted))

@@ -69,7 +69,7 @@ class VastProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters, Mark
         self._market = Market(self._api, VastConfig.of(config), clock)
         self._account = Account(self._api, clock)
         self._first_polled: dict[str, float] = {}  # by operation
-        self._refusals: dict[str, CloudError] = {}  # of creates that left an instance all the same, by its ID
+        self._refusals: dict[str, CloudError] = {}  # by instance ID: refused creates that still made one
 
     @classmethod
     def connect(cls, config: Config, api_key: str | None, clock: Clock) -> Self:
@@ -228,10 +228,9 @@ class VastProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters, Mark
         if not own:
             was_seen = resource.cloud_id or instance_id in self._account.destroyed
             gone = CloudError(Kind.FAILED, f"Instance {instance_id} went away before it ran.")
-            return (
-                Ended(gone) if was_seen or self._waited_s(instance_id, sent_at) > self.traits.late_s else None
-            )
-        if len(own) > 1:  # keeping one would leave the others billing unseen
+            is_gone = was_seen or self._waited_s(instance_id, sent_at) > self.traits.late_s
+            return Ended(gone) if is_gone else None
+        if len(own) > 1:  # if the first were kept, the others would bill unseen
             return Ended(CloudError(Kind.FAILED, f"Vast.ai made {len(own)} instances for one create."))
         [instance] = own
         if instance.status is Status.RUNNING:
@@ -255,7 +254,7 @@ class VastProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters, Mark
             return Ended()
         if waited_s <= (self._config.boot_timeout if instance.has_gpus else _START_S):
             return None
-        # Left queued, it would start by itself one day and bill unseen. An outbid one is meant to.
+        # A queued start would succeed one day and bill unseen. Only an outbid instance is meant to resume.
         if resource.status is not Status.PREEMPTED:
             await self._change(instance, state="stopped")
         return Ended(CloudError(Kind.STOCKOUT, "Its host has not given its GPUs back."))

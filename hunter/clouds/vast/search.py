@@ -53,8 +53,10 @@ def obstacle(request: Request) -> str | None:
         "--reservation": request.reservation,
         "--same-zone": request.same_zone and request.count > 1,
     }
-    option = next((option for option, given in others.items() if given), None)
-    return option and f"Vast.ai has nothing like {option}. Leave it out, or use Compute Engine."
+    for option, given in others.items():
+        if given:
+            return f"Vast.ai has nothing like {option}. Leave it out, or use Compute Engine."
+    return None
 
 
 def names_other_clouds(request: Request) -> bool:

@@ -134,6 +134,9 @@ class Api:
         act(machine, operation)
         return wire.operation(operation)
 
+    def _quick_write(self, asked: Asked, kind: str) -> Json:
+        return self._write(asked, kind, self._machine, lambda _, operation: self._life.finish_soon(operation))
+
     def _count_write(self, zone: str) -> None:
         if (limit := self._state.settings.writes_per_minute) is None:
             return
@@ -210,7 +213,7 @@ class Api:
         validate.check_labels(body.get("labels", {}))
         if body.get("labelFingerprint") != wire.fingerprint(machine.body.get("labels", {})):
             raise Refused(412, "conditionNotMet", "Labels fingerprint either invalid or labels have changed")
-        operation = self._write(asked, "setLabels", self._machine, lambda _, op: self._life.finish_soon(op))
+        operation = self._quick_write(asked, "setLabels")
         machine.body["labels"] = dict(body.get("labels", {}))
         return operation
 
@@ -220,7 +223,7 @@ class Api:
             raise Refused(
                 412, "conditionNotMet", "Supplied fingerprint does not match current metadata fingerprint."
             )
-        operation = self._write(asked, "setMetadata", self._machine, lambda _, op: self._life.finish_soon(op))
+        operation = self._quick_write(asked, "setMetadata")
         machine.body["metadata"] = {"items": list(body.get("items", ()))}
         if "hunter-command" in guest.metadata(machine) and machine.command_at is None:
             machine.command_at = self._life.now
@@ -233,14 +236,13 @@ class Api:
         machine = self._machine(asked)
         if machine.status != "TERMINATED":
             raise Refused(400, "resourceNotReady", f"The resource '{machine.name}' is not ready")
-        operation = self._write(
-            asked, "setScheduling", self._machine, lambda _, op: self._life.finish_soon(op)
-        )
+        operation = self._quick_write(asked, "setScheduling")
         machine.body["scheduling"] = dict(asked.call.body or {})
         return operation
 
     def _guest_attributes(self, asked: Asked) -> Json:
-        if record := (machine := self._machine(asked)).off_record:
+        machine = self._machine(asked)
+        if record := machine.off_record:
             return {"queryValue": {"items": [{"namespace": "gpu-hunter", "key": "off", "value": record}]}}
         return use.guest_attributes(self._state, machine, self._life.now)
 
@@ -262,9 +264,8 @@ class Api:
     def _operations(self, asked: Asked) -> Json:
         wanted, state = wire.terms(asked.call.query), self._state
         key = wanted.get("clientOperationId") or wanted.get("targetId")
-        operations = (
-            state.operations[name] for name in (state.operations_of.get(key, ()) if key else state.operations)
-        )
+        names = state.operations_of.get(key, []) if key else list(state.operations)
+        operations = (state.operations[name] for name in names)
         return self._list(asked, [wire.operation(op) for op in operations if op.zone == asked.zone])
 
     def _instances(self, asked: Asked) -> Json:
@@ -279,12 +280,8 @@ class Api:
     def _price_history(self, asked: Asked) -> Json:
         if (usd := self._state.settings.spot_prices.get(asked.name)) is None:
             return {}
-        return {
-            "priceHistory": [
-                wire.price(2 * usd, self._life.now, 60, 9),
-                wire.price(usd, self._life.now, 9, 0),
-            ]
-        }
+        now = self._life.now
+        return {"priceHistory": [wire.price(2 * usd, now, 60, 9), wire.price(usd, now, 9, 0)]}
 
     def _types(self, asked: Asked) -> Json:
         return self._aggregate(asked, self._world.type_rows(asked.path.rpartition("/")[2], asked.call.query))

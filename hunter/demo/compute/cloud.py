@@ -1,10 +1,7 @@
 """The simulated Compute Engine, and what a test can do to it behind its API's back."""
 
-import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
-
-from pydantic import TypeAdapter
 
 from hunter import catalog
 from hunter.clouds.transport import Call, Reply
@@ -14,16 +11,11 @@ from hunter.demo.compute.life import Life
 from hunter.demo.compute.project import Project
 from hunter.demo.compute.state import Delay, Luck, Machine, Settings, State, Use
 from hunter.demo.network import NotYet
-from hunter.demo.truth import Alive, Created
+from hunter.demo.truth import Alive, Created, codec
 from hunter.model import Status
 
 _STATUSES = {"RUNNING": Status.RUNNING, "STOPPING": Status.STOPPING, "TERMINATED": Status.STOPPED}
 _SCARCE = ("h100", "h100-mega", "h200", "b200")
-
-
-@functools.cache
-def _codec() -> TypeAdapter[State]:
-    return TypeAdapter(State)
 
 
 class ComputeCloud:
@@ -47,7 +39,7 @@ class ComputeCloud:
     def load(cls, text: str) -> Self:
         """Raises `ValueError` if `text` is not a dump."""
         cloud = cls(zones=())
-        cloud._open(_codec().validate_json(text))
+        cloud._open(codec(State).validate_json(text))
         return cloud
 
     @classmethod
@@ -86,7 +78,7 @@ class ComputeCloud:
         return self._api.answer(route(call))
 
     def dump(self) -> str:
-        return _codec().dump_json(self._state).decode()
+        return codec(State).dump_json(self._state).decode()
 
     def alive(self, now: float) -> Sequence[Alive]:
         self._life.advance(now)
@@ -181,9 +173,8 @@ class ComputeCloud:
         for use in machine.uses:
             use.since -= by_s
         if machine.status == "RUNNING" and machine.run_for_s and machine.started_at:
-            self._life.schedule(
-                machine.started_at + machine.run_for_s, "terminate", machine.key, machine.turn
-            )
+            ends_at = machine.started_at + machine.run_for_s
+            self._life.schedule(ends_at, "terminate", machine.key, machine.turn)
 
     def _open(self, state: State) -> None:
         self._state = state

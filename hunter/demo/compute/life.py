@@ -103,9 +103,8 @@ class Life:
             self.schedule(self.now + machine.run_for_s, "terminate", machine.key, machine.turn)
         if machine.model == "SPOT" and (life := self.state.settings.spot_life):
             self.schedule(self.now + life.at(machine.draws[_SPOT_LIFE]), "preempt", machine.key, machine.turn)
-        self._end_boot(
-            machine, wire.INTERNAL if self._inserting(machine) and self._breaks("insert") else None
-        )
+        breaks = self._inserting(machine) and self._breaks("insert")
+        self._end_boot(machine, wire.INTERNAL if breaks else None)
 
     def watch(self, machine: Machine) -> None:
         """Have a machine switch itself off if that is due, or else look again when it will be."""
@@ -125,7 +124,10 @@ class Life:
         failure = wire.stockout(machine.project or "", machine.zone, near if state.settings.hints else None)
         inserting = self._inserting(machine)
         self._end_boot(machine, failure)
-        self.vanish(machine) if inserting else self.halt(machine)
+        if inserting:
+            self.vanish(machine)
+        else:
+            self.halt(machine)
 
     def preempt(self, machine: Machine) -> None:
         if machine.doomed or machine.status == "TERMINATED":
@@ -145,8 +147,10 @@ class Life:
         self.boot(machine, self.begin("compute.instances.automaticRestart", machine, machine.project or ""))
 
     def terminate(self, machine: Machine) -> None:
-        deleted = machine.scheduling.get("instanceTerminationAction") == "DELETE"
-        self.vanish(machine) if deleted else self.halt(machine)
+        if machine.scheduling.get("instanceTerminationAction") == "DELETE":
+            self.vanish(machine)
+        else:
+            self.halt(machine)
 
     def delete(self, machine: Machine, operation: Operation) -> None:
         if (record := self.state.history.get(machine.id)) and record.delete_asked_at is None:
@@ -192,10 +196,8 @@ class Life:
     def _capacity(self, machine: Machine) -> tuple[bool, float]:
         """Whether it gets capacity, and how long until it runs or is refused."""
         state, settings, key = self.state, self.state.settings, f"{machine.zone}/{machine.gpu}"
-        hit_s, miss_s = (
-            settings.success.at(machine.draws[_SUCCESS]),
-            settings.stockout.at(machine.draws[_STOCKOUT]),
-        )
+        hit_s = settings.success.at(machine.draws[_SUCCESS])
+        miss_s = settings.stockout.at(machine.draws[_STOCKOUT])
         found = False
         if machine.zone in state.stock:
             if found := state.stock[machine.zone] > 0:
@@ -216,9 +218,8 @@ class Life:
     def _stage(self, machine: Machine, after_s: float) -> None:
         if record := self.state.history.get(machine.id):
             record.got_capacity = True
-        lost = (
-            machine.model == "SPOT" and machine.draws[_PREEMPTION] < self.state.settings.preempt_during_create
-        )
+        odds = self.state.settings.preempt_during_create
+        lost = machine.model == "SPOT" and machine.draws[_PREEMPTION] < odds
         self._enter(machine, "STAGING", "preempt" if lost else "run", after_s)
 
     def _enter(self, machine: Machine, status: str, then: str | None = None, after_s: float = 0) -> None:

@@ -33,12 +33,10 @@ class Project:
 
     def subnet(self, project: str, region: str) -> str | None:
         regions = self._state.settings.subnet_regions
+        if regions is not None and region not in regions:
+            return None
         _, host, *_, name = self.network(project).split("/")
-        return (
-            f"projects/{host}/regions/{region}/subnetworks/{name}"
-            if regions is None or region in regions
-            else None
-        )
+        return f"projects/{host}/regions/{region}/subnetworks/{name}"
 
     def image(self, path: str) -> Json:
         """Every image exists, unless it has been retired."""

@@ -70,11 +70,9 @@ def listed(state: State, place: str, gpus: list[catalog.Gpu]) -> list[Json]:
         metrics += [
             name for gpu in gpus if gpu.quota_metric for name in (gpu.quota_metric, gpu.spot_quota_metric)
         ]
-    shown = {
-        gpu.quota_metric: state.settings.listed_quota
-        for gpu in gpus
-        if state.settings.listed_quota is not None
-    }
+    shown = {}
+    if state.settings.listed_quota is not None:
+        shown = {gpu.quota_metric: state.settings.listed_quota for gpu in gpus}
     return [
         {"metric": metric, "limit": shown.get(metric, limit), "usage": state.used.get(f"{place}/{metric}", 0)}
         for metric in metrics

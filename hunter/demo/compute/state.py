@@ -91,6 +91,14 @@ class Use:
     cpu_percent: float
     logged_in: bool = False
 
+    @property
+    def gpu_busy(self) -> bool:
+        return max(self.gpu_percent) >= 5
+
+    @property
+    def cpu_busy(self) -> bool:
+        return self.cpu_percent >= 10
+
 
 @dataclass(slots=True)
 class Machine:

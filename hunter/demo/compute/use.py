@@ -11,7 +11,6 @@ from hunter.demo.compute.state import Json, Machine, State, Use
 
 _GPU_METRIC = "agent.googleapis.com/gpu/utilization"
 _CPU_METRIC = "compute.googleapis.com/instance/cpu/utilization"
-_BUSY_GPU_PERCENT, _BUSY_CPU_PERCENT = 5, 10
 
 
 def _spans(machine: Machine, start: float, end: float) -> Iterator[tuple[Use, float]]:
@@ -47,13 +46,14 @@ def _series(machine: Machine, metric: str, ends: list[float], step_s: float) -> 
             return use.cpu_percent / 100
         return use.gpu_percent[min(gpu, len(use.gpu_percent) - 1)]
 
-    steps = [
-        (wire.stamp(end), uses)
-        for end in ends
-        if end >= (machine.started_at or 0)
-        and (uses := [use for use, _ in _spans(machine, end - step_s, end)])
-    ]
-    for gpu in range(1 if metric == _CPU_METRIC else machine.gpu_count) if steps else ():
+    steps = []
+    for end in ends:
+        uses = [use for use, _ in _spans(machine, end - step_s, end)]
+        if uses and end >= (machine.started_at or 0):
+            steps.append((wire.stamp(end), uses))
+    if not steps:
+        return
+    for gpu in range(1 if metric == _CPU_METRIC else machine.gpu_count):
         yield {
             "metric": {"type": metric, "labels": {} if metric == _CPU_METRIC else {"gpu_number": str(gpu)}},
             "resource": {"type": "gce_instance", "labels": {"instance_id": machine.id, "zone": machine.zone}},
@@ -65,8 +65,7 @@ def _series(machine: Machine, metric: str, ends: list[float], step_s: float) -> 
 
 
 def guest_attributes(state: State, machine: Machine, now: float) -> Json:
-    keys = {item["key"] for item in machine.body.get("metadata", {}).get("items", ())}
-    if "enable-guest-attributes" not in keys or machine.started_at is None:
+    if "enable-guest-attributes" not in guest.metadata(machine) or machine.started_at is None:
         raise wire.missing("guest attributes")
     at = now if machine.status == "RUNNING" else machine.stopped_at or now
     text = machine.published or json.dumps(_report(state, machine, machine.started_at, at))
@@ -85,9 +84,7 @@ def _report(state: State, machine: Machine, since: float, at: float) -> Json:
         "at": at,
         "since": since,
         "driver": "loading" if at - since < state.settings.driver_s else driver,
-        "gpu_busy_at": max(
-            (end for use, end in spans if max(use.gpu_percent) >= _BUSY_GPU_PERCENT), default=None
-        ),
-        "cpu_busy_at": max((end for use, end in spans if use.cpu_percent >= _BUSY_CPU_PERCENT), default=None),
+        "gpu_busy_at": max((end for use, end in spans if use.gpu_busy), default=None),
+        "cpu_busy_at": max((end for use, end in spans if use.cpu_busy), default=None),
         "logged_in": machine.uses[-1].logged_in,
     }

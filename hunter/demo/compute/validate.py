@@ -82,30 +82,26 @@ def _shape(world: Project, project: str, zone: str, body: Json) -> catalog.Shape
 
 def _check_scheduling(shape: catalog.Shape, body: Json) -> None:
     scheduling = body.get("scheduling", {})
-    model, action = (
-        scheduling.get("provisioningModel", "STANDARD"),
-        scheduling.get("instanceTerminationAction"),
-    )
+    model = scheduling.get("provisioningModel", "STANDARD")
+    action = scheduling.get("instanceTerminationAction")
     limited = "maxRunDuration" in scheduling or "terminationTime" in scheduling
     discards = "onInstanceStopAction" in scheduling
     reserves = body.get("reservationAffinity", {}).get("consumeReservationType") != "NO_RESERVATION"
-    faults = {
-        "Instances with guest accelerators do not support live migration.": (
-            scheduling.get("onHostMaintenance") != "TERMINATE"
-        ),
-        f"{shape.machine_type} is not sold on demand.": model == "STANDARD"
-        and Tier.ON_DEMAND not in shape.tiers,
-        "A Spot VM cannot restart automatically.": model == "SPOT" and scheduling.get("automaticRestart"),
-        "A run duration needs a termination action.": limited and not action,
-        "Stopping with Local SSD needs discardLocalSsd.": (
-            limited and action == "STOP" and shape.local_ssd_gb and not discards
-        ),
-        "Flex-start needs a run duration and no reservation.": model == "FLEX_START"
-        and (reserves or not limited),
-    }
-    for why, found in faults.items():
-        if found:
-            raise invalid("resource.scheduling", model, why)
+    if scheduling.get("onHostMaintenance") != "TERMINATE":
+        why = "Instances with guest accelerators do not support live migration."
+    elif model == "STANDARD" and Tier.ON_DEMAND not in shape.tiers:
+        why = f"{shape.machine_type} is not sold on demand."
+    elif model == "SPOT" and scheduling.get("automaticRestart"):
+        why = "A Spot VM cannot restart automatically."
+    elif limited and not action:
+        why = "A run duration needs a termination action."
+    elif limited and action == "STOP" and shape.local_ssd_gb and not discards:
+        why = "Stopping with Local SSD needs discardLocalSsd."
+    elif model == "FLEX_START" and (reserves or not limited):
+        why = "Flex-start needs a run duration and no reservation."
+    else:
+        return
+    raise invalid("resource.scheduling", model, why)
 
 
 def _check_disk(world: Project, shape: catalog.Shape, disk: Json) -> None:
@@ -144,8 +140,6 @@ def _check_policies(settings: Settings, project: str, zone: str, body: Json) -> 
             f"Location ZONE:{zone} violates constraint constraints/gcp.resourceLocations on the resource."
         )
         raise Refused(412, "conditionNotMet", message)
-    if not settings.policies:
-        return
     metadata = {item["key"]: item.get("value") for item in body.get("metadata", {}).get("items", ())}
     violated = {
         "compute.vmExternalIpAccess": body["networkInterfaces"][0].get("accessConfigs"),

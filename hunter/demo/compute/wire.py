@@ -31,7 +31,6 @@ T = TypeVar("T")
 
 ROOT = "https://www.googleapis.com/compute/v1/"
 _TERM = re.compile(r'\s*\(?\s*([\w.-]+) ?= ?"([^"]*)"\s*\)?\s*(?:AND)?')
-_INPUT_ONLY = ("params",)
 
 
 class Refused(Exception):
@@ -69,18 +68,20 @@ def stockout(project: str, zone: str, available: list[str] | None) -> Failure:
 
 def over_quota(place: str, metric: str, limit: float) -> Failure:
     metric, _, family = metric.partition(":")
-    regional = place != "global"
-    scope = "per-project-region" if regional else "per-project"
-    info = {
+    if place == "global":
+        scope, where, dimensions = "per-project", "globally", {"global": place}
+    else:
+        scope, where, dimensions = "per-project-region", f"in region {place}", {"region": place}
+    if family:
+        dimensions["gpu_family"] = family
+    info: Json = {
         "metricName": f"compute.googleapis.com/{metric.lower()}",
         "limitName": f"{metric.replace('_', '-')}-{scope}",
-        "dimensions": {"region" if regional else "global": place}
-        | ({"gpu_family": family} if family else {}),
-        **({"limit": limit} if limit else {}),
+        "dimensions": dimensions,
     }
-    message = (
-        f"Quota '{metric}' exceeded.  Limit: {limit:.1f} {f'in region {place}' if regional else 'globally'}."
-    )
+    if limit:
+        info["limit"] = limit
+    message = f"Quota '{metric}' exceeded.  Limit: {limit:.1f} {where}."
     return 403, {"code": "QUOTA_EXCEEDED", "message": message, "errorDetails": [{"quotaInfo": info}]}
 
 
@@ -107,7 +108,7 @@ def instance(machine: Machine, project: str) -> Json:
         "type": "PERSISTENT",
         "diskSizeGb": body["disks"][0]["initializeParams"]["diskSizeGb"],
     }
-    row = {key: value for key, value in body.items() if key not in _INPUT_ONLY} | {
+    row = {key: value for key, value in body.items() if key != "params"} | {
         "id": machine.id,
         "status": machine.status,
         "zone": zone,

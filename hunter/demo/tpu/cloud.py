@@ -63,9 +63,8 @@ class TpuCloud(TpuState):
                 return self._time_series(call.query, now)
             case "GET", ["v2", "projects", project, "locations"]:
                 parent = f"projects/{project}/locations"
-                return Reply(
-                    200, {"locations": [{"name": f"{parent}/{z}", "locationId": z} for z in self.offered]}
-                )
+                rows = [{"name": f"{parent}/{zone}", "locationId": zone} for zone in self.offered]
+                return Reply(200, {"locations": rows})
             case "GET", ["v2", "projects", _, "locations", "-", "nodes"]:
                 return self._list("nodes", list(self.offered), call.query, now)
             case _, ["v2", "projects", project, "locations", zone, *rest]:
@@ -88,9 +87,8 @@ class TpuCloud(TpuState):
                 return Reply(200, {"acceleratorTypes": types})
             case "POST", ["nodes"]:
                 name, body = call.query.get("nodeId", ""), dict(call.body or {})
-                return self._refuse_create(zone, name, body, now) or Reply(
-                    200, self._create(parent, name, body, now)
-                )
+                refusal = self._refuse_create(zone, name, body, now)
+                return refusal or Reply(200, self._create(parent, name, body, now))
             case "GET", ["operations", name] if operation := self.operations.get(zone, {}).get(name):
                 return Reply(200, operation.body)
             case _, ["nodes", name] if node := self.nodes.get(zone, {}).get(name.partition(":")[0]):
@@ -112,7 +110,8 @@ class TpuCloud(TpuState):
         nodes = self.nodes.get(zone, {})
         if name in nodes:
             return _refusal("ALREADY_EXISTS", f"Resource '{nodes[name].body['name']}' already exists")
-        if len(nodes) >= (limit := self.quota.get(zone, len(nodes) + 1)):
+        limit = self.quota.get(zone)
+        if limit is not None and len(nodes) >= limit:
             quota = "Quota limit 'TPUPerProjectPerZoneForTPUAPI' has been exceeded."
             cores = limit * int(body["acceleratorType"].rpartition("-")[2])
             return _refusal("RESOURCE_EXHAUSTED", f"{quota} Limit: {cores} in zone {zone}.")
@@ -158,9 +157,8 @@ class TpuCloud(TpuState):
             "nextPageToken": str(rows[size - 1].serial) if len(rows) > size else None,
             "unreachable": [zone for zone in zones if zone in self.unreachable],
         }
-        return Reply(
-            200, {key: value for key, value in body.items() if value}
-        )  # Google leaves out what is empty
+        # Google leaves out what is empty.
+        return Reply(200, {key: value for key, value in body.items() if value})
 
     def _time_series(self, query: Mapping[str, str], now: float) -> Reply:
         metric, *names = re.findall('"([^"]*)"', query["filter"])

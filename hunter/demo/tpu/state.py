@@ -209,13 +209,17 @@ class TpuState(Timeline):
         if node.operation is None:
             return
         operation = self.operations[node.zone][node.operation]
-        failure = error and {"code": error[0], "message": f"{error[1]} [EID: {operation.serial:#x}]"}
-        operation.body = {**operation.body, "done": True, "error" if failure else "response": failure or {}}
+        outcome: Json = {"response": {}}
+        if error:
+            code, message = error
+            outcome = {"error": {"code": code, "message": f"{message} [EID: {operation.serial:#x}]"}}
+        operation.body = operation.body | {"done": True} | outcome
         self._schedule("forget", f"{node.zone}//{node.operation}", at, (self.forget_operation_s,) * 2)
         node.operation = None
 
     def _release(self, node: Node) -> None:
-        self.stock[node.zone] = self.stock.get(node.zone, 0) + node.has_chips
+        if node.has_chips:
+            self.stock[node.zone] = self.stock.get(node.zone, 0) + 1
         node.has_chips = False
 
     def _drop(self, node: Node, at: float) -> None:

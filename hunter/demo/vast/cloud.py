@@ -115,7 +115,8 @@ class VastCloud(VastState):
 
     def _search(self, body: Mapping[str, Any], now: float) -> Reply:
         day = int(now // _DAY_S)
-        self.searches = (day, 1 + (self.searches[1] if self.searches[0] == day else 0))
+        last_day, count = self.searches
+        self.searches = (day, count + 1 if last_day == day else 1)
         if self.searches[1] > self.searches_per_day:
             reset = {"x-ratelimit-reset": str((day + 1) * _DAY_S)}
             return Reply(429, {"success": False, "error": "search_quota_exceeded"}, reset)

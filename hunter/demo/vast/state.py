@@ -150,12 +150,8 @@ class VastState(Timeline):
         base = host.offer["dph_base"] if bid is None else bid
         total = round(base + host.offer["storage_cost"] * disk_gb / 720, 5)
         value = host.offer["dlperf"] / total
-        return host.offer | {
-            "dph_base": base,
-            "dph_total": total,
-            "dlperf_per_dphtotal": value,
-            "score": value,
-        }
+        prices = {"dph_base": base, "dph_total": total, "dlperf_per_dphtotal": value, "score": value}
+        return host.offer | prices
 
     def _add(self, host: Host, body: Mapping[str, Any], now: float) -> Rental:
         serial, disk_gb = self._next(), body.get("disk", 10.0)
@@ -203,7 +199,8 @@ class VastState(Timeline):
                 self._take_gpus(rental, now)
 
     def _release(self, rental: Rental, now: float) -> None:
-        self.hosts[rental.zone].stock += rental.has_gpus
+        if rental.has_gpus:
+            self.hosts[rental.zone].stock += 1
         rental.has_gpus = False
         self._hand_out(rental.zone, now)
 
@@ -234,5 +231,6 @@ class VastState(Timeline):
         running = [rental for rental in self.rentals.values() if rental.status is Status.RUNNING]
         hours, self.billed_at = max(0.0, now - self.billed_at) / 3600, now
         self.credit_usd -= hours * sum(rental.row["dph_total"] for rental in running)
-        for rental in running if self.credit_usd <= 0 else ():
-            self._stop(rental, now)
+        if self.credit_usd <= 0:
+            for rental in running:
+                self._stop(rental, now)
