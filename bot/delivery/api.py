@@ -21,8 +21,7 @@ BAD_TOKEN = {
     *("missing_scope", "not_allowed_token_type"),
 }
 BAD_MESSAGE = {"invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long"}
-# What will always be said of this message or place. Anything else may pass, or an admin may fix it,
-# and the message must still be there then.
+# Refusals that never change. Any other error may pass or be fixed, so the message is kept for a retry.
 _PERMANENT = BAD_MESSAGE | {
     *("no_text", "invalid_arguments", "view_too_large", "not_enabled", "not_found"),
     *("expired_trigger_id", "exchanged_trigger_id", "invalid_trigger_id"),
@@ -104,7 +103,8 @@ class SlackApi:
             self.token_refused |= error.code in BAD_TOKEN
             raise
         self.calls[method, "ok"] += 1
-        self.token_refused &= method == "response_url"  # which takes no token
+        if method != "response_url":  # which takes no token
+            self.token_refused = False
         return answer
 
     async def post(self, channel: str, message: Message) -> tuple[str, str]:

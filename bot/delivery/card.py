@@ -11,7 +11,6 @@ import structlog
 
 from bot.delivery.api import BAD_MESSAGE, RefusedError
 from bot.delivery.writer import Shared
-from bot.views import card as card_view
 from bot.views import card as view
 from bot.views.blocks import Block, Message, context, footnote
 from bot.views.text import who
@@ -62,8 +61,10 @@ class Card:
 
     def review(self, snapshot: Snapshot) -> None:
         """Queue an announcement, if one is due."""
-        if snapshot.hunt.state.ended or self._fresh(snapshot):
-            self._after("announce", 0 if snapshot.hunt.state.ended else self._gather_s(), self._announce_soon)
+        if snapshot.hunt.state.ended:
+            self._after("announce", 0, self._announce_soon)
+        elif self._fresh(snapshot):
+            self._after("announce", self._gather_s(), self._announce_soon)
 
     def redraw(self) -> None:
         """Queue the card. A new state goes at once; mere progress goes less often as the hunt ages."""
@@ -126,17 +127,15 @@ class Card:
         cancelled = hunt.state is HuntState.CANCELLED
         return await self._service.messages.cancelled_by(hunt) if cancelled else None
 
-    async def _reader(self) -> str:
-        return await self._service.messages.reader(self.hunt)
-
     async def _announce(self) -> None:
         snapshot, record = await self._snapshot(), self.record
         hunt, fresh = snapshot.hunt, self._fresh(snapshot)
         if not record.end_told and (fresh or hunt.state.ended):
-            by, reader = await self._cancelled_by(hunt), await self._reader()
+            by = await self._cancelled_by(hunt)
+            reader = await self._service.messages.reader(self.hunt)
             if fresh or by != reader:  # nobody needs telling of their own cancel
                 addressed = replace(snapshot, hunt=replace(hunt, owner=reader))
-                await self._post(card_view.outcome(addressed, fresh, self._service.config.slack.command, by))
+                await self._post(view.outcome(addressed, fresh, self._service.config.slack.command, by))
             record.announced = [machine.id for machine in snapshot.machines]
             record.announcements += 1
             record.announced_at = self._clock.now()
@@ -174,7 +173,7 @@ class Card:
         await self._forget_if_done()
 
     def _give_up_card(self, code: str, hunt: Hunt) -> None:
-        """Have another posted only for a new state, or for the first that someone deletes."""
+        """Post a new card only if the state has changed, or the card was deleted for the first time."""
         first_deleted = code == "message_not_found" and not self._was_deleted
         self._was_deleted |= first_deleted
         if code not in BAD_MESSAGE and (first_deleted or _state(hunt) != self._posted_state):
@@ -225,7 +224,7 @@ class Card:
                 record.channel, ts = await self._api.post(record.channel, self._placed(message))
             except RefusedError as error:
                 log.warning("slack.refused", hunt=self.hunt.id, channel=record.channel, error=error.code)
-                if record.moved or not is_user_id(reader := await self._reader()):
+                if record.moved or not is_user_id(reader := await self._service.messages.reader(self.hunt)):
                     return None
                 record.channel, record.moved, record.ts = reader, True, None
             else:
@@ -267,7 +266,7 @@ class Cards:
                 card.close()
 
     async def watch_readiness(self) -> None:
-        """One look, for all cards, at whether their new machines' drivers work yet, and at any trouble."""
+        """Poll for ready drivers and for trouble, once for all cards."""
         upkeep = self._service.upkeep
         said: list[str | None] = [None]
         while True:

@@ -62,8 +62,10 @@ class NoticeSender:
             except RefusedError as error:
                 log.warning("slack.refused", notice=notice.key, channel=place, error=error.code)
             except UnavailableError as error:
-                self._failures[notice.key] += not error.general
-                if error.general or place == ways[-1][0] or self._failures[notice.key] < _DM_TRIES:
+                if error.general:
+                    raise
+                self._failures[notice.key] += 1
+                if place == ways[-1][0] or self._failures[notice.key] < _DM_TRIES:
                     raise
         fix = "Set idle.channel, and invite the bot there."
         log.warning("notice.undelivered", notice=notice.key, owner=notice.owner, fix=fix)

@@ -82,7 +82,9 @@ class Lane:
         if len(self._running) < _MOST_IN_FLIGHT:
             for urgent, queue in self._queues.items():
                 for place, jobs in queue.items():
-                    for key in () if place in self._busy else jobs:
+                    if place in self._busy:
+                        continue
+                    for key in jobs:
                         if key not in self._resting:
                             return urgent, place, key
         return None
@@ -101,7 +103,8 @@ class Lane:
             self._own_pauses.pop(key, None)
         except (UnavailableError, HunterError) as error:
             if isinstance(error, UnavailableError) and error.general:
-                self._bucket.pause(pause_s := error.retry_after_s or next(self._pauses))
+                pause_s = error.retry_after_s or next(self._pauses)
+                self._bucket.pause(pause_s)
             else:
                 pause_s = next(self._own_pauses.setdefault(key, backoff(self._retry_s, 60)))
                 self._rest(key, pause_s)

@@ -12,9 +12,10 @@ from aiohttp.typedefs import Handler
 
 from bot.demo.delivery import Undelivered
 from bot.demo.slack import Slack
-from bot.demo.surfaces import Json, View, escape
+from bot.demo.surfaces import Json, View
 from bot.demo.user import User
 from bot.demo.workspace import BOT, GPUS, Refused
+from bot.views.text import escape
 
 _FILES = {
     "index.html": "text/html",

@@ -5,10 +5,10 @@ import secrets
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from bot.demo import surfaces
 from bot.demo.slack import Ack, Slack
 from bot.demo.surfaces import Button, Json, Message, View, options_of
 from bot.demo.workspace import APP, GPUS, TEAM, WAIT_S, YOU
+from bot.views.text import escape
 
 _LEAVES = {
     "plain_text_input": "value",
@@ -114,7 +114,7 @@ class User:
         command, _, text = line.strip().partition(" ")
         payload = {
             "command": command,
-            "text": text if raw else surfaces.escape(text),
+            "text": text if raw else escape(text),
             "user_id": self.id,
             "channel_id": channel,
             "channel_name": self._workspace.channels[channel].name,
@@ -127,7 +127,7 @@ class User:
         ack = await self._slack.deliver("slash_commands", payload)
         public = ack.payload.get("response_type") == "in_channel"
         if public:
-            self._workspace.post(channel, {"text": surfaces.escape(line)}, author=self.id)
+            self._workspace.post(channel, {"text": escape(line)}, author=self.id)
         if ack.payload.get("text") or ack.payload.get("blocks"):
             self._workspace.post(channel, ack.payload, only_for=None if public else self.id)
         return ack

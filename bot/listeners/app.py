@@ -115,7 +115,7 @@ class Listeners:
 
 
 async def _any_workspace(enterprise_id: str | None, team_id: str | None) -> AuthorizeResult:
-    """The app is installed in one. People are authorised by their own IDs, outsiders included."""
+    """The app has a single workspace. People are authorised by their own IDs, outsiders included."""
     return AuthorizeResult(enterprise_id=enterprise_id, team_id=team_id)
 
 

@@ -62,7 +62,7 @@ def _verb_and_rest(text: str) -> tuple[str, str]:
 
 
 def _refuse_unknown(interaction: Interaction, word: str, text: str) -> None:
-    """If what is no request starts with a plain word, a command was probably meant."""
+    """Text that starts with a plain word and does not parse was probably meant as a command."""
     if word in _NOT_IN_SLACK:
         raise UsageError(
             f"{word} is for the command line. {interaction.command} help lists the commands here."
@@ -88,15 +88,13 @@ async def _page(interaction: Interaction, query: str, number: int = 0, token: st
 async def _turn_page(interaction: Interaction, value: str) -> None:
     token, _, number = value.partition("-")
     asked = await interaction.recall(token)
-    await interaction.replace(
-        await _page(interaction, f"{asked['verb']} {asked['text']}", int(number), token)
-    )
+    page = await _page(interaction, f"{asked['verb']} {asked['text']}", int(number), token)
+    await interaction.replace(page)
 
 
 async def _help(interaction: Interaction, text: str) -> None:
-    await interaction.reply(
-        help_view.options() if text.lower() == "options" else help_view.overview(interaction.command)
-    )
+    page = help_view.options() if text.lower() == "options" else help_view.overview(interaction.command)
+    await interaction.reply(page)
 
 
 async def _key(interaction: Interaction, text: str) -> None:

@@ -36,7 +36,8 @@ async def open_form(interaction: Interaction, _: str = "") -> None:
 async def judge(interaction: Interaction, submitted: Block) -> Verdict:
     """Each field is read alone. Those that can be read are then judged together, as the hunt would be."""
     entered = {name: normalize_slack(text) for name, text in view.answers(submitted).items()}
-    gpu, errors, words = entered["accelerator"], {}, []
+    gpu = entered["accelerator"]
+    errors, words = {}, []
     for name, part in _parts(entered).items():
         try:
             refuse_private(part)
@@ -55,9 +56,8 @@ async def judge(interaction: Interaction, submitted: Block) -> Verdict:
                 raise UsageError(plan.error, field=plan.field or "choices")
     except HunterError as error:
         field = error.field if isinstance(error, UsageError) else None
-        errors.setdefault(
-            _FIELDS.get(field or "", "options" if entered["options"] else "accelerator"), str(error)
-        )
+        fallback = "options" if entered["options"] else "accelerator"
+        errors.setdefault(_FIELDS.get(field or "", fallback), str(error))
     return Verdict(text, {name: view.in_its_words(redact(error)) for name, error in errors.items()})
 
 

@@ -49,7 +49,8 @@ async def begin_again(interaction: Interaction, token: str) -> None:
 
 async def point_to_card(interaction: Interaction, hunt: Hunt, note: str | None = None) -> None:
     """The card is the answer. Say more only with a `note`, or if it is late or not where they are looking."""
-    placed, where = await interaction.cards.placed(hunt.id, _CARD_WAIT_S), ""
+    placed = await interaction.cards.placed(hunt.id, _CARD_WAIT_S)
+    where = ""
     if placed == "late":
         where = f" `{interaction.command} status` shows it until Slack takes its card."
     elif placed == "in a DM":
@@ -99,14 +100,14 @@ async def press_cancel(interaction: Interaction, value: str) -> None:
 async def _cancel(interaction: Interaction, hunt_id: int) -> None:
     hunt = await interaction.service.hunts.cancel(hunt_id, interaction.actor)
     [snapshot] = await interaction.service.hunts.get([hunt_id])
+    see_list = f"see `{interaction.command} list`."
     if ending := sum(not run.state.ended for run in snapshot.commands):
-        stay = f"Machines stay: see `{interaction.command} list`."
-        text = f"The command of hunt {hunt.id} is being ended on {plural(ending, 'machine')}. {stay}"
-        await interaction.replace(say(text))
-    elif hunt.state is HuntState.CANCELLED:
-        kept = (
-            f" It leaves {plural(hunt.won, 'machine')}: see `{interaction.command} list`." if hunt.won else ""
-        )
-        await interaction.replace(say(f"Hunt {hunt.id} is cancelled.{kept}"))
+        machines = plural(ending, "machine")
+        text = f"The command of hunt {hunt.id} is being ended on {machines}. Machines stay: {see_list}"
+    elif hunt.state is not HuntState.CANCELLED:
+        text = f"Hunt {hunt.id} had already ended ({hunt.state.replace('_', ' ')})."
+    elif hunt.won:
+        text = f"Hunt {hunt.id} is cancelled. It leaves {plural(hunt.won, 'machine')}: {see_list}"
     else:
-        await interaction.replace(say(f"Hunt {hunt.id} had already ended ({hunt.state.replace('_', ' ')})."))
+        text = f"Hunt {hunt.id} is cancelled."
+    await interaction.replace(say(text))

@@ -66,7 +66,10 @@ class Interaction:
         if self.listing:
             words = [block for block in message.blocks if block["type"] != "actions"]
             message = Message(message.text, [*words, divider(), *(await self.listing()).blocks])
-        await (self._respond(message, replace_original=True) if self.in_private else self.reply(message))
+        if self.in_private:
+            await self._respond(message, replace_original=True)
+        else:
+            await self.reply(message)
 
     async def rewrite(self, blocks: Sequence[Block]) -> None:
         """Change the shared message that was clicked."""
@@ -129,7 +132,7 @@ def read_hunt_id(text: str, usage: str) -> int:
 
 
 def machine_name(text: str, usage: str) -> str:
-    """In lower case, as every machine's name is and a phone's keyboard may not leave it."""
+    """Machine names are lower case, and a phone's keyboard may have added a capital."""
     if (hunt := _HUNT_ID.fullmatch(text)) or len(text.split()) != 1:
         command, _, verb = usage.partition(" ")
         hint = f"{command} list shows their names."

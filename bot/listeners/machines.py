@@ -7,7 +7,7 @@ from bot.listeners.interaction import Interaction, is_all, machine_name
 from bot.listeners.notes import acknowledge
 from bot.views import machines as view
 from bot.views import use
-from bot.views.blocks import Pages, handle, say, say_plainly
+from bot.views.blocks import Pages, Press, handle, say, say_plainly
 from bot.views.text import code, lines, when
 from hunter.errors import HunterError, UsageError
 from hunter.model import Resource
@@ -31,7 +31,7 @@ async def listing(interaction: Interaction, text: str) -> Pages:
 async def ask_to_stop(interaction: Interaction, text: str) -> None:
     machine = await _named(interaction, text, "stop")
     interaction.service.machines.require_stoppable(machine)
-    await interaction.reply(view.stop_question(machine))
+    await interaction.reply(view.question("Stop", Press.STOP, machine, view.stop_warning(machine)))
 
 
 async def press_stop(interaction: Interaction, value: str) -> None:
@@ -54,9 +54,8 @@ async def press_stop(interaction: Interaction, value: str) -> None:
     elif isinstance(stopped, BaseException):
         raise stopped
     else:
-        await interaction.replace(
-            say(f"{code(stopped.name)} is stopped. Its disk stays.", view.buttons(stopped))
-        )
+        text = f"{code(stopped.name)} is stopped. Its disk stays."
+        await interaction.replace(say(text, view.buttons(stopped)))
 
 
 async def start(interaction: Interaction, text: str) -> None:
@@ -86,10 +85,8 @@ async def keep(interaction: Interaction, text: str) -> None:
             f"Name a machine and a time of up to {most}, as in {interaction.command} keep NAME {most}."
         )
     machine = await _named(interaction, name, "keep")
-    await _kept(
-        interaction,
-        await interaction.service.machines.keep(machine.name, parse_duration(duration), interaction.actor),
-    )
+    kept = await interaction.service.machines.keep(machine.name, parse_duration(duration), interaction.actor)
+    await _kept(interaction, kept)
 
 
 async def press_keep(interaction: Interaction, value: str) -> None:
@@ -120,21 +117,20 @@ async def _named(interaction: Interaction, text: str, verb: str) -> Resource:
 async def _kept(interaction: Interaction, machine: Resource) -> None:
     until, ends = machine.quiet_until or 0, machine.expires_at
     warning = f"It {fate(machine)} {when(ends)} all the same: keep cannot extend `for`." if ends else None
-    await interaction.replace(
-        say(lines(f"No reminders about {code(machine.name)} until {when(until)}.", warning))
-    )
+    text = f"No reminders about {code(machine.name)} until {when(until)}."
+    await interaction.replace(say(lines(text, warning)))
 
 
 async def ask(interaction: Interaction, text: str) -> None:
     name = machine_name(text, f"{interaction.command} delete")
     selection = await interaction.service.deleting.named([name], interaction.actor)
     if selection.resources:
-        await interaction.reply(view.delete_question(selection.resources[0]))
+        machine = selection.resources[0]
+        await interaction.reply(view.question("Delete", Press.DELETE, machine, view.delete_warning(machine)))
     else:
         [stray] = selection.strays
-        await interaction.reply(
-            view.stray_question(stray, await interaction.ask(name=name, cloud_id=stray.cloud_id))
-        )
+        token = await interaction.ask(name=name, cloud_id=stray.cloud_id)
+        await interaction.reply(view.stray_question(stray, token))
 
 
 async def press_delete(interaction: Interaction, value: str) -> None:

@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from bot.listeners.interaction import Interaction
 from bot.views import machines
-from bot.views import machines as view
 from bot.views.blocks import say
 from bot.views.text import code
 from hunter.errors import UsageError
@@ -36,6 +35,6 @@ async def update(interaction: Interaction) -> None:
                 machine = await interaction.resource(value)
                 if asked := await service.messages.asked_of(machine, since):
                     under_way = await service.hunts.recent(machine.owner, limit=0)
-                    found.append((view.as_asked(machine, under_way), asked))
+                    found.append((machines.as_asked(machine, under_way), asked))
         if found:
             await interaction.rewrite(machines.noted(blocks, found, service.clock.now()))

@@ -20,13 +20,8 @@ async def idle(interaction: Interaction, text: str) -> Pages:
     review = await interaction.service.idle.review(
         None if everyone else name, unmanaged=everyone and interaction.is_admin
     )
-    return use.idle(
-        review,
-        name,
-        interaction.may_act_on,
-        interaction.service.clock.now(),
-        keep_s(interaction.service.config),
-    )
+    now = interaction.service.clock.now()
+    return use.idle(review, name, interaction.may_act_on, now, keep_s(interaction.service.config))
 
 
 async def cost(interaction: Interaction, text: str) -> Pages:
@@ -39,15 +34,15 @@ async def cost(interaction: Interaction, text: str) -> Pages:
 
 async def quota(interaction: Interaction, text: str) -> Pages:
     found = await interaction.service.reports.quota(text or None)
-    return view.report(
-        tables.quota(found, view.style(interaction.command), in_full=bool(text)), found.problems
-    )
+    page = tables.quota(found, view.style(interaction.command), in_full=bool(text))
+    return view.report(page, found.problems)
 
 
 async def stats(interaction: Interaction, text: str) -> Pages:
     text = _SINCE.sub("", text.lower())
     period = find_duration(text) or next((word for word in text.split() if word.isdecimal()), "")
-    period_s, accelerator = parse_duration(period) if period else _STATS_S, text.replace(period, "").strip()
+    period_s = parse_duration(period) if period else _STATS_S
+    accelerator = text.replace(period, "").strip()
     found = await interaction.service.reports.stats(period_s, accelerator or None)
     style = view.style(interaction.command)
     return view.report(tables.stats(found, period_s, style, in_full=bool(accelerator)))

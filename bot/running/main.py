@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from bot.demo import serve
+from bot.demo import YOU, serve
 from bot.running.tokens import Tokens, manifest
 from hunter.clouds.reading import load
 from hunter.config import Config
@@ -97,7 +97,6 @@ async def _serve(config: Config) -> None:
     # Slow to import, and --help and `manifest` need none of them.
     from bot.delivery.writer import Pace
     from bot.running.bot import Bot
-    from bot.running.tokens import Tokens
     from hunter.wiring import Hunter
 
     for name in ("SLACK_CLIENT_ID", "SLACK_CLIENT_SECRET"):  # with these, Bolt would switch to OAuth
@@ -110,8 +109,6 @@ async def _serve(config: Config) -> None:
                     "Set SLACK_BOT_TOKEN and SLACK_APP_TOKEN, as docs/slack.md describes. "
                     "To try the bot without Slack, add --demo."
                 )
-            from bot.demo import YOU
-
             config, secrets, page = await stack.enter_async_context(stand_in(config))
         hunter = await stack.enter_async_context(Hunter.open(config, wind_down=False))
         await hunter.warm_up()  # before any ack can be kept waiting

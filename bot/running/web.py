@@ -72,9 +72,8 @@ class Site:
         except JournalError as error:
             trouble, journal = [], str(error)
         checks["journal"] = journal is None
-        said = (
-            {"trouble": [redact(text) for text in (journal, *trouble) if text]} if journal or trouble else {}
-        )
+        reasons = [redact(text) for text in (journal, *trouble) if text]
+        said = {"trouble": reasons} if reasons else {}
         healthy = all(checks.values())
         return web.json_response({"ok": healthy, **checks, **said}, status=200 if healthy else 503)
 
@@ -89,10 +88,8 @@ class Site:
         def gauge(name: str, meaning: str, *labels: str) -> Gauge:
             return Gauge(f"gpu_hunter_{name}", meaning, labels, registry=registry)
 
-        hunts, machines = (
-            gauge("hunts", "Hunts under way.", "state"),
-            gauge("machines", "Machines handed over.", "status"),
-        )
+        hunts = gauge("hunts", "Hunts under way.", "state")
+        machines = gauge("machines", "Machines handed over.", "status")
         for state in (state for state in HuntState if not state.ended):
             hunts.labels(state).set(sum(hunt.state is state for hunt in under_way))
         for status in Status:

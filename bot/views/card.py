@@ -51,9 +51,8 @@ def card(snapshot: Snapshot, now: float, boots: machines.BootStates, notes: Sequ
     hunt = snapshot.hunt
     title = f"{STATES[hunt.state]} {code(hunt.text)} for {who(hunt.owner)}"
     blocks = [section(lines(title, wanted(snapshot)))]
-    if body := lines(
-        _machines(snapshot, boots), commands.summary(snapshot), _zones(snapshot), waiting(hunt, now)
-    ):
+    body = lines(_machines(snapshot, boots), commands.summary(snapshot), _zones(snapshot), waiting(hunt, now))
+    if body:
         blocks.append(section(body))
     blocks += [context(progress(snapshot, now)), *problems(snapshot), *notes]
     if not hunt.state.ended:

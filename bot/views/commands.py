@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from bot.views.blocks import Block, Message, Pages, context, footnote, section
+from bot.views.blocks import Block, Message, Pages, context, footnote, say, section
 from bot.views.text import code, code_block, escape, who
 from hunter.model import CommandRun, CommandState, Snapshot
 from hunter.support.units import plural
@@ -39,9 +39,8 @@ def ended(notice: CommandEnded, command: str) -> Message:
     title = f"{icon} {who(notice.owner)}, the command of hunt {notice.hunt_id} has ended: {how}."
     more = f"`{command} logs {notice.hunt_id}` shows every machine's lines. " if len(runs) > _IN_A_DM else ""
     advice = context(f"{more}A machine costs money while it runs: see `{command} list`.")
-    return Message(
-        title, [section(title), *(block for run in runs[:_IN_A_DM] for block in _row(run)), advice]
-    )
+    rows = [block for run in runs[:_IN_A_DM] for block in _row(run)]
+    return say(title, *rows, advice)
 
 
 def logs(hunt_id: int, runs: Sequence[CommandRun], problems: Sequence[str]) -> Pages:
@@ -57,7 +56,7 @@ def _row(run: CommandRun) -> list[Block]:
 
 
 def _tail(output: str) -> str:
-    """It is the end that matters, so the start is what gives way."""
+    """As much of the end of the output as fits in a section."""
     text = output.replace("`", "'")[-_MOST_CHARS:]
     while (excess := len(escape(text)) - _MOST_CHARS) > 0:
         text = text[excess // 5 + 1 :]  # an escape is at most five characters
@@ -67,9 +66,8 @@ def _tail(output: str) -> str:
 def _state(run: CommandRun) -> str:
     if run.state not in (CommandState.DONE, CommandState.FAILED):
         return _STATES[run.state]
-    return (
-        f"{_STATES[run.state]}, {'no exit code' if run.exit_code is None else f'exit code {run.exit_code}'}"
-    )
+    result = "no exit code" if run.exit_code is None else f"exit code {run.exit_code}"
+    return f"{_STATES[run.state]}, {result}"
 
 
 def _counts(runs: Sequence[CommandRun]) -> str:

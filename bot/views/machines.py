@@ -124,8 +124,8 @@ def row(machine: Resource, boots: BootStates, viewer: str, *, may_act: bool = Tr
     mine = machine.owner == viewer
     title = dotted(f"*{code(machine.name)}*", state(machine, boots), None if mine else who(machine.owner))
     note = unsettled(machine) if machine.condition else machine.problem
-    last = escape(note) if note else None, ssh_line(machine) if mine and not machine.condition else None
-    text = lines(title, dotted(facts(machine.offering), expiry(machine)), *last)
+    ssh = ssh_line(machine) if mine and not machine.condition else None
+    text = lines(title, dotted(facts(machine.offering), expiry(machine)), escape(note or ""), ssh)
     return [divider(), section(text), *([buttons(machine)] if may_act else [])]
 
 
@@ -149,14 +149,6 @@ def unchecked(problems: Sequence[str]) -> list[Block]:
     return [footnote(f"Not all could be checked: {' '.join(dict.fromkeys(problems))}")] if problems else []
 
 
-def stop_question(machine: Resource) -> Message:
-    return _question("Stop", Press.STOP, machine, stop_warning(machine))
-
-
-def delete_question(machine: Resource) -> Message:
-    return _question("Delete", Press.DELETE, machine, delete_warning(machine))
-
-
 def stray_question(stray: Sighting, token: str) -> Message:
     return say(
         f"*Delete the stray {code(stray.name)}?* Another hunter made it, and someone may be using it.",
@@ -170,7 +162,7 @@ def dismiss() -> Block:
     return button("Dismiss", Press.DISMISS)
 
 
-def _question(verb: str, press: Press, machine: Resource, warning: str) -> Message:
+def question(verb: str, press: Press, machine: Resource, warning: str) -> Message:
     return say(
         f"*{verb} {code(machine.name)}?*",
         context(dotted(who(machine.owner), machine.status, facts(machine.offering))),

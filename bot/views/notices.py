@@ -10,7 +10,7 @@ from hunter import clouds
 from hunter.model import Resource, Status
 from hunter.support.units import format_duration, format_usd, plural
 from hunter.watch.idle import wording
-from hunter.watch.idle.findings import Findings, Others
+from hunter.watch.idle.findings import Assessment, Findings, Others
 from hunter.watch.notices.kinds import (
     ActedOn,
     Alert,
@@ -45,8 +45,9 @@ class NoticeView:
     keep_s: float
 
     def render(self, notice: Notice, now: float) -> Message:
-        owner, whose = notice.owner, " all" if notice.for_team else ""
-        in_idle, in_list = f"idle{whose}", f"list{whose}"
+        owner = notice.owner
+        in_idle = "idle all" if notice.for_team else "idle"
+        in_list = "list all" if notice.for_team else "list"
         match notice:
             case Reminder(findings=findings):
                 title = f"💤 {who(owner)}, {_summary([findings])}."
@@ -55,14 +56,14 @@ class NoticeView:
                 return self._digest(notice, now)
             case Alert(assessments=found):
                 title = f"💸 {who(owner)}, {_subject([a.machine for a in found])} doing nothing"
-                rows = [[*use.row(a, owner, as_idle=True), self._buttons(a.machine)] for a in found]
+                rows = self._running(found, owner, as_idle=True)
                 return self._message(f"{title}, at {wording.daily(found)}.", rows, in_idle)
             case StopWarning(assessments=found, grace_s=grace_s):
                 title = (
                     f"⏳ {who(owner)}, {_subject([a.machine for a in found])} idle, and will be stopped in "
                     f"{format_duration(grace_s)} unless used or kept. Disks stay; a GPU may not come back."
                 )
-                rows = [[*use.row(a, owner), self._buttons(a.machine)] for a in found]
+                rows = self._running(found, owner)
                 rest = _named([each.machine for each in found[_MOST_ROWS:]])
                 return Message(title, [*self._message(title, rows, in_idle).blocks, *rest])
             case Expiring(machines=found, then=then):
@@ -84,7 +85,7 @@ class NoticeView:
             case CommandEnded():
                 return commands.ended(notice, self.command)
             case ActedOn(by=by, verb=verb, machines=found):
-                what = f"{len(found)} of your machines" if found[1:] else f"your machine {_names(found)}"
+                what = f"{len(found)} of your machines" if len(found) > 1 else f"your machine {_names(found)}"
                 title = f"👤 {who(owner)}, {who(by)} {_ACTS[verb]} {what}."
                 if not by:
                     title = (
@@ -142,11 +143,11 @@ class NoticeView:
         return blocks
 
     def _findings(self, findings: Findings, reader: str, now: float) -> Rows:
-        running = [[*use.row(a, reader), self._buttons(a.machine)] for a in findings.idle + findings.unknown]
+        running = self._running(findings.idle + findings.unknown, reader)
         return running + [row for _, row in use.stopped_and_doubtful(findings, reader, now, self.keep_s)]
 
-    def _buttons(self, machine: Resource) -> Block:
-        return use.buttons(machine, self.keep_s)
+    def _running(self, found: Sequence[Assessment], reader: str, *, as_idle: bool = False) -> Rows:
+        return [[*use.row(a, reader, as_idle=as_idle), use.buttons(a.machine, self.keep_s)] for a in found]
 
     def _message(self, title: str, rows: Rows, rest_in: str) -> Message:
         blocks = [block for row in rows[:_MOST_ROWS] for block in row]

@@ -1,4 +1,4 @@
-"""How machines are used: the rows that reminders, `idle` and `cleanup` share, and the latter two."""
+"""How machines are used: the answers to `idle` and `cleanup`, and the rows that reminders share with them."""
 
 from collections.abc import Callable, Sequence
 
@@ -21,7 +21,7 @@ from bot.views.text import code, dotted, escape, lines, when, who
 from hunter.model import Resource, Sighting
 from hunter.support.units import format_duration, plural, some_of
 from hunter.watch.idle import wording
-from hunter.watch.idle.findings import Assessment, Cleaned, Findings, Others, Preview, Review
+from hunter.watch.idle.findings import Assessment, Cleaned, Findings, Preview, Review
 from hunter.watch.idle.judge import Use
 
 CLEANED_AT_ONCE = 25  # what is deleted must all have been shown, in one message
@@ -60,11 +60,6 @@ def idle_first(assessments: Sequence[Assessment]) -> list[Assessment]:
     return sorted(assessments, key=lambda each: (_ORDER.index(each.use), -(each.usd_per_day or 0)))
 
 
-def others(found: Others) -> list[tuple[str, list[Assessment]]]:
-    groups = ((wording.STRAYS, found.strays), (wording.UNMANAGED, found.unmanaged))
-    return [(heading, idle_first(group)) for heading, group in groups if group]
-
-
 def idle(
     review: Review, reader: str, may_act: Callable[[Resource], bool], now: float, keep_s: float
 ) -> Pages:
@@ -77,8 +72,13 @@ def idle(
         for findings in review.findings
         for machine, blocks in stopped_and_doubtful(findings, reader, now, keep_s)
     ]
-    for heading, group in others(review.others):
-        rows += [[section(f"*{heading}*"), *row(group[0], reader)], *(row(e, reader) for e in group[1:])]
+    for heading, group in (
+        (wording.STRAYS, review.others.strays),
+        (wording.UNMANAGED, review.others.unmanaged),
+    ):
+        if group:
+            first, *rest = [row(each, reader) for each in idle_first(group)]
+            rows += [[section(f"*{heading}*"), *first], *rest]
     wasted = [each for each in review.assessments if each.use is Use.IDLE]
     headline = dotted(
         f"*{len(wasted)} of {plural(len(review.assessments), 'running machine')} idle*",

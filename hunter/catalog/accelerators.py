@@ -70,13 +70,12 @@ class Tpu:
 def gpus() -> tuple[Gpu, ...]:
     """Every GPU that can be had without a reservation."""
     data = table("gpus.toml")
-    return tuple(
-        Gpu(
-            name,
-            **{"image": data["image"], **{k: tuple(v) if type(v) is list else v for k, v in row.items()}},
-        )
-        for name, row in data["gpus"].items()
-    )
+    found = []
+    for name, row in data["gpus"].items():
+        fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in row.items()}
+        fields.setdefault("image", data["image"])
+        found.append(Gpu(name, **fields))
+    return tuple(found)
 
 
 def _spellings(name: str, api_name: str) -> set[str]:

@@ -74,17 +74,13 @@ def canonical_place(text: str) -> str:
 def unknown_place(place: str, zones: Mapping[str, str]) -> UsageError:
     """The error for a place that matches none of `zones`, which gives each zone's region."""
     data = table("places.toml")
-    names = [
-        *dict.fromkeys(zones.values()),
-        *zones,
-        *data["areas"],
-        *data["aliases"],
-        *_named(),
-        *data["clouds"],
-    ]
+    names = [*dict.fromkeys(zones.values()), *zones]
+    names += [*data["areas"], *data["aliases"], *_named(), *data["clouds"]]
+    slug = _slug(place)
     # A hyphen out of place is the likeliest slip, and by likeness europe-west-4a is as near europe-west9-a.
-    same = [name for name in names if name.replace("-", "") == _slug(place).replace("-", "")]
-    hint = did_you_mean(_slug(place), same) + _from_aws(_slug(place)) or did_you_mean(_slug(place), names)
+    same = [name for name in names if name.replace("-", "") == slug.replace("-", "")]
+    specific = did_you_mean(slug, same) + _from_aws(slug)
+    hint = specific or did_you_mean(slug, names)
     return UsageError(
         f"No zone matches the place {quote(place)}.{hint} "
         "A place is a zone, a region, us, europe, asia, a pattern such as us-*, a city or a country.",
@@ -100,9 +96,8 @@ def _from_aws(place: str) -> str:
         return ""
     in_area = [region for region in regions().values() if region.name.startswith(f"{area}-")]
     alike = [region for region in in_area if region.name.startswith(f"{area}-{match[2]}")] or in_area
-    some = ", ".join(
-        f"{region.name} ({region.city})" for region in sorted(alike, key=lambda r: len(r.name))[:4]
-    )
+    shortest = sorted(alike, key=lambda region: len(region.name))[:4]
+    some = ", ".join(f"{region.name} ({region.city})" for region in shortest)
     return f" That is how AWS names a region. Write {area}, or one of Google's, such as {some}."
 
 

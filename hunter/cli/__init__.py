@@ -1,6 +1,6 @@
 """Commands and terminal rendering; no decisions. See docs/commands.md.
 
-To add a command, write it with `runner.command` and list it in `app.COMMANDS`. Import the service, the
+To add a command, write it with `runner.command` and list it in `app.GROUPS`. Import the service, the
 config and rich inside functions or under TYPE_CHECKING, so that `--help` and `wait` start quickly.
 """
 

@@ -95,7 +95,7 @@ class _Root(usage.Root):
 
 
 def build(asked: str) -> typer.Typer:
-    """With only the command that was asked for, if there is such a one, as each takes time to build."""
+    """Each command takes time to build, so if `asked` names a command, only that is built."""
     app = typer.Typer(
         cls=_Root, callback=_root, rich_markup_mode=None, context_settings={"max_content_width": 110}
     )
@@ -125,7 +125,6 @@ def invoke(argv: Sequence[str], program: str = "hunter") -> int:
         for line in traceback.format_exc().splitlines():
             out.notes.line(line)
         advice = "`hunter list` shows your machines, and `hunter cleanup` finishes anything left over."
-        return out.finish(
-            ExitCode.FAILED, f"The hunter itself failed: {error!r}. Please report this. {advice}"
-        )
+        message = f"The hunter itself failed: {error!r}. Please report this. {advice}"
+        return out.finish(ExitCode.FAILED, message)
     return out.finish(code or ExitCode.DONE)

@@ -121,6 +121,5 @@ async def wait_until_deleted(cli: Cli, to_delete: Sequence[Resource]) -> None:
     assert isinstance(deleted, list)
     deleted += [resource.name for resource in to_delete]
     if to_delete:
-        out.result.line(
-            f"Deleted {to_delete[0].name if len(to_delete) == 1 else plural(len(to_delete), 'machine')}."
-        )
+        what = to_delete[0].name if len(to_delete) == 1 else plural(len(to_delete), "machine")
+        out.result.line(f"Deleted {what}.")

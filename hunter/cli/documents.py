@@ -61,7 +61,8 @@ def assessment(assessment: "Assessment") -> Document:
 
 
 def hunt(snapshot: Snapshot) -> Document:
-    hunt, items = snapshot.hunt, [*map(item, snapshot.items), *map(_command_run, snapshot.commands)]
+    hunt = snapshot.hunt
+    items = [*map(item, snapshot.items), *map(_command_run, snapshot.commands)]
     return {
         "id": hunt.id,
         "request": hunt.text,
@@ -99,7 +100,7 @@ def _command_run(run: CommandRun) -> Document:
         "number": run.number,
         "state": run.item_state,
         "exit_code": run.exit_code,
-        "tries": int(run.state is not CommandState.WAITING),
+        "tries": 0 if run.state is CommandState.WAITING else 1,
         "machine": run.machine,
         "cause": run.cause,
         "unfetched": False,

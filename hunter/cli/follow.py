@@ -28,7 +28,7 @@ class HuntFollower:
         self._ids = [hunt.id for hunt in hunts]
         self._brief = sum(hunt.wanted for hunt in hunts) > _FEW
         self._on_ready = on_ready
-        self._hooks = cli.hunter.hooks(self._hook_said)
+        self._hooks = cli.hunter.hooks(cli.out.line_from)
         self._announced: set[int] = set()
         self._snapshots: list[Snapshot] = []
         self._show([Snapshot(hunt, (), (), (), 0, 0.0) for hunt in hunts])
@@ -42,10 +42,10 @@ class HuntFollower:
                 self._show(await self._hunter.hunts.get(self._ids))
             self._close()
         hunts = [snapshot.hunt for snapshot in self._snapshots]
+        if code := exit_code([hunt.cause for hunt in hunts]):
+            return code
         cancelled = any(hunt.state is HuntState.CANCELLED for hunt in hunts)
-        return exit_code([hunt.cause for hunt in hunts]) or (
-            ExitCode.CANCELLED if cancelled else ExitCode.DONE
-        )
+        return ExitCode.CANCELLED if cancelled else ExitCode.DONE
 
     async def _run(self) -> None:
         upkeep = self._hunter.upkeep
@@ -93,9 +93,6 @@ class HuntFollower:
             if hook := self._on_ready.get(snapshot.hunt.id):
                 for machine in snapshot.machines:
                     self._hooks.start(hook, machine)
-
-    def _hook_said(self, name: str, line: str) -> None:
-        self._out.notes.line((f"[{name}] ", "cyan"), line)
 
     def _close(self) -> None:
         out, snapshots = self._out, self._snapshots

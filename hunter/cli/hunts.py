@@ -91,10 +91,8 @@ async def cancel(cli: Cli, hunt_id: Annotated[int, _ID]) -> None:
     if before.items:
         await JobFollower(cli).cancel(hunt_id)
         return
-    ended = before.hunt.state.ended
-    out.result.line(
-        f"Hunt {hunt_id} {f'had ended already ({before.hunt.state})' if ended else 'is cancelled'}."
-    )
+    how = f"had ended already ({before.hunt.state})" if before.hunt.state.ended else "is cancelled"
+    out.result.line(f"Hunt {hunt_id} {how}.")
     if ending := sum(not run.state.ended for run in before.commands):
         out.result.line(f"Its command is being ended on {plural(ending, 'machine')}.")
     try:
@@ -118,8 +116,7 @@ async def audit(cli: Cli, limit: Limit = 100) -> None:
     """Show who asked for what."""
     actions = await cli.hunter.upkeep.audit(limit)
     cli.out.document["actions"] = [
-        {"at": a.at, "who": a.who, "from": a.origin, "verb": a.verb}
-        | {"subject": a.subject, "detail": a.detail}
+        {"at": a.at, "who": a.who, "from": a.origin, "verb": a.verb, "subject": a.subject, "detail": a.detail}
         for a in actions
     ]
     if not actions:

@@ -94,10 +94,8 @@ def _show(cli: Cli, review: "Review") -> None:
         if not all(clouds.why_not_stop(each.machine) for each in idle):
             stream.line(f"To stop {'it' if len(idle) == 1 else 'one'}: {out.hint('stop', name)}")
         stream.line(f"To delete, and save {wording.daily(idle)}: {out.hint('cleanup', '--idle')}")
-    for heading, others in (
-        (wording.STRAYS, review.others.strays),
-        (wording.UNMANAGED, review.others.unmanaged),
-    ):
+    groups = {wording.STRAYS: review.others.strays, wording.UNMANAGED: review.others.unmanaged}
+    for heading, others in groups.items():
         if others:
             stream.line()
             stream.line((f"{heading}:", "bold"))

@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from hunter.cli import documents, job_views, views
-from hunter.cli.job_views import Activity, Screen
+from hunter.cli import documents, job_views, live, views
+from hunter.cli.job_views import Activity
 from hunter.cli.output import Stream
 from hunter.cli.runner import Cli
 from hunter.errors import HunterError, JournalError, UnsettledError
@@ -18,16 +18,15 @@ from hunter.model import Item, ItemState, Job, Resource
 if TYPE_CHECKING:
     from hunter.jobs.outcome import Outcome
 
-_FRAME_S = 0.25
-
 
 class JobFollower(Watcher):
     def __init__(self, cli: Cli, on_ready: str | None = None) -> None:
         self._cli, self._hunter, self._out = cli, cli.hunter, cli.out
-        self._item_output, self._out.result = cli.out.preview, cli.out.notes
+        self._item_output = cli.out.preview
+        cli.out.result = cli.out.notes  # stdout is kept for the item's output
         self._on_ready = on_ready
-        self._hooks = cli.hunter.hooks(lambda name, line: self._out.notes.line((f"[{name}] ", "cyan"), line))
-        self._screen = Screen(cli.out)
+        self._hooks = cli.hunter.hooks(cli.out.line_from)
+        self._screen = live.Screen(cli.out)
         self._job: Job | None = None
         self._activities: dict[str, Activity] = {}
         self._announces = True
@@ -49,7 +48,8 @@ class JobFollower(Watcher):
 
     async def _see_through(self, work: Callable[[Watcher], Awaitable["Outcome"]]) -> "Outcome":
         """Returns once all that should be gone is."""
-        display, outcome = asyncio.create_task(self._keep_drawing(), name="display"), None
+        display = asyncio.create_task(self._keep_drawing(), name="display")
+        outcome = None
         try:
             self._hunter.upkeep.keep_recovering()
             outcome = await work(self)
@@ -121,7 +121,7 @@ class JobFollower(Watcher):
                     if not self._is_streaming:
                         working, now = list(self._activities.values()), self._hunter.clock.now()
                         self._screen.draw(job_views.frame(snapshot, tally, working, now, *self._screen.size))
-            await asyncio.sleep(_FRAME_S)
+            await asyncio.sleep(live.FRAME_S)
 
     async def _sum_up(self, outcome: "Outcome | None") -> None:
         if self._job is None:
@@ -136,7 +136,7 @@ class JobFollower(Watcher):
             self._out.document["hooks"] = [{"name": n, "exit_code": c} for n, c in self._hooks.codes.items()]
         if outcome.setup_output and not self._is_single:
             for line in outcome.setup_output.splitlines():
-                self._out.notes.line(("[setup] ", "cyan"), line)
+                self._out.line_from("setup", line)
         for problem in outcome.snapshot.problems:
             self._out.warn(problem)
         job_views.summary(self._out, outcome)

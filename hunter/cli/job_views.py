@@ -16,7 +16,6 @@ from hunter.support.units import format_bytes, format_duration, format_usd, plur
 from hunter.watch.reports.wording import hourly_cost, race_cost
 
 if TYPE_CHECKING:
-    from rich.live import Live
     from rich.text import Text
 
     from hunter.jobs.outcome import Outcome
@@ -54,34 +53,6 @@ class Activity:
         self.last_line = screen_lines(data[-500:].decode(errors="replace"))[-1] or self.last_line
 
 
-class Screen:
-    """Lines that are redrawn in place, and that make way for a command's own output."""
-
-    def __init__(self, out: Output) -> None:
-        self._console = out.notes.console
-        self._live: Live | None = None
-        self.is_terminal = out.notes.file.isatty() and self._console.is_interactive
-
-    @property
-    def size(self) -> tuple[int, int]:
-        return self._console.width, self._console.height - 2
-
-    def draw(self, lines: Sequence["Text"]) -> None:
-        from rich.live import Live
-
-        if self._live is None:
-            self._live = Live(
-                console=self._console, auto_refresh=False, transient=True, redirect_stdout=False
-            )
-            self._live.start()
-        self._live.update(tables.stack(lines), refresh=True)
-
-    def clear(self) -> None:
-        if self._live:
-            self._live.stop()
-        self._live = None
-
-
 def frame(
     snapshot: Snapshot,
     tally: Mapping[ItemState, int],
@@ -97,9 +68,8 @@ def frame(
     heading.append(f"{plural(len(snapshot.machines), 'machine')}, {hourly_cost(snapshot.machines)}")
     lines = [tables.join([]), tables.join(heading)]
     if hunt.state is HuntState.HUNTING:
-        lines.append(
-            tables.join([(f"Hunting for {hunt.wanted - hunt.won} more. ", "cyan"), hunt.waiting or ""])
-        )
+        more = f"Hunting for {hunt.wanted - hunt.won} more. "
+        lines.append(tables.join([(more, "cyan"), hunt.waiting or ""]))
     rows = (
         [each.machine.name, str(each.item or ""), each.what, format_duration(now - each.since), _detail(each)]
         for each in working
@@ -111,8 +81,10 @@ def frame(
 def _detail(activity: Activity) -> str:
     if activity.moved is None:
         return activity.last_line
-    done, total = activity.moved[0], max(*activity.moved, 1)
-    return f"[{'#' * (_BAR * done // total):<{_BAR}}] {format_bytes(done)} of {format_bytes(total)}"
+    done, total = activity.moved
+    total = max(done, total, 1)
+    bar = "#" * (_BAR * done // total)
+    return f"[{bar:<{_BAR}}] {format_bytes(done)} of {format_bytes(total)}"
 
 
 def counts(tally: Mapping[ItemState, int]) -> str:
@@ -160,9 +132,8 @@ def failures(out: Output, snapshot: Snapshot) -> None:
     for item in failed[:_MOST_NAMED]:
         out.result.line(*ending(item), f" Its output: {_short(item.log)}" if item.log.exists() else "")
     if len(failed) > _MOST_NAMED:
-        out.result.line(
-            f"And {len(failed) - _MOST_NAMED} more: {out.hint('status', snapshot.hunt.id, '--json')}"
-        )
+        where = out.hint("status", snapshot.hunt.id, "--json")
+        out.result.line(f"And {len(failed) - _MOST_NAMED} more: {where}")
 
 
 def summary(out: Output, outcome: "Outcome") -> None:

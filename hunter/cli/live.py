@@ -1,6 +1,7 @@
 """The race on a terminal: the most detailed of its forms that fits the screen, redrawn in place."""
 
 import asyncio
+import math
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
@@ -14,9 +15,10 @@ from hunter.support.units import format_duration, format_price, plural
 from hunter.watch.reports.wording import hourly_cost, tally
 
 if TYPE_CHECKING:
+    from rich.live import Live
     from rich.text import Text
 
-_FRAME_S = 0.25
+FRAME_S = 0.25
 _GAP = 3
 _WORDS = {None: "untried", Outcome.PENDING: "trying"}
 _MARKS = {
@@ -32,33 +34,59 @@ _MARKS = {
 }
 
 
+class Screen:
+    """Lines that are redrawn in place, and that make way for a command's own output."""
+
+    def __init__(self, out: Output) -> None:
+        self._console = out.notes.console
+        self._live: Live | None = None
+        self.is_terminal = out.notes.file.isatty() and self._console.is_interactive
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self._console.width, self._console.height - 2
+
+    def draw(self, lines: Sequence["Text"]) -> None:
+        from rich.live import Live
+
+        if self._live is None:
+            self._live = Live(
+                console=self._console, auto_refresh=False, transient=True, redirect_stdout=False
+            )
+            self._live.start()
+        self._live.update(tables.stack(lines), refresh=True)
+
+    def clear(self) -> None:
+        if self._live:
+            self._live.stop()
+        self._live = None
+
+
 @asynccontextmanager
 async def display(
     out: Output, latest: Callable[[], Sequence[Snapshot]], now: Callable[[], float]
 ) -> AsyncIterator[None]:
     """Off a terminal it shows nothing: there the log has a line for each event."""
-    console = out.notes.console
-    if not (out.notes.file.isatty() and console.is_interactive):
+    screen = Screen(out)
+    if not screen.is_terminal:
         yield
         return
-    from rich.live import Live
 
     async def redraw() -> None:
         while True:
-            lines = frame(latest(), now(), console.width, console.height - 2)
-            live.update(tables.stack(lines), refresh=True)
-            await asyncio.sleep(_FRAME_S)
+            screen.draw(frame(latest(), now(), *screen.size))
+            await asyncio.sleep(FRAME_S)
 
     result = out.result
     if result.file.isatty():
         out.result = out.notes  # only the display's own console can print above it
-    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
-        task = asyncio.create_task(redraw(), name="display")
-        try:
-            yield
-        finally:
-            task.cancel()
-            out.result = result
+    task = asyncio.create_task(redraw(), name="display")
+    try:
+        yield
+    finally:
+        task.cancel()
+        screen.clear()
+        out.result = result
 
 
 def frame(snapshots: Sequence[Snapshot], now: float, width: int, height: int) -> list["Text"]:
@@ -141,7 +169,7 @@ def _columns(cells: Sequence["Text"], width: int) -> list["Text"]:
     """Down, then across, and in one column while there are few."""
     size = max((cell.cell_len for cell in cells), default=0) + _GAP
     across = max(1, (width - 2 + _GAP) // size)
-    down = max(min(len(cells), 6), -(-len(cells) // across))
+    down = max(min(len(cells), 6), math.ceil(len(cells) / across))
     lines = [tables.join(["  "]) for _ in range(down)]
     for index, cell in enumerate(cells):
         lines[index % down].append_text(cell).append(" " * (size - cell.cell_len))

@@ -63,8 +63,7 @@ ConfigFile = Annotated[
     ),
 ]
 Demo = Annotated[
-    bool,
-    typer.Option("--demo", envvar="HUNTER_DEMO", show_envvar=False, help="Use the simulated cloud."),
+    bool, typer.Option("--demo", envvar="HUNTER_DEMO", show_envvar=False, help="Use the simulated cloud.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print CSV on stdout.")]

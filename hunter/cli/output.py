@@ -90,7 +90,7 @@ class Output:
         self.result = Stream(None) if as_json else self.stdout
         self.document: dict[str, object] = {}
         self.simulated: bool | None = None  # known once the config is read
-        self.has_command = False  # a job's, whose exit codes must not be taken for ours
+        self.has_command = False  # a job's command owns the low exit codes, so our own errors avoid them
         self.flags: list[str] = []
         self._program = program
         self._has_json_text = False
@@ -101,6 +101,10 @@ class Output:
 
     def warn(self, text: str) -> None:
         self.notes.line(("Warning: ", "yellow"), self.with_flags(text))
+
+    def line_from(self, name: str, line: str) -> None:
+        """A line that a hook or a set-up printed."""
+        self.notes.line((f"[{name}] ", "cyan"), line)
 
     def problems(self, problems: Iterable[str]) -> None:
         """What could not be checked: warnings, and a key of the JSON."""
@@ -132,7 +136,8 @@ class Output:
         if error:
             from hunter.support.logs import redact
 
-            code = ExitCode.NOT_RUN if self.has_command and code <= ExitCode.UNSETTLED else code
+            if self.has_command and code <= ExitCode.UNSETTLED:
+                code = ExitCode.NOT_RUN
             self.document["error"] = error = redact(self.with_flags(error))
             self.notes.line(("" if code >= ExitCode.CANCELLED else "Error: ", "bold red"), error)
         if self.as_json and (self.document or self.simulated is not None):

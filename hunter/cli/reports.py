@@ -43,7 +43,8 @@ async def cost(
     out, reports = cli.out, cli.hunter.reports
     if since is not None and month is not None:
         raise UsageError("Give --since or --month, not both.")
-    period = reports.since("7d" if since is None else since) if month is None else reports.month(month)
+    since = "7d" if since is None else since
+    period = reports.since(since) if month is None else reports.month(month)
     refuse_csv_with_json(out, csv)
     report = await reports.cost(period, owner)
     rows = [_spend(row) for row in report.rows]

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from hunter.config import Config
     from hunter.service import Plan
 
-NAMES = ("workdir", "include", "setup", "each", "fetch", "output", "env", "rm", "retries", "detach")
+_JOB_OPTIONS = ("workdir", "include", "setup", "each", "fetch", "output", "env", "rm", "retries", "detach")
 
 Workdir = Annotated[
     str | None, typer.Option(metavar="DIR", help="Copy this folder, and run the command in it.")
@@ -42,10 +42,7 @@ Setup = Annotated[
 Each = Annotated[
     str | None, typer.Option(metavar="FILE", help="Run the command for each line, on up to --count machines.")
 ]
-Fetch = Annotated[
-    list[str] | None,
-    typer.Option(metavar="PATH", help="Bring back this path or pattern."),
-]
+Fetch = Annotated[list[str] | None, typer.Option(metavar="PATH", help="Bring back this path or pattern.")]
 Folder = Annotated[str | None, typer.Option(metavar="DIR", help="Where results and logs go (hunter-ID).")]
 Env = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Pass this variable on.")]
 Rm = Annotated[bool, typer.Option("--rm", help="Delete each machine once its results are here.")]
@@ -54,7 +51,7 @@ Retries = Annotated[
     typer.Option(metavar="N", min=0, help="The most times to run an item again after a preemption."),
 ]
 Detach = Annotated[bool, typer.Option("--detach", help="Return once the command has started.")]
-_OWN = ("dry-run", "only", "yes", "json", "config", "demo", "help", *NAMES)
+_OWN = ("dry-run", "only", "yes", "json", "config", "demo", "help", *_JOB_OPTIONS)
 _EXAMPLES = """\
 hunter run l4:2 asia-southeast1
 hunter run h100:8,a100-80gb:8 us europe --spot --for 12h
@@ -135,9 +132,9 @@ async def run(
     if job != JobOptions([]):
         if only:
             raise UsageError("A job runs on one request, not on rows. Give that in place of --only.")
-        return await _run_job(cli, words or [], job, dry_run)
+        return await _run_job(cli, words, job, dry_run)
     typed = bool(words and not only)
-    requests = [_request(cli, words or [])] if typed else _rows(hunter.config, only or [], words or [])
+    requests = [_request(cli, words)] if typed else _rows(hunter.config, only or [], words)
     if dry_run:
         return await _dry_run(cli, requests)
     if not (typed or yes or hunter.simulated) and cli.can_ask:
@@ -208,9 +205,8 @@ async def _dry_run(cli: Cli, requests: Sequence[Request]) -> int:
     for request, plan, usd in zip(requests, found, worst, strict=True):
         views.show(out.result, request, plan, usd)
         out.result.line()
-    out.result.line(
-        (f"Nothing was created. {'The cloud is simulated.' if out.simulated else views.ESTIMATES}", "dim")
-    )
+    caveat = "The cloud is simulated." if out.simulated else views.ESTIMATES
+    out.result.line((f"Nothing was created. {caveat}", "dim"))
     return exit_code([plan.cause for plan in found])
 
 

@@ -100,7 +100,8 @@ def _write(out: Output, path: Path, text: str) -> None:
 def _back_up(out: Output, path: Path) -> None:
     """Never over an earlier backup, which may be the only copy of a config."""
     names = (path.with_name(f"{path.name}.bak{n if n > 1 else ''}") for n in count(1))
-    backup, old = next(name for name in names if not os.path.lexists(name)), path.read_bytes()
+    backup = next(name for name in names if not os.path.lexists(name))
+    old = path.read_bytes()
     backup.touch(path.stat().st_mode & 0o777)
     backup.write_bytes(old)
     out.notes.line(f"The old one is now {backup}.")

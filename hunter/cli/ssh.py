@@ -74,8 +74,9 @@ async def ssh_config(
     hosts = await login.hosts(machines, log_in=not hunter.simulated, prompts=_can_prompt(cli))
     out.document["hosts"] = {host.name: host.settings for host in hosts if host.settings}
     for host in hosts:
-        for line in [*host.lines(), ""] if host.settings else ():
-            out.result.line(line)
+        if host.settings:
+            for line in [*host.lines(), ""]:
+                out.result.line(line)
     out.problems([*problems, *(host.problem for host in hosts if host.problem)])
     if not machines:
         out.notes.line("No machine is running.")

@@ -86,17 +86,16 @@ def _own_words(argv: Sequence[str]) -> list[str]:
 
 def explain(refusal: str, argv: Sequence[str], commands: Collection[str], program: str) -> str:
     """Typer's `refusal` as a sentence, and the likeliest fix."""
-    first, refusal = argv[0], refusal if refusal.endswith((".", "?")) else f"{refusal}."
+    first = argv[0]
+    if not refusal.endswith((".", "?")):
+        refusal += "."
     if first in commands:
+        period = find_duration(" ".join(argv))
         if refusal.startswith("No such option: -y"):
             refusal += " Did you mean --yes?"
         elif refusal.startswith(("No such option", "Option '-L'")) and first == "ssh":
             refusal += " Put -- before the command that the machine is to run."
-        elif (
-            first in ("cost", "stats")
-            and "extra arg" in refusal
-            and (period := find_duration(" ".join(argv)))
-        ):
+        elif first in ("cost", "stats") and "extra arg" in refusal and period:
             refusal += f" Write --since {period.replace(' ', '')}."
         return f"{refusal} See `{program} {first} --help`."
     if first.startswith("-") and (name := next((word for word in argv if word in commands), None)):

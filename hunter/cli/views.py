@@ -132,7 +132,7 @@ def in_flight(snapshot: Snapshot) -> str:
 
 
 def trouble(snapshot: Snapshot) -> str | None:
-    """What a person should do about a hunt that nobody is running as they should."""
+    """Advice for a hunt that is paused, or whose process is dead or silent."""
     hunt = snapshot.hunt
     if snapshot.items and (snapshot.orphaned or hunt.state is HuntState.PAUSED):
         return (

@@ -70,9 +70,9 @@ def from_table(table: Mapping[str, object]) -> Draft:
             base = from_text(_scalar(key, value))
         elif not (option := find_option(key)):
             raise _unknown_option(key, {})
-        elif not (
-            option.field == "tiers" and value is False
-        ):  # `spot = false` may stand beside `flex = true`
+        elif option.field == "tiers" and value is False:
+            continue  # `spot = false` may stand beside `flex = true`
+        else:
             for text in _texts(option, value):
                 _put(draft, option, text)
     return merge(base, draft)

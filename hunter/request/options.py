@@ -118,9 +118,10 @@ def describe(request: Request) -> str:
 
 
 def _typed(option: Option, request: Request) -> Iterator[str]:
-    if option.field == "preset" or (value := getattr(request, option.field)) == getattr(
-        _DEFAULT, option.field
-    ):
+    if option.field == "preset":
+        return
+    value = getattr(request, option.field)
+    if value == getattr(_DEFAULT, option.field):
         return
     if option.field == "tiers" and option.name != _SHORT_TIERS.get(value, "--tier"):
         return

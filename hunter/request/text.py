@@ -32,7 +32,9 @@ def split(text: str) -> list[str]:
     if not any(mark in text for mark in "'\""):
         text = text.translate(STRAIGHT_QUOTES)
     lexer = shlex.shlex(text, posix=True)
-    lexer.whitespace_split, lexer.whitespace, lexer.commenters, lexer.escape = True, _SPACES, "", ""
+    lexer.whitespace_split = True
+    lexer.whitespace = _SPACES
+    lexer.commenters = lexer.escape = ""
     try:
         return list(lexer)
     except ValueError:
@@ -73,18 +75,15 @@ def normalize_slack(text: str) -> str:
 def split_command(raw: str) -> tuple[str, str | None]:
     """The request, normalised, and any command, in which only what Slack changed is undone."""
     raw = _unwrapped(raw)
-    found = next(
-        (each for each in _SEPARATOR.finditer(raw) if not _ends_in_quotes(raw[: each.start()])), None
-    )
+    separators = (each for each in _SEPARATOR.finditer(raw) if not _ends_in_quotes(raw[: each.start()]))
+    found = next(separators, None)
     if found is None:
         return normalize_slack(raw), None
     request = normalize_slack(raw[: found.start()])
     rest = _MENTION.sub(lambda name: name[1].replace("!", "@") + (name[3] or name[2]), raw[found.end() :])
-    command = (
-        unescape_slack(_unwrapped(rest) if rest.rstrip().endswith("`") else rest)
-        .translate(STRAIGHT_QUOTES)
-        .strip()
-    )
+    if rest.rstrip().endswith("`"):
+        rest = _unwrapped(rest)
+    command = unescape_slack(rest).translate(STRAIGHT_QUOTES).strip()
     if not command:
         return request, None
     if len(command) > MAX_COMMAND_CHARS:
