@@ -20,7 +20,7 @@ from hunter.support.text import nearest
 
 _MOST_REPAIRS = 100  # each costs another parse
 _MOST_DOTS = 32  # in one key: tomllib's time and memory grow with the square of their number
-# An unclosed one runs to the end, so that no text is searched twice.
+# An unclosed string runs to the end, so that no text is searched twice.
 _STRING_OR_COMMENT = re.compile(
     r'''"""(?:[^"\\]|\\.?|"(?!""))*+"{0,5}|"(?:[^"\\\n]|\\.?)*+"?'''
     r"|'''(?:[^']|'(?!''))*+'{0,5}|'[^'\n]*+'?|#[^\n]*+",
@@ -42,7 +42,8 @@ def parse_toml(text: str) -> dict[str, Any]:
     lines = text.split("\n")
     repairs = 0
     while True:
-        _check_keys(text := "\n".join(lines))
+        text = "\n".join(lines)
+        _check_keys(text)
         try:
             return tomllib.loads(text)
         except tomllib.TOMLDecodeError as error:
@@ -51,7 +52,8 @@ def parse_toml(text: str) -> dict[str, Any]:
         except (RecursionError, ValueError):
             raise UsageError("a value is too long or too deeply nested.") from None
         line = lines[number - 1]
-        if (repairs := repairs + 1) > _MOST_REPAIRS or _repair(line) == line:
+        repairs += 1
+        if repairs > _MOST_REPAIRS or _repair(line) == line:
             hint = next((f" {hint}" for pattern, hint in _HINTS if re.search(pattern, line[:200])), "")
             raise UsageError(f"line {number} is not valid TOML: {cause[:100]}.{hint}")
         lines[number - 1] = _repair(line)
@@ -60,9 +62,8 @@ def parse_toml(text: str) -> dict[str, Any]:
 def _check_keys(text: str) -> None:
     bare = _STRING_OR_COMMENT.sub(lambda found: "\n" * found[0].count("\n"), text)
     for number, line in enumerate(bare.split("\n"), 1):
-        if line.count(".") > _MOST_DOTS and any(
-            part.count(".") > _MOST_DOTS for part in re.split("[=,]", line)
-        ):
+        parts = re.split("[=,]", line) if "." in line else []
+        if any(part.count(".") > _MOST_DOTS for part in parts):
             raise UsageError(f"line {number} has a key with over {_MOST_DOTS} dots. Put text in quotes.")
 
 
@@ -116,16 +117,16 @@ def _xdg(variable: str, default: str) -> Path:
 
 def _anchored(name: str, table: dict[str, object], folder: Path) -> dict[str, object]:
     """A checked preset, whose script and folder are found from any working directory."""
-    script, anchored = read_preset(name, table).get("startup_script"), {}
+    script = read_preset(name, table).get("startup_script")
+    anchored = dict(table)
     for key, value in table.items():
         if key.lower() == "workdir" and value:
             anchored[key] = str(path_from(folder, str(value)))
+        elif script and find_option(key) == find_option("startup-script"):
+            del anchored[key]
     if script:
-        table = {
-            key: value for key, value in table.items() if find_option(key) != find_option("startup-script")
-        }
         anchored["startup_script"] = str(path_from(folder, script))
-    return table | anchored
+    return anchored
 
 
 def _is_another_programs(schema: type[Config], path: Path) -> bool:

@@ -73,9 +73,8 @@ class HuntRow(Section):
 
 
 def _price_key(text: str) -> str:
-    match = re.fullmatch(
-        r"([^:@]+)(?::on-demand|(:spot|:flex))?(?:@([^:@]+))?", "".join(text.lower().split())
-    )
+    squeezed = "".join(text.lower().split())
+    match = re.fullmatch(r"([^:@]+)(?::on-demand|(:spot|:flex))?(?:@([^:@]+))?", squeezed)
     item = match and catalog.price_item(match[1])
     if not match or not item:
         raise ValueError(
@@ -86,7 +85,8 @@ def _price_key(text: str) -> str:
     # A region newer than the table is fine, if it is shaped like one.
     if region and catalog.region_of(f"{region}-a") != region:
         raise ValueError(f"{quote(region)} is not a region, such as us-central1")
-    return f"{item}{match[2] or ''}{f'@{region}' if region else ''}"
+    tier = match[2] or ""
+    return f"{item}{tier}@{region}" if region else f"{item}{tier}"
 
 
 def _refuse_repeats(names: list[str], what: str) -> None:

@@ -45,9 +45,8 @@ _HARMLESS = re.compile(
 
 
 def named_in_environment() -> set[Path]:
-    named = [
-        os.environ.get(name) for name in ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG", "KUBECONFIG")
-    ]
+    variables = ("GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG", "KUBECONFIG")
+    named = [os.environ.get(name) for name in variables]
     return {Path(path).expanduser().resolve() for path in (*named, "~/.config/gcloud") if path}
 
 

@@ -39,9 +39,8 @@ class DemoLink:
     async def follow(self, name: str, log: Path | None, show: Sink, *, wait: bool = True) -> Report:
         if name not in self._started:
             return Report(Phase.ABSENT)
-        said = (
-            f"Simulated: nothing was executed. A real machine would run: {shlex.join(self._started[name])}\n"
-        )
+        command = shlex.join(self._started[name])
+        said = f"Simulated: nothing was executed. A real machine would run: {command}\n"
         await show(said.encode(errors="replace"))
         return Report(Phase.EXITED, 0)
 

@@ -134,7 +134,7 @@ class Driver:
             is_down = replaced.status.down
         except CloudError:
             is_down = replaced.parked
-        if is_down or self._job.deletes:  # or else somebody may be using it
+        if is_down or self._job.deletes:  # somebody may be using a machine that is up
             await Worker(self._assignment, replaced).leave()
 
     def _start(self, machine: Resource, work: Callable[[Worker], Awaitable[None]]) -> None:
@@ -158,7 +158,7 @@ class Driver:
         except JournalError:
             raise
         except HunterError as error:
-            self._most -= 1  # the fault may be here, and would then meet each machine rented in its place
+            self._most -= 1  # rent no replacement: the fault may be on this computer
             self.troubles.append(f"Gave up on {name}. {error}")
             watcher.warn(self.troubles[-1])
         await worker.leave()

@@ -7,7 +7,6 @@ from pathlib import Path
 from hunter.errors import HunterError, JournalError
 from hunter.jobs import results
 from hunter.jobs.assignment import Assignment
-from hunter.jobs.link import Results
 from hunter.jobs.reach import Reach, SilentError
 from hunter.journal import Tx, hunts, jobs, outputs, tries
 from hunter.journal.tries import Try
@@ -46,28 +45,18 @@ async def _bring(assignment: Assignment, reach: Reach, attempt: Try) -> str | No
     if not job.numbered:
         await _make_room(assignment, reach, [folder / results.local_name(path) for path in found.matches])
     progress = partial(assignment.watcher.moved, reach.machine)
-    warnings = [
-        *found.left_out,
-        *await reach.call(reach.link.fetch, attempt.name, folder, found.size, progress),
-    ]
+    fetch_warnings = await reach.call(reach.link.fetch, attempt.name, folder, found.size, progress)
+    warnings = [*found.left_out, *fetch_warnings]
     shortfalls = [f"It cannot read {some_of(found.unreadable)}."] if found.unreadable else []
+    missing = f"There is no {some_of(found.missing, 10)} to fetch."
     if found.missing and attempt.exit_code == 0:
-        shortfalls.append(f"{_missing(found)} {_written(found)}")
+        written = some_of(found.written, 10) if found.written else "nothing in its folder"
+        shortfalls.append(f"{missing} The command wrote {written}.")
     elif found.missing:
-        warnings.append(_missing(found))
+        warnings.append(missing)
     for warning in warnings:
         assignment.watcher.warn(f"Item {attempt.number}: {warning}" if job.numbered else warning)
     return " ".join(shortfalls) or None
-
-
-def _missing(found: Results) -> str:
-    return f"There is no {some_of(found.missing, 10)} to fetch."
-
-
-def _written(found: Results) -> str:
-    if not found.written:
-        return "The command wrote nothing in its folder."
-    return f"The command wrote {some_of(found.written, 10)}."
 
 
 def _record(tx: Tx, job: Job, attempt: Try, shortfall: str | None) -> Item:
@@ -83,7 +72,7 @@ def _record(tx: Tx, job: Job, attempt: Try, shortfall: str | None) -> Item:
 
 
 async def _make_room(assignment: Assignment, reach: Reach, paths: Sequence[Path]) -> None:
-    """Move aside whatever is at these paths and is not this job's. From then on they are."""
+    """Move aside whatever is at these paths and is not this job's, and claim the paths for the job."""
     job, context = assignment.job, assignment.context
     others = await context.journal.read(outputs.others, job.id, paths)
     if not others or not reach.link.writes_files:

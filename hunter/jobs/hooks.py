@@ -48,10 +48,8 @@ class Hooks:
     async def _run(self, command: str, machine: Resource) -> None:
         if self._slots.locked():
             most = self._config.limits.hooks_at_once
-            self._say(
-                machine.name,
-                f"Its hook waits, as limits.hooks_at_once is {most}. The machine bills meanwhile.",
-            )
+            text = f"Its hook waits, as limits.hooks_at_once is {most}. The machine bills meanwhile."
+            self._say(machine.name, text)
         async with self._slots:
             try:
                 # Claimed no sooner than it can start, so that a crash loses none that was only queued.

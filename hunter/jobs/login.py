@@ -76,7 +76,8 @@ async def wait_until_open(
     give_up_at, pauses, told = clock.monotonic() + timeout_s, backoff(0.5, 10), None
     key_sent_at = 0.0
     while True:
-        require_up(machine := await look())
+        machine = await look()
+        require_up(machine)
         if machine.status is Status.STARTING or not machine.ssh:
             obstacle = "It is still starting."
         else:
@@ -96,7 +97,8 @@ async def wait_until_open(
                 "`hunter doctor` checks the way in."
             )
         if obstacle != told:
-            on_wait(told := obstacle)
+            told = obstacle
+            on_wait(obstacle)
         await asyncio.sleep(pause_s)
 
 
@@ -180,7 +182,7 @@ async def hosts(machines: Sequence[Resource], *, log_in: bool, prompts: bool) ->
 
     async def host(machine: Resource) -> Host:
         name = machine.name
-        settings = clouds.named(machine.offering.provider).ssh_settings(machine) if machine.ssh else {}
+        settings = _cloud(machine).ssh_settings(machine) if machine.ssh else {}
         if not settings.get("HostName"):
             return Host(name, {}, f"{name} has no address yet, and is left out.")
         if not all(_WORD.fullmatch(word) for word in (name, settings["HostName"], settings.get("User", "x"))):
@@ -190,10 +192,8 @@ async def hosts(machines: Sequence[Resource], *, log_in: bool, prompts: bool) ->
         try:
             return Host(name, {"User": await user_on(machine)} | settings)
         except HunterError as error:
-            fix = f"Once `hunter ssh {name}` works, run this again."
-            return Host(
-                name, settings, f"The block for {name} has no User, as logging in failed: {error} {fix}"
-            )
+            problem = f"The block for {name} has no User, as logging in failed: {error}"
+            return Host(name, settings, f"{problem} Once `hunter ssh {name}` works, run this again.")
 
     return await asyncio.gather(*map(host, machines))
 
@@ -202,5 +202,5 @@ async def _user_on(machine: Resource, prompts: bool) -> str:
     answer = await try_once(machine, ["id", "-un"], prompts=prompts)
     user = answer.output.strip().rpartition("\n")[2]  # after whatever making a key printed
     if answer.code != 0 or not _WORD.fullmatch(user):
-        raise HunterError(answer.said[-300:] or "It does not answer.")
+        raise HunterError(answer.said[-300:] or _SILENT)
     return user

@@ -69,7 +69,8 @@ def _unfetched_successes(items: Sequence[Item]) -> list[str]:
     for item in unfetched[:_MOST_NAMED]:
         what = f"Item {item.number}" if len(items) > 1 else "The command"
         texts.append(f"{what} succeeded on {item.machine}, but its results are not all here.")
-        texts += [item.shortfall] if item.shortfall else []
+        if item.shortfall:
+            texts.append(item.shortfall)
     if len(unfetched) > _MOST_NAMED:
         texts.append(f"The same goes for {plural(len(unfetched) - _MOST_NAMED, 'other item')}.")
     return texts

@@ -63,10 +63,9 @@ async def _set_up(assignment: Assignment, reach: Reach, text: str) -> None:
         await assignment.watcher.output(machine, None, data)
 
     assignment.watcher.doing(machine, "setting up")
+    begin = partial(start, assignment, reach, name, [text])
     for _ in range(_SETUP_TRIES):
-        report = await follow(
-            assignment, reach, name, partial(start, assignment, reach, name, [text]), None, show
-        )
+        report = await follow(assignment, reach, name, begin, None, show)
         if report.exit_code == 0:
             return
         await reach.call(reach.link.forget, name)

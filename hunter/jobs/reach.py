@@ -35,8 +35,9 @@ class Reach:
         self.machine = machine
         self.link: Link = assignment.connect(assignment.job, machine)
         self.patience_s = UNREACHABLE_S
-        self.was_up = False  # at some look of this process's
+        self.was_up = False  # this process has seen the machine running
         self._assignment = assignment
+        self._say = assignment.watcher.say
         self._logged_in = False
 
     async def call(self, call: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -90,6 +91,3 @@ class Reach:
 
     def _say_why_waiting(self, why: str) -> None:
         self._say(f"Waiting for {self.machine.name}. {why}")
-
-    def _say(self, text: str) -> None:
-        self._assignment.watcher.say(text)

@@ -16,12 +16,12 @@ from hunter.journal.placements import Stake
 from hunter.model import Ending, Item, Job, Resource, ResourceState
 from hunter.support.units import format_duration
 
-_FIRST_ANSWER_S = 300.0  # for a start to miss, before the wait may end without that
+_FIRST_ANSWER_S = 300.0  # a start that has no answer this long after the wait is over counts as a miss
 
 
 class Recovery:
     def __init__(self, assignment: Assignment, reach: Reach) -> None:
-        self.fetched: set[int] = set()  # the tries that this process has had its go at
+        self.fetched: set[int] = set()  # the tries whose results this process has tried to fetch
         self._assignment = assignment
         self._context, self._job, self._watcher = assignment.context, assignment.job, assignment.watcher
         self._reach = reach
@@ -67,7 +67,7 @@ class Recovery:
         if attempt is None:
             return True
         await self._context.persist(tries.note_cut, attempt, Ending.PREEMPTED, machine.stopped_at)
-        # One that went down while nobody was following may have finished first.
+        # If the machine went down while nobody was following, its command may have finished first.
         is_spent = self._job.retries is not None and not tries.has_retries_left(self._job, attempt)
         if is_spent and self._reach.was_up and attempt.cut_by is None:
             self._watcher.warn(
@@ -78,14 +78,12 @@ class Recovery:
         return True
 
     async def _note_stopped(self) -> bool:
-        """A stop that a person made under our eyes stands. `attach` and an idle stop are different."""
+        """Returns whether to start it again. A person's stop stands, if this process saw it happen."""
         stake, machine = await self._stake(), self._machine
         has_work = bool(stake.open_try or stake.claim or self._is_owed(stake))
         if has_work and (machine.why_off or not self._reach.was_up):
-            if stake.open_try:
-                await self._context.persist(
-                    tries.note_cut, stake.open_try, Ending.STOPPED, machine.stopped_at
-                )
+            if attempt := stake.open_try:
+                await self._context.persist(tries.note_cut, attempt, Ending.STOPPED, machine.stopped_at)
             return True
         await self._leave_stopped()
         return False
@@ -121,7 +119,8 @@ class Recovery:
         return await self._did_not_start(start)
 
     def _announce(self, how: Ending, stake: Stake, patience_s: float) -> None:
-        name, number = self._machine.name, stake.open_try.number if stake.open_try else stake.claim
+        name = self._machine.name
+        number = stake.open_try.number if stake.open_try else stake.claim
         self._watcher.doing(self._machine, "starting the machine", number)
         if how is Ending.STOPPED:
             self._watcher.say(f"Starting {name}, which has stopped with results on it.")
@@ -158,8 +157,7 @@ class Recovery:
             return True
         if attempt := stake.open_try:
             may_have_finished = attempt.cut_by is Ending.STOPPED or not self._reach.was_up
-            is_cancelled = stake.hunt.state.ended and not may_have_finished
-            return not is_cancelled
+            return may_have_finished or not stake.hunt.state.ended
         return stake.has_next and (is_patient or stake.claim is not None)
 
     def _is_owed(self, stake: Stake) -> bool:

@@ -103,7 +103,8 @@ class Unpacker:
             with _replacing(self._made(name.parent) / name.name) as partial:
                 partial.symlink_to(member.linkname)
         else:
-            self._skipped, self._first_skipped = self._skipped + 1, self._first_skipped or member.name
+            self._skipped += 1
+            self._first_skipped = self._first_skipped or member.name
         yield from self._copy(member.size, None)
 
     def _copy(self, size: int, file: IO[bytes] | None) -> _Parser:
@@ -144,11 +145,8 @@ def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
         return True
     if pattern[0] == "**":
         return any(_matches(parts[at:], pattern[1:]) for at in range(len(parts) + 1))
-    return (
-        bool(parts)
-        and fnmatchcase(parts[0], pattern[0].replace("[^", "[!"))
-        and _matches(parts[1:], pattern[1:])
-    )
+    glob = pattern[0].replace("[^", "[!")
+    return bool(parts) and fnmatchcase(parts[0], glob) and _matches(parts[1:], pattern[1:])
 
 
 def local_name(path: str) -> PurePosixPath:

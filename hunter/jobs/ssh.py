@@ -93,7 +93,8 @@ class SshLink:
             self._offset += len(data)
             await show(data)
 
-        reply = await self._call(f"follow {name} {self._offset} {_FOLLOW_TURNS * wait}", take)
+        turns = _FOLLOW_TURNS if wait else 0
+        reply = await self._call(f"follow {name} {self._offset} {turns}", take)
         said = _REPORT.fullmatch(reply)
         if not said or (said[1] == Phase.EXITED) != bool(said[2]):
             raise HunterError("Its answer makes no sense.")

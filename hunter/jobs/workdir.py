@@ -146,10 +146,8 @@ def _read(found: Contents, chosen: dict[Path, os.stat_result], named: set[Path])
         name, content = _name(path, found.root), ""
         if stat.S_ISREG(info.st_mode):
             content, is_secret = _read_file(path, name)
-            is_secret = (
-                is_secret or credentials.has_secret_name(name) or _is_in(path, secret_places, found.root)
-            )
-            if is_secret and path not in named:
+            has_secret_path = credentials.has_secret_name(name) or _is_in(path, secret_places, found.root)
+            if (is_secret or has_secret_path) and path not in named:
                 found.credentials.append(str(name))
                 continue
         elif stat.S_ISLNK(info.st_mode):
@@ -174,7 +172,7 @@ def _read_file(path: Path, name: PurePosixPath) -> tuple[str, bool]:
 
 
 def _leads_out(link: Path, root: Path) -> bool:
-    """One that leads nowhere here may be meant for the machine."""
+    """A broken link does not count, as its target may exist on the machine."""
     if not os.path.exists(link):  # noqa: PTH110 (Path's raises on a loop)
         return False
     return link.readlink().is_absolute() or not link.resolve().is_relative_to(root)
@@ -195,7 +193,7 @@ def pack(contents: Contents, into: Path) -> Path:
 
 
 def discard(folder: Path, known: Collection[str], needed: Collection[str | None]) -> None:
-    """Those that are not needed. One that is not known may be another process's, about to be used."""
+    """Delete the archives that are not needed. A recent, unknown archive may be another process's."""
     for archive in folder.glob("*.tar.gz"):
         with suppress(OSError):
             is_old = time.time() - archive.stat().st_mtime > _UNCLAIMED_S

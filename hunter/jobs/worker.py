@@ -105,7 +105,8 @@ class Worker:
                 how = down.how
             finally:
                 await self._reach.close()
-            self._is_ready, self._is_lost = False, how is Ending.PREEMPTED
+            self._is_ready = False
+            self._is_lost = how is Ending.PREEMPTED
             if not await recover(how):
                 self._is_lost = self._is_lost and not self.machine.parked
                 return None
@@ -157,8 +158,6 @@ class Worker:
             elif not (await self._stake()).has_next:
                 return False
         return True
-
-    # Items
 
     async def _start(self, attempt: Try) -> None:
         words = lines.command_for(self._job, attempt.line)

@@ -47,29 +47,29 @@ def check(tx: Tx, config: Config, hunt: Hunt) -> None:
     """
     if not hunt.restricted:
         return
-    caps, own, shares = config.caps, config.caps.allowance(hunt.owner), _shares(tx, hunt.owner)
+    own = config.caps.allowance(hunt.owner)
     _check_budgets(tx, config, hunt.owner)
     _check_hunts(hunts.unended(tx, hunt.owner), own.hunts)
     if hunt.starts is None:
-        _check_time(hunt.request, caps.max_for)
-        _check_machines(hunt, shares, own.machines)
-    _check_spend(config, hunt, *_tightest(tx, config, hunt.owner, shares))
+        _check_time(hunt.request, config.caps.max_for)
+        _check_machines(hunt, _shares(tx, hunt.owner), own.machines)
+    _check_spend(config, hunt, *_tightest(tx, config, hunt.owner))
 
 
 def raise_price(config: Config, tx: Tx, hunt_id: int, prices: Collection[float]) -> Hunt:
     """Let a hunt under way pay the highest of these prices that its request and its caps allow."""
     hunt = hunts.get(tx, hunt_id)
-    _, cap, shares = _tightest(tx, config, hunt.owner, _shares(tx, hunt.owner))
+    _, cap, shares = _tightest(tx, config, hunt.owner)
     high = hunt.usd_high or 0
-    lacks = hunt.wanted if hunt.request.keep_alive else max(1, hunt.wanted - hunt.won)  # or may come to lack
+    lacks = hunt.wanted if hunt.request.keep_alive else max(1, hunt.wanted - hunt.won)  # any may be lost
     most = min(high + _room(cap, shares) / lacks, hunt.request.max_price or math.inf)
     fitting = [usd for usd in prices if high < usd <= most]
     return hunts.change(tx, hunt_id, usd_high=max(fitting)) if fitting else hunt
 
 
-def _tightest(tx: Tx, config: Config, owner: str, own: list[_Share]) -> tuple[str, float, list[_Share]]:
-    """Whose hourly cap has the least room, that cap, and what fills it. What fits it fits both."""
-    limits = [("your", config.caps.allowance(owner).usd_per_hour, own)]
+def _tightest(tx: Tx, config: Config, owner: str) -> tuple[str, float, list[_Share]]:
+    """Whose hourly cap has the least room (the owner's or the team's), that cap, and what fills it."""
+    limits = [("your", config.caps.allowance(owner).usd_per_hour, _shares(tx, owner))]
     if config.caps.usd_per_hour_team is not None:
         limits.append(("the team's", config.caps.usd_per_hour_team, _shares(tx)))
     return min(limits, key=lambda limit: _room(*limit[1:]))

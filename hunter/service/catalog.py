@@ -106,7 +106,8 @@ class Catalog:
 
     async def _entry(self, shape: _Shape, places: tuple[str, ...], *, detailed: bool) -> Entry:
         choice = _choice(shape)
-        gpu, notes = catalog.find_gpu(choice.accelerator), []
+        gpu = catalog.find_gpu(choice.accelerator)
+        notes = []
         try:
             # A TPU's zones and live prices each take a call per place, which is too many for the overview.
             live = await self._live_offerings(shape) if detailed or gpu else None
@@ -115,15 +116,12 @@ class Catalog:
             notes.append(f"No live zones, so these are the built-in table's. {error}")
         if gpu and gpu.ends:
             notes.append(f"The {gpu.name} is deprecated, and Google shuts it down on {gpu.ends}.")
-        zones = (
-            catalog.zones_offering(choice.accelerator) if live is None else {o.zone: o.region for o in live}
-        )
+        zones = catalog.zones_offering(choice.accelerator)
+        if live is not None:
+            zones = {each.zone: each.region for each in live}
         near = [each for each in live or () if detailed and catalog.in_places(places, each.zone, each.region)]
-        spot = {
-            o.region: o.usd_per_hour
-            for o in await self._engine.with_live_prices(near)
-            if o.price_source == "live"
-        }
+        priced = await self._engine.with_live_prices(near)
+        spot = {each.region: each.usd_per_hour for each in priced if each.price_source == "live"}
         by_region: dict[str, list[str]] = {}
         for zone, region in sorted(zones.items()):
             if catalog.in_places(places, zone, region):
@@ -170,10 +168,9 @@ class Catalog:
             known = [usd for region in regions if (usd := price(region, tier)) is not None]
             return min(known) if known and tier in shape.tiers else None
 
-        usd = lowest(Tier.SPOT)
-        return Prices(
-            lowest(Tier.ON_DEMAND), usd, any(each in spot and spot[each] == usd for each in regions)
-        )
+        spot_usd = lowest(Tier.SPOT)
+        is_live = any(region in spot and spot[region] == spot_usd for region in regions)
+        return Prices(lowest(Tier.ON_DEMAND), spot_usd, is_live)
 
 
 def _one_of_each() -> tuple[Choice, ...]:

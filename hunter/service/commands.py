@@ -52,12 +52,14 @@ class Commands:
         self._engine.repeat("commands", _CHECK_S, self._check)
 
     async def _check(self) -> None:
-        untold, now = await self._journal.read(commands.untold), self._context.clock.now()
+        untold = await self._journal.read(commands.untold)
+        now = self._context.clock.now()
         self._read_at = {machine.id: self._read_at.get(machine.id, -math.inf) for machine, _ in untold}
-        due = [
-            (m, run) for m, run in untold if now - self._read_at[m.id] >= min(_up_s(m, now) / 30, _SLOWEST_S)
-        ]
-        self._read_at |= {machine.id: now for machine, _ in due}
+        due = []
+        for machine, run in untold:
+            if now - self._read_at[machine.id] >= min(_up_s(machine, now) / 30, _SLOWEST_S):
+                self._read_at[machine.id] = now
+                due.append((machine, run))
         for problem in await self._read(due):
             log.warning("command.unread", problem=problem)
         if untold and any(run.state.ended for _, run in await self._journal.read(commands.untold)):
@@ -73,7 +75,7 @@ class Commands:
                     published = await provider.command_run(machine)
             except CloudError as error:
                 problems.append(f"{machine.name} could not be read: {error}")
-                if not machine.status.down:  # which is known all the same
+                if not machine.status.down:  # a machine that is down can be judged without a reading
                     return
             if (run := _judge(machine, before, published, self._context.clock.now())) != before:
                 await self._journal.write(commands.record, machine, run)
@@ -90,14 +92,14 @@ def _judge(machine: Resource, before: CommandRun, published: CommandRun | None, 
     if machine.state is ResourceState.GONE:
         cause = "The machine was deleted before an exit code was seen."
     elif machine.status.down and run.state is CommandState.WAITING:
-        cause = None  # it is still to run, at the machine's next start
+        return run  # the command is still to run, at the machine's next start
     elif machine.status.down:
         cause = f"The machine was {machine.status} before an exit code was seen."
     elif published is None and run.state is CommandState.WAITING and _up_s(machine, now) > _SILENT_S:
         cause = "The machine has said nothing of it. Its image or a policy may rule out guest attributes."
     else:
-        cause = None
-    return replace(run, state=CommandState.FAILED, cause=cause) if cause else run
+        return run
+    return replace(run, state=CommandState.FAILED, cause=cause)
 
 
 def _up_s(machine: Resource, now: float) -> float:

@@ -39,7 +39,8 @@ class Deleting:
 
     async def named(self, names: Sequence[str], actor: Actor) -> Selection:
         """Machines, the team's too, doubtful resources and strays. Never anything without our label."""
-        known, strays, swept = [], [], None
+        known, strays = [], []
+        swept = None
         for name in dict.fromkeys(names):
             try:
                 known.append(await self._journal.read(find, name, True))
@@ -59,10 +60,9 @@ class Deleting:
     async def of_hunt(self, hunt_id: int) -> Selection:
         def select(tx: Tx) -> Selection:
             hunt = hunts.get(tx, hunt_id)
-            others = (r for r in processes.may_be_billing(tx, self._context.locks) if r.hunt_id == hunt_id)
-            return Selection(
-                (*machines.of_hunt(tx, hunt_id), *others), (), () if hunt.state.ended else (hunt,)
-            )
+            others = [r for r in processes.may_be_billing(tx, self._context.locks) if r.hunt_id == hunt_id]
+            under_way = () if hunt.state.ended else (hunt,)
+            return Selection((*machines.of_hunt(tx, hunt_id), *others), hunts=under_way)
 
         return await self._journal.read(select)
 
@@ -75,10 +75,9 @@ class Deleting:
             billing = [*machines.kept(tx, team=False), *processes.may_be_billing(tx, self._context.locks)]
             found = tuple(machine for machine in billing if machine.name.startswith(prefix))
             theirs = {machine.hunt_id for machine in found}
-            under_way = (
-                h for h in hunts.unended(tx) if h.id in theirs or (h.request.name or "").startswith(prefix)
-            )
-            return Selection(found, (), tuple(under_way))
+            unended = hunts.unended(tx)
+            under_way = [h for h in unended if h.id in theirs or (h.request.name or "").startswith(prefix)]
+            return Selection(found, hunts=tuple(under_way))
 
         return await self._journal.read(select)
 
@@ -94,9 +93,8 @@ class Deleting:
             hunt_ids = {hunt.id for hunt in theirs}
             billing = [*machines.kept(tx, team=False), *processes.may_be_billing(tx, self._context.locks)]
             own = [r for r in billing if r.hunt_id in hunt_ids or keys.made_with(r.labels, names, key)]
-            return Selection(
-                (*own, *found.resources), found.strays, tuple(h for h in theirs if not h.state.ended)
-            )
+            under_way = tuple(hunt for hunt in theirs if not hunt.state.ended)
+            return Selection((*own, *found.resources), found.strays, under_way)
 
         return await self._journal.read(select), swept.problems
 
@@ -112,19 +110,13 @@ class Deleting:
                 actions.add(tx, actor, "cancel", f"hunt {hunt.id}", why)
             ended = [hunts.end(tx, hunt.id, HuntState.CANCELLED) for hunt in selection.hunts]
             # What was doubtful or a stray when it was shown, and has been given an owner since, is spared.
-            shown = [
-                now
-                for now, then in zip(current, selection.resources, strict=True)
-                if now.kept_at == then.kept_at
-            ]
-            shown += [
-                machines.take_in(tx, replace(stray.as_resource(), labels=_key_label(stray)), stray)
-                for stray in selection.strays
-                if resources.seen_in(tx, stray) is None
-            ]
-            return ended, [
-                machines.mark_for_deletion(tx, resource.id, actor, process, why) for resource in shown
-            ]
+            pairs = zip(current, selection.resources, strict=True)
+            shown = [now for now, then in pairs if now.kept_at == then.kept_at]
+            for stray in selection.strays:
+                if resources.seen_in(tx, stray) is None:
+                    resource = replace(stray.as_resource(), labels=_key_label(stray))
+                    shown.append(machines.take_in(tx, resource, stray))
+            return ended, [machines.mark_for_deletion(tx, each.id, actor, process, why) for each in shown]
 
         async def run() -> list[Resource]:
             ended, to_delete = await self._journal.write(mark_for_deletion)

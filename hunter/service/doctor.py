@@ -52,7 +52,8 @@ class Doctor:
         return [Check("journal", "ok", f"{journal.where} is sound, and can be written.")]
 
     def _rows(self) -> list[Check]:
-        config, failures = self._config, []
+        config = self._config
+        failures = []
         for row in config.hunt:
             try:
                 if script := row_request(config, row).startup_script:
@@ -61,9 +62,8 @@ class Doctor:
                 failures.append(Check("[[hunt]] rows", "failed", str(error), "fix or remove that row."))
         if failures or not config.hunt:
             return failures
-        detail = (
-            f"{plural(len(config.hunt), 'row')} read. `hunter run --dry-run` shows where each would look."
-        )
+        rows = plural(len(config.hunt), "row")
+        detail = f"{rows} read. `hunter run --dry-run` shows where each would look."
         return [Check("[[hunt]] rows", "ok", detail)]
 
     def _not_in_use(self) -> list[Check]:
@@ -77,7 +77,7 @@ class Doctor:
         if config.demo:
             return [Check(variable, "unknown", "The demo calls no real service.")]
         tested = [cloud.name for cloud in clouds.every() if cloud.is_stand_in(config)]
-        if tested and "api_url" not in config.slack.model_fields_set:  # the real Slack is not meant either
+        if tested and "api_url" not in config.slack.model_fields_set:  # spare the real Slack as well
             return [Check(variable, "unknown", f"{tested[0]}.endpoint is set, and slack.api_url is not.")]
         if not re.fullmatch(rf"(xoxe\.)?{prefix}[!-~]+", token):
             return [Check(variable, "failed", f"It is not one word that starts with {prefix}.", fix)]

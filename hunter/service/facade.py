@@ -100,9 +100,8 @@ class Service:
     ) -> list[Item]:
         """Run a job, and return its items once all have ended. Cancelling the call is like Ctrl-C."""
         options = JobOptions(command, workdir, setup, each, fetch, output, env, rm, retries, include=include)
-        outcome = await self.jobs.run(
-            await self.jobs.check(self._parse(request), options), self.me, Watcher()
-        )
+        checked = await self.jobs.check(self._parse(request), options)
+        outcome = await self.jobs.run(checked, self.me, Watcher())
         if outcome.error:
             advice = f"`hunter attach {outcome.job.id}` takes it up again."
             raise HunterError(f"{outcome.error} {advice}\n{outcome.setup_output or ''}".strip())

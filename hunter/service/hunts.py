@@ -35,7 +35,7 @@ class Hunts:
         self._engine = engine
         self._context = context
         self._journal = context.journal
-        self._followed: dict[int, Order] = {}  # to take over with, should their process die
+        self._followed: dict[int, Order] = {}  # other processes' hunts, taken over if those die
         self._interrupted = False
 
     def parse(self, text: str | Sequence[str], actor: Actor) -> Request:
@@ -202,19 +202,18 @@ class Hunts:
                     await self._resume(hunt.id, order)
 
     async def _resume(self, hunt_id: int, order: Order) -> None:
-        context = self._context
-
         def claim(tx: Tx) -> tuple[Hunt, list[Resource]] | None:
-            return (
-                None if self._interrupted else processes.resume(tx, hunt_id, context.process, context.locks)
-            )
+            if self._interrupted:
+                return None
+            return processes.resume(tx, hunt_id, self._context.process, self._context.locks)
 
         async def resume() -> None:
             if resumed := await self._journal.write(claim):
-                self._engine.run_hunt(resumed[0], order, None, resumed[1])
+                hunt, in_flight = resumed
+                self._engine.run_hunt(hunt, order, None, in_flight)
 
         await self._engine.register_process()
-        await context.tasks.finish(f"resume {hunt_id}", resume())
+        await self._context.tasks.finish(f"resume {hunt_id}", resume())
 
     def _unwritable(self, error: JournalError, current: Sequence[Snapshot]) -> HunterError:
         text = f"{error} No more creates were sent."

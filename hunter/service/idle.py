@@ -29,7 +29,8 @@ class Idle:
 
     async def review(self, owner: str | None = None, *, unmanaged: bool = False) -> Review:
         """Check machines against the cloud and judge their use. Changes nothing in any cloud."""
-        team, owner = self._context.serves_team, owner and self._context.people.person(owner)
+        team = self._context.serves_team
+        owner = owner and self._context.people.person(owner)
         problems_by_project = await self._refresh(await self._journal.read(machines.kept, owner, team=team))
         swept = await self._engine.sweep(unmanaged=True) if unmanaged else Sweep()
         known = await self._journal.read(_billing, owner, self._context.locks, team)
@@ -63,9 +64,7 @@ class Idle:
         await self._refresh([machine for machine in shown if machine.state is ResourceState.KEPT])
         judged = await self._assessor.assess(await self._journal.read(_by_id, machine_ids))
         current = await self._journal.read(_by_id, machine_ids)  # someone may have said `keep` meanwhile
-        reasons = [
-            (m, _why_spared(replace(each, machine=m))) for m, each in zip(current, judged, strict=True)
-        ]
+        reasons = [(m, _why_spared(replace(a, machine=m))) for m, a in zip(current, judged, strict=True)]
         idle = Selection(tuple(machine for machine, reason in reasons if not reason))
         to_delete = await self._deleting.delete(idle, actor, "idle") if idle else []
         return Cleaned(tuple(to_delete), tuple((machine, reason) for machine, reason in reasons if reason))
@@ -85,10 +84,9 @@ class Idle:
 def _billing(tx: Tx, owner: str | None, locks: Locks, team: bool) -> list[Resource]:
     # What a living process is deleting without trouble will be gone before anyone could act on it.
     stuck = {each.id for each in processes.unattended(tx, locks)}
+    found = machines.kept(tx, owner, team=team)
     others = processes.may_be_billing(tx, locks, owner)
-    found = machines.kept(tx, owner, team=team) + [
-        each for each in others if each.doubtful or each.problem or each.id in stuck
-    ]
+    found += [each for each in others if each.doubtful or each.problem or each.id in stuck]
     return [use.with_stop_time(tx, each) if each.status.down else each for each in found]
 
 

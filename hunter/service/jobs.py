@@ -92,7 +92,8 @@ class Jobs:
         If the caller is cancelled the job is left running, unless it has --rm and `halts()`.
         """
         self._rules.require_admin(actor, "run a job from this computer")
-        old, job = await self._journal.read(_under_key, checked), checked.job
+        old = await self._journal.read(_under_key, checked)
+        job = checked.job
         if checked.folder and not self._config.demo:
             archive = await asyncio.to_thread(workdir.pack, checked.folder, workdir.archives(self._config))
             job = replace(job, archive=str(archive))
@@ -114,7 +115,7 @@ class Jobs:
             await self._tidy(job, old)
 
     async def _repeat(self, job: Job, watcher: Watcher, *, waited: bool) -> Job:
-        """What another process has only just seen fail is not run again."""
+        """Queue the failed items again, unless this process `waited` for another that has just run them."""
         old, tally = await self._journal.read(lambda tx: (jobs.get(tx, job.id), jobs.tally(tx, job.id)))
         reruns = not waited and not tally.keys() <= {ItemState.DONE, ItemState.RUNNING}
         if not reruns and (old.digest, old.setup) != (job.digest, job.setup):
@@ -176,11 +177,9 @@ class Jobs:
 
     async def outcome(self, job_id: int, driver: Driver | None = None) -> Outcome:
         """How it stands now."""
-        found = await self._journal.read(
-            outcome, job_id, self._context.locks, driver.troubles if driver else ()
-        )
         if driver is None:
-            return found
+            return await self._journal.read(outcome, job_id, self._context.locks, ())
+        found = await self._journal.read(outcome, job_id, self._context.locks, driver.troubles)
         return replace(found, setup_output=driver.setup_output, detached=driver.detached)
 
     async def progress(self, job_id: int) -> tuple[Snapshot, dict[ItemState, int]]:
@@ -209,7 +208,8 @@ class Jobs:
         *,
         is_new: bool = False,
     ) -> Outcome:
-        job, why_not_rent = assignment.job, _why_not_rent(assignment.job, request)
+        job = assignment.job
+        why_not_rent = _why_not_rent(job, request)
         driver = Driver(assignment, request.count, why_not_rent)
         order = await opening.order_for(self._config, self._journal, request, actor)
 
@@ -260,17 +260,14 @@ class Jobs:
         """Remove these jobs' packed folders, unless an item may still need one."""
         if known := {job.archive for job in used if job and job.archive}:
             with suppress(JournalError):
-                needed = await self._journal.read(
-                    lambda tx: {job.archive for job in jobs.every(tx) if _may_start_items(tx, job.id)}
-                )
+                needed = await self._journal.read(_archives_needed)
                 workdir.discard(workdir.archives(self._config), known, needed)
 
 
 def _under_key(tx: Tx, checked: Checked) -> Job | None:
     request, new = checked.request, checked.job
     hunt = hunts.by_key(tx, request.key) if request.key else None
-    old = jobs.find(tx, hunt.id) if hunt else None
-    if hunt is None or old is None:
+    if hunt is None or (old := jobs.find(tx, hunt.id)) is None:
         return None
     arguments = {number: line.words for number, line in checked.lines.items()}
     # A list may go on with more workers, or fewer.
@@ -282,19 +279,21 @@ def _under_key(tx: Tx, checked: Checked) -> Job | None:
         "--fetch": old.fetch == new.fetch,
         "--workdir": old.has_workdir == new.has_workdir,
     }
-    if what := next((what for what, equal in same.items() if not equal), None):
-        raise UsageError(
-            f"The key {hunt.key!r} belongs to job {hunt.id}, which has another {what}. Use a new key."
-        )
+    for what, equal in same.items():
+        if not equal:
+            raise UsageError(
+                f"The key {hunt.key!r} belongs to job {hunt.id}, which has another {what}. Use a new key."
+            )
     return old
 
 
-def _may_start_items(tx: Tx, job_id: int) -> bool:
-    return jobs.is_unfinished(tx, job_id) and not jobs.is_cancelled(tx, job_id)
+def _archives_needed(tx: Tx) -> set[str | None]:
+    unfinished = [job for job in jobs.every(tx) if jobs.is_unfinished(tx, job.id)]
+    return {job.archive for job in unfinished if not jobs.is_cancelled(tx, job.id)}
 
 
 def _why_not_rent(job: Job, request: Request) -> str | None:
-    """What `attach` lacks of the things that are never stored."""
+    """Secrets and --env values are never stored, so `attach` cannot rent until they are given again."""
     if job.has_secrets and not (request.metadata or request.startup_script):
         return "Give --metadata and --startup-script again, as they are not stored."
     try:

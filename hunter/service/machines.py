@@ -79,14 +79,12 @@ class Machines:
 
         `team` adds the machines that other journals handed over. The bot's lists always have them.
         """
-        team, owner = team or self._context.serves_team, owner and self._context.people.person(owner)
+        team = team or self._context.serves_team
+        owner = owner and self._context.people.person(owner)
 
         def read(tx: Tx) -> MachineList:
-            return MachineList(
-                machines.kept(tx, owner, team=team),
-                [],
-                processes.may_be_billing(tx, self._context.locks, owner),
-            )
+            unsettled = processes.may_be_billing(tx, self._context.locks, owner)
+            return MachineList(machines.kept(tx, owner, team=team), [], unsettled)
 
         known = await self._journal.read(read)
         if not check:
@@ -175,12 +173,11 @@ class Machines:
             if other := machines.starting(tx, machine.id):
                 raise UsageError(f"Hunt {other.id} is starting {name} already. `cancel {other.id}` ends it.")
             offering = machine.offering
+            choice = Choice(offering.accelerator, offering.accelerator_count)
             hunt = Hunt(
                 id=0,
                 text=f"start {name}",
-                request=Request(
-                    (Choice(offering.accelerator, offering.accelerator_count),), (offering.zone,)
-                ),
+                request=Request((choice,), (offering.zone,)),
                 owner=machine.owner,
                 origin=actor.origin,
                 state=HuntState.HUNTING,
@@ -245,12 +242,12 @@ class Machines:
         found = await self._engine.sweep(unmanaged=True)
         target = found.named(name, unmanaged=True)
         bare = target.name if target else name
-        labels, owner = labels_for(self._journal.uuid, owner), self._context.people.person(owner)
+        labels = labels_for(self._journal.uuid, owner)
+        owner = self._context.people.person(owner)
 
         def adopt(tx: Tx) -> Resource:
-            if any(
-                other.state is ResourceState.KEPT and not other.team for other in resources.named(tx, bare)
-            ):
+            namesakes = resources.named(tx, bare)
+            if any(other.state is ResourceState.KEPT and not other.team for other in namesakes):
                 raise UsageError(f"This hunter has a machine named {bare} already.")
             if target is None:
                 raise UsageError(f"No GPU machine is named {name[:64]!r}. {' '.join(found.problems)}".strip())
@@ -261,9 +258,8 @@ class Machines:
                 duties.add(tx, shared.id, "mark", self._context.process)
                 return resources.get(tx, shared.id)
             if isinstance(target, Sighting):
-                resource = machines.take_in(
-                    tx, replace(target.as_resource(), labels=labels, owner=owner), target
-                )
+                resource = replace(target.as_resource(), labels=labels, owner=owner)
+                resource = machines.take_in(tx, resource, target)
             elif not (resource := resources.get(tx, target.id)).doubtful:
                 raise UsageError(f"{name} has just been dealt with. `list` shows how things stand.")
             actions.add(tx, actor, "adopt", bare, f"for {owner}")
@@ -282,9 +278,9 @@ class Machines:
                 warning = f"It is tracked by its ID, but could not be labelled: {error}"
         self._engine.start_duty(machine.id, "mark")
         done, machine = await self._await_duty(machine.id, "mark", _MARK_WAIT_S, until_problem=True)
-        return machine, warning or (
-            None if done else machine.problem or "It is not yet marked as handed over."
-        )
+        if not (done or warning):
+            warning = machine.problem or "It is not yet marked as handed over."
+        return machine, warning
 
     async def _await_duty(
         self, resource_id: int, kind: duties.Kind, timeout_s: float, *, until_problem: bool = False
@@ -296,11 +292,8 @@ class Machines:
             duty, machine = await self._journal.read(
                 lambda tx: (duties.get(tx, resource_id, kind), resources.get(tx, resource_id))
             )
-            if (
-                duty is None
-                or (until_problem and machine.problem)
-                or self._context.clock.monotonic() >= give_up_at
-            ):
+            is_late = self._context.clock.monotonic() >= give_up_at
+            if duty is None or is_late or (until_problem and machine.problem):
                 return duty is None, machine
             await self._context.until_changed(written)
 

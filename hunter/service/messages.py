@@ -15,7 +15,7 @@ _QUESTION_S = 3600  # an answer days later would be to a question about how thin
 
 @dataclass(slots=True)
 class CardState:
-    """A hunt with a `reply_to` has one from its start, until the front end forgets it."""
+    """Stored for each hunt with a `reply_to`, from the hunt's start until the front end forgets it."""
 
     channel: str  # where the hunt's messages go
     ts: str | None = None  # of its card
@@ -32,9 +32,8 @@ class Messages:
 
     async def cards(self, after_hunt: int = 0) -> dict[int, CardState]:
         """By hunt."""
-        rows = await self._journal.read(
-            lambda tx: tx.all("SELECT * FROM cards WHERE hunt_id > ?", after_hunt)
-        )
+        sql = "SELECT * FROM cards WHERE hunt_id > ?"
+        rows = await self._journal.read(lambda tx: tx.all(sql, after_hunt))
         return {
             hunt_id: CardState(channel, ts, bool(moved), json.loads(announced), count, at, bool(end_told))
             for hunt_id, channel, ts, moved, announced, count, at, end_told in rows
@@ -73,11 +72,9 @@ class Messages:
 
         def write(tx: Tx) -> None:
             expired = "FROM questions WHERE at < ?"
-            tx.run(
-                f"DELETE FROM used_confirmations WHERE token IN (SELECT token {expired})",
-                tx.now - _QUESTION_S,
-            )
-            tx.run(f"DELETE {expired}", tx.now - _QUESTION_S)
+            oldest = tx.now - _QUESTION_S
+            tx.run(f"DELETE FROM used_confirmations WHERE token IN (SELECT token {expired})", oldest)
+            tx.run(f"DELETE {expired}", oldest)
             tx.insert("questions", token=token, asked_of=actor.name, at=tx.now, about=json.dumps(about))
 
         await self._journal.write(write)

@@ -47,7 +47,7 @@ class Notices:
         """Wait that long, or until somebody acts on another's machine: its owner should hear at once."""
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
-                waiting = None  # what is untold already could not be issued, and would not be a second later
+                waiting = None  # acts that are untold already failed to be issued, so only new ones count
                 while True:
                     written = self._journal.next_write()
                     with suppress(JournalError):
@@ -64,9 +64,7 @@ class Notices:
         return [notice for notice in found if self._caught_up or not outbox.warns_of_stop(notice)]
 
     async def is_worth_sending(self, notice: Notice) -> bool:
-        return await self._journal.read(
-            lambda tx: outbox.is_waiting(tx, notice.key) and outbox.is_current(tx, notice, self._config)
-        )
+        return await self._journal.read(outbox.is_current, notice, self._config)
 
     async def done(self, notice: Notice, *, delivered: bool) -> None:
         """Take it out of the outbox. `idle.auto_stop` counts its grace period from a delivery."""
@@ -90,7 +88,8 @@ class Notices:
                 to_stop = []
                 if review:
                     running = _as_they_are_now(review.assessments, kept)
-                    notices += daily.issue(tx, review, addresser, self._config) if round_due else []
+                    if round_due:
+                        notices += daily.issue(tx, review, addresser, self._config)
                     notices += events.alerts(tx, running, _reminded_of(notices), addresser, self._config)
                     notices += auto_stop.warn(tx, running, addresser, self._config)
                     notices += events.budget_warnings(tx, addresser, self._whole_config)
@@ -123,7 +122,7 @@ class Notices:
         return review
 
     async def _explanations(self) -> dict[Change, Explanation]:
-        """Those that the clouds have given by now. A slow answer serves a later round, and holds up none."""
+        """The explanations that have arrived. A slow answer is not waited for: a later round uses it."""
         found = await self._journal.read(changes.unexplained)
         for change in self._asking.keys() - set(found):
             self._asking.pop(change).cancel()

@@ -34,7 +34,8 @@ async def order_for(config: Config, journal: Journal, request: Request, actor: A
         )
     # The bot's credentials make the machine, so its owner needs a way in of their own.
     keys = tuple(await journal.read(ssh_keys.lines, actor))
-    if request.command and not _allows_commands(config):
+    allows_commands = config.demo if config.slack.allow_commands is None else config.slack.allow_commands
+    if request.command and not allows_commands:
         raise NotAllowedError(
             "Commands are off in Slack, as one has the machine's identity and network. "
             "An admin can set `slack.allow_commands = true`."
@@ -52,10 +53,6 @@ async def order_for(config: Config, journal: Journal, request: Request, actor: A
 async def _script(request: Request) -> str | None:
     path = request.startup_script
     return await asyncio.to_thread(read_script, Path(path).expanduser()) if path else None
-
-
-def _allows_commands(config: Config) -> bool:
-    return config.demo if config.slack.allow_commands is None else config.slack.allow_commands
 
 
 def idle_stop_s(config: Config, request: Request, default_s: int | None = None) -> int | None:
@@ -89,11 +86,8 @@ class Opening:
             raise UsageError(
                 f"The preset {request.job_preset!r} has a job's options. Give the command after --."
             )
-        if (
-            request.key
-            and (old := hunts.by_key(tx, request.key))
-            and (found := self._again(tx, old, request))
-        ):
+        old = hunts.by_key(tx, request.key) if request.key else None
+        if old and (found := self._again(tx, old, request)):
             return found
         hunt = self._new(tx, request, plan)
         self._refuse_repeat(tx, hunt)
@@ -112,11 +106,12 @@ class Opening:
         old = hunts.by_key(tx, request.key) if request.key else None
         if old and (machines.of_hunt(tx, old.id) or (not old.state.ended and tx.now < old.deadline)):
             _refuse_other_goal(old, request)
-        elif not plan.cause:  # or it fails at once, for a reason of its own that is the one to tell
+        elif not plan.cause:  # a plan that fails is reported with its own cause, not with a cap
             caps.check(tx, self.config, self._new(tx, request, plan))
 
     def _new(self, tx: Tx, request: Request, plan: Plan) -> Hunt:
         owner = request.owner or self.actor.name
+        default_idle_stop_s = JOB_IDLE_STOP_S if request.command or self.add_job else None
         return Hunt(
             id=0,
             text=describe(request.public()),
@@ -130,9 +125,7 @@ class Opening:
             created_at=tx.now,
             deadline=self._deadline(tx, request),
             restricted=self.actor.restricted,
-            idle_stop_s=idle_stop_s(
-                self.config, request, JOB_IDLE_STOP_S if request.command or self.add_job else None
-            ),
+            idle_stop_s=idle_stop_s(self.config, request, default_idle_stop_s),
             resumable=self.resumable,
             open_ended=bool(self.add_job),
             key=request.key,
@@ -192,7 +185,7 @@ class Opening:
 
 
 def _refuse_other_goal(old: Hunt, request: Request) -> None:
-    """A higher count is the same goal, but for a set that wins or loses as one."""
+    """A higher count is the same goal, except with --same-zone, whose machines are won together."""
     if not request.same_zone and old.request.goal() == replace(request, count=old.wanted).goal():
         if request.count < old.wanted:
             raise UsageError(

@@ -41,7 +41,8 @@ class Reports:
         return await self._journal.read(stats.read, period_s, name, self._config.idle.timezone)
 
     async def quota(self, accelerator: str | None = None) -> QuotaReport:
-        name, context = catalog.accelerator_name(accelerator) if accelerator else None, self._context
+        context = self._context
+        name = catalog.accelerator_name(accelerator) if accelerator else None
         if not context.searched:
             raise UsageError("There is no project to read quotas from. Set `gce.project`, or try `--demo`.")
         problems = await self._engine.refresh(await self._journal.read(machines.kept))

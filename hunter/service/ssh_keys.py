@@ -36,7 +36,7 @@ class SshKeys:
         await self._journal.write(clear, actor)
 
     async def fingerprints(self, actor: Actor) -> list[str]:
-        return await self._journal.read(fingerprints, actor)
+        return [_fingerprint(line.partition(":")[2]) for line in await self._journal.read(lines, actor)]
 
 
 def refuse_private(text: str) -> None:
@@ -65,14 +65,9 @@ def clear(tx: Tx, actor: Actor) -> None:
         actions.add(tx, actor, "key", "clear")
 
 
-def fingerprints(tx: Tx, actor: Actor) -> list[str]:
-    return [_fingerprint(line.partition(":")[2]) for line in lines(tx, actor)]
-
-
 def lines(tx: Tx, actor: Actor) -> list[str]:
-    return [
-        row["line"] for row in tx.all("SELECT line FROM ssh_keys WHERE owner = ? ORDER BY rowid", actor.name)
-    ]
+    rows = tx.all("SELECT line FROM ssh_keys WHERE owner = ? ORDER BY rowid", actor.name)
+    return [row["line"] for row in rows]
 
 
 def _fingerprint(key: str) -> str:

@@ -50,9 +50,9 @@ class Upkeep:
         Raises `UnsettledError`, naming what is left, after `limits.settle_timeout`.
         """
         context = self._context
-        give_up_at = context.clock.monotonic() + (
-            self._config.limits.settle_timeout if timeout_s is None else timeout_s
-        )
+        if timeout_s is None:
+            timeout_s = self._config.limits.settle_timeout
+        give_up_at = context.clock.monotonic() + timeout_s
         while True:
             written = self._journal.next_write()
             left = await self._journal.read(processes.outstanding, context.process, hunt_ids)
@@ -60,26 +60,21 @@ class Upkeep:
             due = [(kind, machine) for kind, machine in due if duties.is_urgent(kind, machine)]
             late = context.clock.monotonic() >= give_up_at
             if late or not (left or due or self._engine.is_winding_down()):
-                texts = [self._engine.describe_unsettled(left)] if left else []
-                texts += [
-                    _undone(kind, machine, context.clock.now())
-                    for kind, machine in due
-                    if kind == "stop" or machine.offering.unclaimed_s
-                ]
-                if doubtful := [
-                    r for r in await self._journal.read(resources.live, "doubtful") if r.hunt_id in hunt_ids
-                ]:
-                    fix = "`hunter adopt NAME` keeps one, and `hunter delete NAME` deletes it."
-                    texts.append(
-                        f"Never handed over, and up for over an hour: {names_and_zones(doubtful)}. {fix}"
-                    )
-                if texts:
-                    raise UnsettledError(" ".join(texts))
-                return
+                break
             dead = await self._journal.read(processes.dead, context.locks) if hunt_ids else []
             if dead:
                 await self._engine.recover()
             await context.until_changed(written)
+        texts = [self._engine.describe_unsettled(left)] if left else []
+        for kind, machine in due:
+            if kind == "stop" or machine.offering.unclaimed_s:
+                texts.append(_undone(kind, machine, context.clock.now()))
+        doubtful = await self._journal.read(resources.live, "doubtful")
+        if ours := [resource for resource in doubtful if resource.hunt_id in hunt_ids]:
+            fix = "`hunter adopt NAME` keeps one, and `hunter delete NAME` deletes it."
+            texts.append(f"Never handed over, and up for over an hour: {names_and_zones(ours)}. {fix}")
+        if texts:
+            raise UnsettledError(" ".join(texts))
 
     def keep_recovering(self) -> None:
         """For a process that stays up: go on taking over from those that die."""
@@ -133,7 +128,7 @@ class Upkeep:
         return await self._journal.read(actions.recent, limit)
 
     async def _until_decided(self) -> None:
-        """What a dead process left long ago takes a look at the cloud to prove surplus or doubtful."""
+        """Wait while the cloud is asked whether a dead process's leftovers are surplus or doubtful."""
         context = self._context
         give_up_at = context.clock.monotonic() + min(_DECIDE_S, self._config.limits.settle_timeout)
         while context.clock.monotonic() < give_up_at:

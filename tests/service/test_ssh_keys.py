@@ -24,14 +24,14 @@ async def journal(world):
 async def test_keys_are_kept_per_person_without_comments_and_audited(journal, world):
     for text in (f"{ED25519} ann@laptop", RSA, ED25519):
         await journal.write(keys.add, ANN, text)
-    assert await journal.read(keys.fingerprints, BOB) == []
-    assert [line.split()[0] for line in await journal.read(keys.fingerprints, ANN)] == [
+    assert await keys.SshKeys(journal).fingerprints(BOB) == []
+    assert [line.split()[0] for line in await keys.SshKeys(journal).fingerprints(ANN)] == [
         "ssh-ed25519",
         "ssh-rsa",
     ]
     assert "laptop" not in "".join(world.disk.db.iterdump())
     await journal.write(keys.clear, ANN)
-    assert await journal.read(keys.fingerprints, ANN) == []
+    assert await keys.SshKeys(journal).fingerprints(ANN) == []
     assert [row[0] for row in world.disk.db.execute("SELECT subject FROM actions")] == ["add", "add", "clear"]
 
 
@@ -53,7 +53,7 @@ async def test_keys_are_kept_per_person_without_comments_and_audited(journal, wo
 async def test_what_is_not_one_good_public_key_is_refused_unquoted(journal, text, reason):
     with pytest.raises(UsageError, match=reason) as refusal:
         await journal.write(keys.add, ANN, text)
-    assert "hush" not in str(refusal.value) and await journal.read(keys.fingerprints, ANN) == []
+    assert "hush" not in str(refusal.value) and await keys.SshKeys(journal).fingerprints(ANN) == []
 
 
 async def test_the_number_of_keys_is_bounded(journal):

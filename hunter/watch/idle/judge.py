@@ -45,7 +45,8 @@ def _judge(usage: Usage, gpus: int, started_at: float | None, now: float, config
     watched_since, began = max(gpus_since, cpu_since), max(worked_at, started_at or -math.inf)
     since = max(watched_since, began)
     # A series starts a little after its machine does, which leaves no earlier time to ask about.
-    idle_since, at_least = (since, since > began + _LATE_S) if since < now else (None, False)
+    idle_since = since if since < now else None
+    at_least = began + _LATE_S < since < now
 
     if worked_at > now - config.after:
         lately = now - worked_at <= usage.step_s + _LATE_S

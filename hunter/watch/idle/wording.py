@@ -36,13 +36,12 @@ def use(assessment: Assessment) -> str:
 def stopped(machine: Resource, now: float) -> str:
     since = f" for {format_duration(now - machine.stopped_at)}" if machine.stopped_at else ""
     disks = f"{machine.disk_gb} GB of disk" if machine.disk_gb else "its disks"
-    return (
-        f"{machine.status.capitalize()}{since}, and still paying for {disks}. {switched_off(machine)}".strip()
-    )
+    text = f"{machine.status.capitalize()}{since}, and still paying for {disks}. {switched_off(machine)}"
+    return text.strip()
 
 
 def switched_off(machine: Resource) -> str:
-    """Empty unless it did."""
+    """Why the machine switched itself off. Empty if it did not."""
     reasons = {"idle": "as it was idle (--idle-stop)", "unclaimed": "as it was never marked as handed over"}
     return f"It switched itself off, {reasons[machine.why_off]}." if machine.why_off else ""
 
@@ -70,34 +69,33 @@ def daily(assessments: Sequence[Assessment]) -> str:
     priced = [each for each in assessments if each.usd_per_day is not None]
     if not priced:
         return "an unknown price"
-    return f"{'' if len(priced) == len(assessments) else 'over '}{format_usd(usd_per_day(priced))} a day"
+    total = f"{format_usd(usd_per_day(priced))} a day"
+    return total if len(priced) == len(assessments) else f"over {total}"
 
 
 def report(review: Review, now: float, config: IdleConfig) -> str:
     """Everyone's reminders and the digest as one text. Empty if there is nothing to fix."""
-    sections = [
-        (
-            f"For {found.owner}",
-            [(each.machine, use(each)) for each in (*found.idle, *found.unknown)]
-            + [(machine, stopped(machine, now)) for machine in found.stopped]
-            + [(resource, unsettled(resource)) for resource in found.doubtful],
-        )
-        for found in review.findings
-    ]
-    if not (sections or needs_attention(review.others, config)):
+    if not (review.findings or needs_attention(review.others, config)):
         return ""
-    for heading, others in ((STRAYS, review.others.strays), (UNMANAGED, review.others.unmanaged)):
-        idle_first = sorted(others, key=lambda each: each.use is not Use.IDLE)
-        sections += [(heading, [(each.machine, use(each)) for each in idle_first])] if others else []
     lines = []
-    for heading, entries in sections:
-        lines += [f"{heading}:", *(f"• {_title(machine)}: {text}" for machine, text in entries[:_MOST_LINES])]
-        lines += [f"• and {len(entries) - _MOST_LINES} more"] if len(entries) > _MOST_LINES else []
+    for found in review.findings:
+        entries = [(each.machine, use(each)) for each in (*found.idle, *found.unknown)]
+        entries += [(machine, stopped(machine, now)) for machine in found.stopped]
+        entries += [(resource, unsettled(resource)) for resource in found.doubtful]
+        lines += _section(f"For {found.owner}", entries)
+    for heading, others in ((STRAYS, review.others.strays), (UNMANAGED, review.others.unmanaged)):
+        if idle_first := sorted(others, key=lambda each: each.use is not Use.IDLE):
+            lines += _section(heading, [(each.machine, use(each)) for each in idle_first])
     if idle := [each for found in review.findings for each in found.idle]:
         lines.append(f"`hunter cleanup --idle` would save {daily(idle)}. `hunter keep NAME 2d` silences one.")
     return "\n".join([*lines, *review.problems[:_MOST_LINES]])
 
 
-def _title(machine: Resource) -> str:
-    offering = machine.offering
-    return f"{machine.name} ({offering.accelerator}:{offering.accelerator_count} in {offering.zone})"
+def _section(heading: str, entries: Sequence[tuple[Resource, str]]) -> list[str]:
+    lines = [f"{heading}:"]
+    for machine, text in entries[:_MOST_LINES]:
+        gpus = f"{machine.offering.accelerator}:{machine.offering.accelerator_count}"
+        lines.append(f"• {machine.name} ({gpus} in {machine.offering.zone}): {text}")
+    if len(entries) > _MOST_LINES:
+        lines.append(f"• and {len(entries) - _MOST_LINES} more")
+    return lines

@@ -36,14 +36,19 @@ def warn(tx: Tx, assessments: Sequence[Assessment], addresser: Addresser, config
             _withdraw(tx, [each.machine.id])
     standing = _standing(tx)
     _withdraw(tx, warnings.keys() - standing.keys())
-    unwarned = [
-        a for a in assessments if config.auto_stop and _may_stop(a, config) and a.machine.id not in standing
-    ]
-    return [
-        _issue(tx, StopWarning(*addresser.to(owner), group[at : at + _MOST_MACHINES], config.auto_stop_grace))
-        for owner, group in per_owner(unwarned)
-        for at in range(0, len(group), _MOST_MACHINES)
-    ]
+    if not config.auto_stop:
+        return []
+    unwarned = [each for each in assessments if _may_stop(each, config) and each.machine.id not in standing]
+    notices: list[Notice] = []
+    for owner, group in per_owner(unwarned):
+        for at in range(0, len(group), _MOST_MACHINES):
+            named = group[at : at + _MOST_MACHINES]
+            notice = StopWarning(*addresser.to(owner), named, config.auto_stop_grace)
+            for each in named:
+                run = use.latest_run(tx, each.machine.id)
+                _put(tx, each.machine.id, _Warning(notice.key, run, tx.now, machines=len(named)))
+            notices.append(notice)
+    return notices
 
 
 def stands(tx: Tx, key: str) -> bool:
@@ -86,13 +91,6 @@ def _may_stop(assessment: Assessment, config: IdleConfig) -> bool:
     return assessment.use is Use.IDLE and not spared
 
 
-def _issue(tx: Tx, notice: StopWarning) -> StopWarning:
-    for each in notice.assessments:
-        run = use.latest_run(tx, each.machine.id)
-        _put(tx, each.machine.id, _Warning(notice.key, run, tx.now, machines=len(notice.assessments)))
-    return notice
-
-
 def _standing(tx: Tx) -> dict[int, _Warning]:
     """A warning that is still on its way is void once it is untrue of any machine that it names."""
     warnings = _warnings(tx)
@@ -111,11 +109,9 @@ def _holds(tx: Tx, warning: _Warning, assessment: Assessment, config: IdleConfig
     """
     machine, idle_since = assessment.machine, assessment.verdict.idle_since
     unwatched = assessment.use is Use.UNKNOWN and idle_since is None
-    return (
-        (unwatched or (_may_stop(assessment, config) and (idle_since or tx.now) <= warning.issued_at))
-        and (machine.quiet_until or 0) <= warning.issued_at
-        and use.latest_run(tx, machine.id) == warning.run
-    )
+    still_idle = _may_stop(assessment, config) and (idle_since or tx.now) <= warning.issued_at
+    was_kept = (machine.quiet_until or 0) > warning.issued_at
+    return (unwatched or still_idle) and not was_kept and use.latest_run(tx, machine.id) == warning.run
 
 
 def _warnings(tx: Tx) -> dict[int, _Warning]:
@@ -123,9 +119,8 @@ def _warnings(tx: Tx) -> dict[int, _Warning]:
 
 
 def _put(tx: Tx, resource_id: int, warning: _Warning) -> None:
-    tx.run(
-        "INSERT OR REPLACE INTO stop_warnings VALUES (?, ?, ?, ?, ?, ?, ?)", resource_id, *astuple(warning)
-    )
+    sql = "INSERT OR REPLACE INTO stop_warnings VALUES (?, ?, ?, ?, ?, ?, ?)"
+    tx.run(sql, resource_id, *astuple(warning))
 
 
 def _withdraw(tx: Tx, resource_ids: Iterable[int]) -> None:

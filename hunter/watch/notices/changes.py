@@ -34,7 +34,7 @@ class Explanation:
     """What the cloud's records say of a change."""
 
     preempted: bool | None = None  # None if it was not asked
-    accounts: Mapping[str, str] = field(default_factory=dict)  # from `Provider.accounts`
+    accounts: Mapping[str, str] = field(default_factory=dict)  # from `Audits.accounts`
 
 
 def lately_vanished(tx: Tx) -> list[Resource]:
@@ -47,7 +47,8 @@ def unexplained(tx: Tx) -> list[Change]:
     found = []
     for machine in [*machines.kept(tx), *lately_vanished(tx)]:
         verb = _unasked_verb(tx, machine) if is_user_id(machine.owner) else None
-        verb = None if verb and was_told(tx, _ELSEWHERE[verb], machine) else verb
+        if verb and was_told(tx, _ELSEWHERE[verb], machine):
+            verb = None
         lost = machine.hunt_id not in kept_alive and _looks_preempted(machine)
         lost = lost and not was_told(tx, DOWN, machine)
         if verb or lost:
@@ -70,15 +71,14 @@ def tell(
         machine, verb, found = change.machine, change.verb, explanations[change]
         if change.tells_preemption and claim(tx, DOWN, machine) and found.preempted:
             taken.append(machine)
-        if (
-            verb
-            and claim(tx, _ELSEWHERE[verb], machine)
-            and not (verb == "start" and _is_own_restart(tx, machine))
-        ):
-            by = _who(verb, found.accounts, people)
-            is_news = by != machine.owner if by else _is_news_unnamed(tx, change, found, default_for_s)
-            if is_news:
-                acts.setdefault((machine.owner, by, verb), []).append(machine)
+        if not verb or not claim(tx, _ELSEWHERE[verb], machine):
+            continue
+        if verb == "start" and _is_own_restart(tx, machine):
+            continue
+        by = _who(verb, found.accounts, people)
+        is_news = by != machine.owner if by else _is_news_unnamed(tx, change, found, default_for_s)
+        if is_news:
+            acts.setdefault((machine.owner, by, verb), []).append(machine)
     return [
         *(Preempted(*addresser.to(owner), group) for owner, group in per_owner(taken)),
         *(ActedOn(*addresser.to(owner), by, verb, tuple(group)) for (owner, by, verb), group in acts.items()),
@@ -121,7 +121,7 @@ def _who(verb: str, accounts: Mapping[str, str], people: People) -> str:
 
 
 def _is_news_unnamed(tx: Tx, change: Change, found: Explanation, default_for_s: int | None) -> bool:
-    """Of machines won in Slack only: for any other, it is most likely its owner's own command line."""
+    """Only for machines won in Slack. Other owners most likely acted from their own command line."""
     machine = change.machine
     hunt = hunts.get(tx, machine.hunt_id) if machine.hunt_id else None
     if hunt is None or not hunt.restricted or hunt.request.keep_alive:

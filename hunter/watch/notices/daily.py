@@ -60,7 +60,8 @@ def _waiting(tx: Tx, review: Review, config: IdleConfig) -> set[str]:
     day = _latest_round(tx.now, config).isoformat()
     held_day, _, since = (meta.get(tx, "round_held") or "").partition(" ")
     if held_day != day:
-        meta.put(tx, "round_held", f"{day} {(since := str(tx.now))}")
+        since = str(tx.now)
+        meta.put(tx, "round_held", f"{day} {since}")
     return owners if abs(tx.now - float(since)) < _LONGEST_HOLD_S else set()
 
 
@@ -77,7 +78,7 @@ def _done(tx: Tx, config: IdleConfig) -> str:
 
 
 def _covers(marked: str | None, day: date) -> bool:
-    """A clock set back a little repeats nothing; a day noted by one that was far ahead silences nothing."""
+    """A mark up to two days ahead counts, as clocks get set back. A later mark came from a wrong clock."""
     return marked is not None and day <= date.fromisoformat(marked) <= day + 2 * _DAY
 
 

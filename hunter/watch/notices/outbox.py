@@ -29,16 +29,15 @@ def waiting(tx: Tx) -> list[Notice]:
     return [_codec(row["kind"]).validate_json(row["notice"]) for row in rows]
 
 
-def is_waiting(tx: Tx, key: str) -> bool:
-    return tx.one("SELECT 1 FROM outbox WHERE key = ?", key) is not None
-
-
 def warns_of_stop(notice: Notice) -> bool:
     return isinstance(notice, StopWarning) or (isinstance(notice, Rendered) and notice.warns_of_stop)
 
 
 def is_current(tx: Tx, notice: Notice, config: IdleConfig) -> bool:
     """The next day's reminder takes the place of this one, and a warning is no use after the event."""
+    issued_at = tx.value("SELECT issued_at FROM outbox WHERE key = ?", notice.key)
+    if issued_at is None:  # it has left the outbox
+        return False
     if warns_of_stop(notice):
         return auto_stop.stands(tx, notice.key)
     if isinstance(notice, Rendered):
@@ -46,11 +45,8 @@ def is_current(tx: Tx, notice: Notice, config: IdleConfig) -> bool:
     if isinstance(notice, Expiring):
         return any(tx.now < (machine.expires_at or 0) for machine in notice.machines)
     if isinstance(notice, Reminder | Digest):
-        zone, issued_at = (
-            ZoneInfo(config.timezone),
-            tx.value("SELECT issued_at FROM outbox WHERE key = ?", notice.key),
-        )
-        next_day = datetime.fromtimestamp(issued_at or 0, zone) + timedelta(days=1)
+        zone = ZoneInfo(config.timezone)
+        next_day = datetime.fromtimestamp(issued_at, zone) + timedelta(days=1)
         return tx.now < datetime.combine(next_day, time(), zone).timestamp()
     return True
 

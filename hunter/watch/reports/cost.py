@@ -122,7 +122,9 @@ def _disks(lives: Iterable[tuple[Resource, float]]) -> Iterator[Spend]:
 
 
 def _spend(run: use.Billed) -> Spend:
-    resource, hours, price = run.resource, run.seconds / 3600, run.resource.offering.usd_per_hour
+    resource = run.resource
+    hours = run.seconds / 3600
+    price = resource.offering.usd_per_hour
     usd = hours * (price or 0)
     return Spend(
         resource.owner,

@@ -8,8 +8,7 @@ from statistics import median
 from typing import TypeVar
 from zoneinfo import ZoneInfo
 
-from hunter.journal import Tx
-from hunter.journal import attempts as journal_stats
+from hunter.journal import Tx, attempts
 
 K = TypeVar("K")
 
@@ -36,9 +35,9 @@ class Stats:
 
 def read(tx: Tx, period_s: float, accelerator: str | None, timezone: str) -> Stats:
     since, zone_info = tx.now - period_s, ZoneInfo(timezone)
-    zones = [row for row in journal_stats.by_zone(tx, since) if accelerator in (None, row[0])]
-    times = [row for row in journal_stats.by_time(tx, since) if accelerator in (None, row[0])]
-    waits = [wait for wait in journal_stats.waits(tx, since) if accelerator in (None, wait.accelerator)]
+    zones = [row for row in attempts.by_zone(tx, since) if accelerator in (None, row[0])]
+    times = [row for row in attempts.by_time(tx, since) if accelerator in (None, row[0])]
+    waits = [wait for wait in attempts.waits(tx, since) if accelerator in (None, wait.accelerator)]
 
     def hour(at: float) -> int:
         return datetime.fromtimestamp(at, zone_info).hour
