@@ -78,13 +78,15 @@ class Hunts:
         """
         self._rules.admit(actor, reply_to)
         wanted = [await order_for(self._config, self._journal, request, actor) for request in requests]
+        warming = []  # while the plan is made
         for cloud in {cloud.name for request in requests for cloud in clouds.serving(request)}:
             if provider := self._context.providers.get(cloud):
-                self._context.tasks.spawn("warm up", provider.warm_up())  # while the plan is made
+                warming.append(self._context.tasks.spawn("warm up", provider.warm_up()))
         plans = [asyncio.ensure_future(self._plan(order, actor)) for order in wanted]
         for result in await asyncio.gather(*plans, return_exceptions=True):
             if isinstance(result, BaseException):
                 raise result
+        await asyncio.gather(*warming)  # or the race would take its first creates for slow ones
         if keys := [request.key for request in requests if request.key]:
             await self._engine.refresh(await self._journal.read(_machines_under, keys))
         await self._engine.register_process()

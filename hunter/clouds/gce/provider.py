@@ -105,6 +105,8 @@ class GceProvider(
         self._config = config
         self._clock = clock
         self._writes = writes
+        if isinstance(writes, SdkTransport):
+            writes.pace = self.changes
         self._transports = [transport for transport in (calls, writes, monitoring, quotas) if transport]
         self._api = Api(writes or calls, calls, config.limits.reads_per_second, clock)
         metrics = Monitoring(monitoring or calls, Bucket(config.limits.reads_per_second))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from hunter.clouds.transport import Call, Reply, Tokens, in_thread, with_token
 from hunter.errors import CloudError, Kind
+from hunter.support.clock import Bucket
 
 if TYPE_CHECKING:
     from hunter.clouds.gce.clients import Clients
@@ -18,6 +19,7 @@ class SdkTransport:
     """For the calls that change something, each sent at most once. Loading it takes about two seconds."""
 
     def __init__(self, endpoint: str, tokens: Tokens) -> None:
+        self.pace: Bucket | None = None  # the limit that its callers keep to
         self._endpoint = endpoint
         self._tokens = tokens
         self._clients: Clients | None = None
@@ -38,7 +40,10 @@ class SdkTransport:
             return self._clients
 
     async def _send(self, call: Call, token: str) -> Reply:
+        waits_for_load = self._clients is None
         clients = await self.load()
+        if waits_for_load and self.pace:
+            await self.pace.take()  # or all the calls that waited would go out at once
         async with self._threads:
             try:
                 # The SDK's timeout bounds each read of the socket, not the whole call.

@@ -17,6 +17,7 @@ from hunter.demo.compute import Delay
 from hunter.demo.network import TOKEN, Fault, serve
 from hunter.errors import CloudError, Kind
 from hunter.model import Order, Status, Tier
+from hunter.support.clock import Bucket
 from tests.clouds.bench import new_id
 from tests.clouds.gce.bench import KEY, PROJECT, ZONE, Bench, ask
 
@@ -112,6 +113,15 @@ async def test_a_refused_token_is_renewed():
 
     async with serve(Bench().network) as url, closing(SdkTransport(url, Expired())) as sdk:
         assert (await sdk.send(DELETE)).status == 404
+
+
+async def test_calls_that_waited_for_the_sdk_to_load_take_their_turns_again():
+    async with serve(Bench().network) as url, closing(SdkTransport(url, GoogleAuth(TOKEN))) as sdk:
+        sdk.pace = Bucket(per_second=0.001, burst=5)
+        await asyncio.gather(sdk.send(DELETE), sdk.send(DELETE))
+        assert sdk.pace.available() == 3
+        await sdk.send(DELETE)
+        assert sdk.pace.available() == 3
 
 
 async def test_a_refused_connection_sent_nothing_and_silence_is_unknown():
