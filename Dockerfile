@@ -7,6 +7,10 @@ RUN python -m venv /opt/hunter \
     && /opt/hunter/bin/pip install --no-cache-dir --disable-pip-version-check --constraint constraints.txt .
 
 FROM python:3.11.13-slim-bookworm
+# Jobs log in with ssh, and ask git what a folder holds.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends git openssh-client \
+    && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/hunter /opt/hunter
 RUN useradd --uid 10001 --no-create-home --home-dir /data --shell /usr/sbin/nologin hunter \
     && install -d -o hunter -g hunter -m 700 /data
