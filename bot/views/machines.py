@@ -37,6 +37,8 @@ _BLOCK_ID = re.compile(r"([0-9]+-[0-9a-f]+)(?:-note)?")
 def hardware(offering: Offering) -> str:
     if offering.accelerator.startswith("tpu-"):
         return escape(offering.accelerator)
+    if not offering.accelerator_count:
+        return escape(offering.machine_type)
     return escape(f"{offering.accelerator_count}x {offering.accelerator.upper()} ({offering.machine_type})")
 
 

@@ -11,6 +11,7 @@ from hunter.catalog.accelerators import (
     accelerator_name,
     find_gpu,
     find_tpu,
+    gpu_of,
     gpus,
     is_retired_image,
     tpus,
@@ -22,6 +23,7 @@ from hunter.catalog.hosts import (
     n1_size,
     n1_types,
     not_reservable,
+    plain_types,
     shape_for,
     shapes,
 )

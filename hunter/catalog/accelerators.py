@@ -10,7 +10,7 @@ from importlib.resources import files
 from typing import Any
 
 from hunter.errors import UsageError
-from hunter.model import Tier
+from hunter.model import NO_GPU, Tier
 from hunter.support.text import did_you_mean, either, quote
 
 ANY = "any"
@@ -90,6 +90,13 @@ def _gpus_by_name() -> dict[str, Gpu]:
 def find_gpu(name: str) -> Gpu | None:
     """By short name, API name or alias, in any letter case."""
     return _gpus_by_name().get(name.lower().replace("_", "-"))
+
+
+def gpu_of(accelerator: str) -> Gpu | None:
+    """As `find_gpu`, but a machine with no GPU has an entry too, which gives its image."""
+    if accelerator == NO_GPU.accelerator:
+        return Gpu(accelerator, accelerator, 0, table("gpus.toml")["plain_image"], "", ())
+    return find_gpu(accelerator)
 
 
 def _generation(name: str) -> tuple[str, int] | None:

@@ -1,4 +1,4 @@
-"""Compute Engine machine types that carry GPUs."""
+"""Compute Engine machine types that carry GPUs, and plain ones."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import cache
 
 from hunter.catalog.accelerators import table
 from hunter.errors import UsageError
-from hunter.model import Choice, Tier
+from hunter.model import NO_GPU, Choice, Tier
 from hunter.support.text import did_you_mean, either, quote
 
 
@@ -33,7 +33,7 @@ class Shape:
 
     @property
     def needs_cpu_quota(self) -> bool:
-        return self.attached
+        return self.attached or self.choice == NO_GPU
 
     @property
     def choice(self) -> Choice:
@@ -123,8 +123,25 @@ def not_reservable(shape: Shape) -> UsageError:
     )
 
 
+def plain_types() -> list[str]:
+    """The types with no GPU whose prices are known."""
+    return [*table("shapes.toml")["e2"]["sizes"], *n1_types()]
+
+
+def _plain(machine_type: str) -> Shape:
+    """Whether the type exists is for the cloud to say."""
+    if find_shape(machine_type):
+        raise UsageError(f"{machine_type} has GPUs. Choose a machine type with none, such as e2-small.")
+    size = machine_type.rpartition("-")[2]
+    vcpus = int(size) if size.isdecimal() and "custom" not in machine_type else 1
+    disk_types = tuple(table("shapes.toml")["n1"]["disk_types"])
+    return Shape(machine_type, NO_GPU.accelerator, 0, vcpus, 0, disk_types, tiers=(Tier.ON_DEMAND,))
+
+
 def shape_for(choice: Choice, machine_type: str | None = None) -> Shape:
     """The host for a GPU and count. Raises `UsageError`, naming what would work."""
+    if choice == NO_GPU:
+        return _plain(machine_type or "e2-small")
     name = choice.accelerator
     if not shapes(name):
         raise UsageError(f"Compute Engine has no machine with {quote(name)}.")

@@ -6,7 +6,7 @@ from functools import cache
 from types import MappingProxyType
 from typing import Literal
 
-from hunter.catalog.accelerators import Tpu, find_gpu, find_tpu, rows
+from hunter.catalog.accelerators import Tpu, find_gpu, find_tpu, rows, table
 from hunter.catalog.hosts import Shape, find_shape, n1_size, n1_types, shapes
 from hunter.model import Tier
 
@@ -65,11 +65,22 @@ def _n1_by_rates(item: str, region: str, tier: Tier) -> float | None:
     return vcpus * per_vcpu + ram_gb * per_gb
 
 
+def _e2_by_rates(item: str, region: str, tier: Tier) -> float | None:
+    """A region's E2 rates stand to us-central1's as its N1 prices do."""
+    e2 = table("shapes.toml")["e2"]
+    here, base = (_published("n1-standard-8", place, tier) for place in (region, "us-central1"))
+    if item not in e2["sizes"] or tier is not Tier.ON_DEMAND or here is None or base is None:
+        return None
+    vcpus, ram_gb = e2["sizes"][item]
+    usd: float = vcpus * e2["usd_per_vcpu"] + ram_gb * e2["usd_per_gb"]
+    return round(usd * here / base, 5)
+
+
 def _item_price(item: str, region: str, tier: Tier, overrides: Overrides) -> float | None:
     for usd in (_override(item, region, tier, overrides), _published(item, region, tier)):
         if usd is not None:
             return usd
-    return _n1_by_rates(item, region, tier)
+    return _n1_by_rates(item, region, tier) or _e2_by_rates(item, region, tier)
 
 
 def price(

@@ -56,6 +56,8 @@ ESTIMATES = f"Google's prices are estimates without disks: list prices of {catal
 
 
 def accelerators(offering: Offering) -> str:
+    if not offering.accelerator_count:
+        return offering.machine_type
     count = f":{offering.accelerator_count}" if offering.accelerator_count != 1 else ""
     return f"{offering.accelerator}{count}{'' if offering.tier is Tier.ON_DEMAND else f' {offering.tier}'}"
 

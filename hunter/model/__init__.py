@@ -3,6 +3,7 @@
 from hunter.model.hunts import HUNTER, Action, Actor, Cause, Hunt, HuntState, Origin, Snapshot, ZoneState
 from hunter.model.jobs import CommandRun, CommandState, Ending, Item, ItemState, Job, Line
 from hunter.model.requests import (
+    NO_GPU,
     NO_SERVICE_ACCOUNT,
     PRICE_MARGIN,
     Choice,

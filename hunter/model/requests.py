@@ -24,6 +24,9 @@ class Choice:
     count: int = 1
 
 
+NO_GPU = Choice("none", 0)  # a plain machine, for the hunter's own use. The grammar has no word for it
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     """What someone asked for, with presets expanded. None means the configured default."""

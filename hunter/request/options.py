@@ -112,7 +112,7 @@ def find_option(name: str) -> Option | None:
 def describe(request: Request) -> str:
     """Text that parses back to `request`, without defaults. To leave out secrets, pass `request.public()`."""
     choices = ",".join(
-        c.accelerator if c.count == 1 else f"{c.accelerator}:{c.count}" for c in request.choices
+        c.accelerator if c.count <= 1 else f"{c.accelerator}:{c.count}" for c in request.choices
     )
     return " ".join([choices, *request.places, *(text for o in OPTIONS for text in _typed(o, request))])
 

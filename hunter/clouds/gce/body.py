@@ -10,7 +10,7 @@ from hunter.clouds.gce.inventory import network_path
 from hunter.clouds.gce.settings import GceConfig
 from hunter.clouds.google.cloud import SSH_USER, is_true
 from hunter.config import Config
-from hunter.model import NO_SERVICE_ACCOUNT, Choice, Offering, Order, Request, Resource, Tier
+from hunter.model import NO_GPU, NO_SERVICE_ACCOUNT, Choice, Offering, Order, Request, Resource, Tier
 from hunter.request.values import MIN_FLEX_RUN_S
 
 DRIVER = "driver"  # in an offering's details: its image needs the GPU's driver script
@@ -25,7 +25,9 @@ _PROJECTS_SCRIPT = (
 
 
 def reservation(request: Request, gce: GceConfig, tier: Tier) -> str | None:
-    return (request.reservation or gce.reservation) if tier is Tier.ON_DEMAND else None
+    if tier is not Tier.ON_DEMAND or NO_GPU in request.choices:
+        return None
+    return request.reservation or gce.reservation
 
 
 def service_account(request: Request, gce: GceConfig) -> str | None:
@@ -35,14 +37,15 @@ def service_account(request: Request, gce: GceConfig) -> str | None:
 
 def run_for_s(request: Request, config: Config) -> int | None:
     """`defaults.for` stays out of the request, so that it rules out no other cloud and changes no key."""
-    return request.run_for_s or (None if request.keep_alive else config.defaults.run_for)
+    is_spared = request.keep_alive or NO_GPU in request.choices
+    return request.run_for_s or (None if is_spared else config.defaults.run_for)
 
 
 def instance(resource: Resource, order: Order, config: Config) -> Json:
     offering, request, gce = resource.offering, order.request, GceConfig.of(config)
     details = dict(offering.details)
     shape = catalog.shape_for(Choice(offering.accelerator, offering.accelerator_count), offering.machine_type)
-    gpu = catalog.find_gpu(offering.accelerator)
+    gpu = catalog.gpu_of(offering.accelerator)
     assert gpu  # or there would be no shape
     zone, labels = f"zones/{offering.zone}", gce.labels | dict(resource.labels)
     disk = {
@@ -99,7 +102,7 @@ def _scheduling(offering: Offering, order: Order, bound: bool, config: Config) -
     model = "RESERVATION_BOUND" if bound else _MODELS[offering.tier]
     scheduling: Json = {
         "provisioningModel": model,
-        "onHostMaintenance": "TERMINATE",  # GPUs cannot migrate live
+        "onHostMaintenance": "TERMINATE" if offering.accelerator_count else "MIGRATE",  # GPUs cannot migrate
         "automaticRestart": offering.tier is Tier.ON_DEMAND,
     }
     if limit_s or model != "STANDARD":

@@ -20,7 +20,7 @@ class ComputeEngine(GoogleCloud):
     enforces_for = True
 
     def has(self, choice: Choice) -> bool:
-        return catalog.find_gpu(choice.accelerator) is not None
+        return catalog.gpu_of(choice.accelerator) is not None
 
     def tiers(self, request: Request, choice: Choice) -> Sequence[Tier]:
         shape = catalog.shape_for(choice, request.machine_type)

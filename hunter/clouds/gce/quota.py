@@ -187,7 +187,7 @@ class QuotaReader:
         shape, needs = demand.shape, []
         if not demand.reserved:
             gpus = (self._gpu_key(demand, region, readings), self._key(GLOBAL, ALL_GPUS))
-            needs += [(key, shape.accelerator_count) for key in gpus]
+            needs += [(key, shape.accelerator_count) for key in gpus if shape.accelerator_count]
             if shape.needs_cpu_quota:
                 own = readings.get(self._key(region, "PREEMPTIBLE_CPUS")) if demand.preemptible else None
                 regional = _drawn_on(own, self._key(region, "CPUS"), readings)

@@ -8,7 +8,7 @@ from hunter.clouds.gce import mark, reporter
 from hunter.clouds.gce.api import Json
 from hunter.clouds.google.cloud import leaf, plain_ssh, seconds
 from hunter.errors import UsageError
-from hunter.model import Choice, Offering, Sighting, Status, Tier
+from hunter.model import NO_GPU, Choice, Offering, Sighting, Status, Tier
 
 PROVIDER = "gce"
 
@@ -86,7 +86,7 @@ def accelerators(row: Json, machine_type: str) -> Choice:
         gpu = catalog.find_gpu(name)
         return Choice(gpu.name if gpu else name, cards[0].get("acceleratorCount", 1))
     shape = catalog.find_shape(machine_type)
-    return shape.choice if shape else Choice("none", 0)
+    return shape.choice if shape else NO_GPU
 
 
 def _expiry(row: Json, started_at: float | None) -> float | None:

@@ -17,7 +17,7 @@ from hunter.clouds.gce.sighting import PROVIDER
 from hunter.clouds.google.errors import QUOTA_PAGE
 from hunter.config import Config
 from hunter.errors import CloudError, UsageError
-from hunter.model import Choice, Offering, Request, Skipped, Survey, Tier
+from hunter.model import NO_GPU, Choice, Offering, Request, Skipped, Survey, Tier
 from hunter.support.units import format_duration
 
 NO_ACCOUNT = "Machines get no service account, so they cannot read buckets."
@@ -39,6 +39,10 @@ class _Want:
     disk_type: str
     types: tuple[Cached[Offered], ...]
     image: Cached[Image]
+
+    def __str__(self) -> str:
+        host = self.shape.machine_type
+        return host if self.choice == NO_GPU else f"{self.gpu.name}:{self.choice.count} ({host})"
 
 
 @dataclass(slots=True)
@@ -95,7 +99,7 @@ class Surveyor:
     def _wants(self, request: Request, reserved: Sequence[Reserved]) -> list[_Want]:
         if Tier.FLEX in request.tiers and not request.run_for_s:
             raise UsageError("Flex-start needs --for, as in --for 8h.")
-        gpus = [(choice, catalog.find_gpu(choice.accelerator)) for choice in request.choices]
+        gpus = [(choice, catalog.gpu_of(choice.accelerator)) for choice in request.choices]
         wants = [self._want(request, choice, gpu) for choice, gpu in gpus if gpu]
         if not any(want.tiers for want in wants):
             if wants and self._named_reservation(request):
@@ -124,6 +128,7 @@ class Surveyor:
         if "custom" not in shape.machine_type:  # which no list shows
             types.append(self._inventory.offered("machineTypes", shape.machine_type))
         reservable = shape.reservable and self._named_reservation(request)
+        image = None if choice == NO_GPU else self._gce.image  # that one is for GPUs
         return _Want(
             choice,
             gpu,
@@ -131,7 +136,7 @@ class Surveyor:
             tuple(tier for tier in request.tiers if tier in shape.tiers or reservable),
             request.disk_type or configured or shape.disk_type,
             tuple(types),
-            self._inventory.image(request.image or self._gce.image or gpu.image),
+            self._inventory.image(request.image or image or gpu.image),
         )
 
     def _named_reservation(self, request: Request) -> Target | None:
@@ -166,9 +171,7 @@ class Surveyor:
         sold = [where for want, where in zip(wants, offered, strict=True) if want.tiers]
         maybe = {zone for where in sold for zone in where.zones | where.unreachable}
         lacking = [place for place, inside in by_place.items() if maybe.isdisjoint(inside)]
-        what = " or ".join(
-            f"{w.gpu.name}:{w.choice.count} ({w.shape.machine_type})" for w in wants if w.tiers
-        )
+        what = " or ".join(str(want) for want in wants if want.tiers)
         if len(lacking) == len(by_place):
             raise inventory.not_offered(what, by_place, maybe, self._gce.places, zones.regions)
         return [Skipped(place, f"does not offer {what}") for place in lacking]

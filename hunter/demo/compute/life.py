@@ -199,7 +199,9 @@ class Life:
         hit_s = settings.success.at(machine.draws[_SUCCESS])
         miss_s = settings.stockout.at(machine.draws[_STOCKOUT])
         found = False
-        if machine.zone in state.stock:
+        if not machine.gpu_count:
+            found = True
+        elif machine.zone in state.stock:
             if found := state.stock[machine.zone] > 0:
                 self._take_stock(machine)
         elif key in settings.scripted:

@@ -86,7 +86,7 @@ class Project:
         types: dict[str, str | None] = {gpu.api_name: gpu.name for gpu in self.gpus}
         if kind == "machineTypes":
             built_in = {s.machine_type: s.accelerator for s in catalog.shapes() if not s.attached}
-            types = {**dict.fromkeys(catalog.n1_types()), **built_in}
+            types = {**dict.fromkeys(catalog.plain_types()), **built_in}
         wanted = wire.terms(query).get("name")
         return [
             (f"zones/{zone}", {"name": name, "zone": zone})

@@ -7,7 +7,7 @@ from hunter.demo.compute.project import IMAGE_GB, Project
 from hunter.demo.compute.state import Json, Settings
 from hunter.demo.compute.wire import Refused, invalid, missing
 from hunter.errors import UsageError
-from hunter.model import Choice, Tier
+from hunter.model import NO_GPU, Choice, Tier
 
 _NAME = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
 _LABEL = re.compile(r"[a-z][a-z0-9_-]{0,62}=[a-z0-9_-]{0,63}")
@@ -62,7 +62,11 @@ def _shape(world: Project, project: str, zone: str, body: Json) -> catalog.Shape
     path = body.get("machineType", "")
     name = path.rpartition("/")[2]
     shape = catalog.find_shape(name)
-    exists = world.offers(shape.accelerator, zone) if shape else catalog.n1_size(name)
+    exists = (
+        world.offers(shape.accelerator, zone)
+        if shape
+        else name in catalog.plain_types() or catalog.n1_size(name)
+    )
     if not exists or f"zones/{zone}/" not in path:
         raise invalid(
             "resource.machineType", path, f"Machine type with name '{name}' does not exist in zone '{zone}'."
@@ -75,9 +79,7 @@ def _shape(world: Project, project: str, zone: str, body: Json) -> catalog.Shape
             shape = catalog.shape_for(Choice(gpu.name, card["acceleratorCount"]), name)
         except UsageError as error:
             raise Refused(400, "badRequest", f"[{name}, {card_name}] features are not compatible.") from error
-    if shape is None:
-        raise invalid("resource.guestAccelerators", "", "Only machines with GPUs are simulated.")
-    return shape
+    return shape or catalog.shape_for(NO_GPU, name)
 
 
 def _check_scheduling(shape: catalog.Shape, body: Json) -> None:
@@ -87,8 +89,11 @@ def _check_scheduling(shape: catalog.Shape, body: Json) -> None:
     limited = "maxRunDuration" in scheduling or "terminationTime" in scheduling
     discards = "onInstanceStopAction" in scheduling
     reserves = body.get("reservationAffinity", {}).get("consumeReservationType") != "NO_RESERVATION"
-    if scheduling.get("onHostMaintenance") != "TERMINATE":
+    migrates = scheduling.get("onHostMaintenance") != "TERMINATE"
+    if migrates and shape.accelerator_count:
         why = "Instances with guest accelerators do not support live migration."
+    elif not migrates and model == "STANDARD" and shape.machine_type.startswith("e2-"):
+        why = "e2 instances do not support onHostMaintenance=TERMINATE unless they are preemptible."
     elif model == "STANDARD" and Tier.ON_DEMAND not in shape.tiers:
         why = f"{shape.machine_type} is not sold on demand."
     elif model == "SPOT" and scheduling.get("automaticRestart"):
