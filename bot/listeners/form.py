@@ -12,11 +12,21 @@ from bot.listeners.interaction import Interaction
 from bot.views import form as view
 from bot.views.blocks import Block
 from hunter.errors import HunterError, UsageError
+from hunter.model import Request
 from hunter.request import check_words, normalize_slack
+from hunter.service.caps import CapError
 from hunter.service.ssh_keys import refuse_private
 from hunter.support.logs import redact
 
-_FIELDS = {"choices": "each", "places": "places", "count": "count", "tiers": "tier", "run_for_s": "for"}
+_FIELDS = {
+    "choices": "each",
+    "places": "places",
+    "count": "count",
+    "tiers": "tier",
+    "run_for_s": "for",
+    "max_price": "options",
+}
+_FIRST = "accelerator"
 _ACK_LANDS_S = 1.0  # an update that overtook the ack would be overwritten by it
 
 
@@ -48,17 +58,27 @@ async def judge(interaction: Interaction, submitted: Block) -> Verdict:
     text = gpu + "".join(words)
     try:
         request = interaction.service.hunts.parse(text, interaction.actor)
-        if not errors:
-            plan = await interaction.service.hunts.plan(
-                request, interaction.actor, reply_to=interaction.reply_to
-            )
-            if plan.error:
-                raise UsageError(plan.error, field=plan.field or "choices")
+    except UsageError as error:
+        typed_in = "options" if entered["options"] else _FIRST
+        errors.setdefault(_FIELDS.get(error.field or "", typed_in), str(error))
+    else:
+        errors = errors or await _refusal(interaction, request, entered)
+    return Verdict(text, {name: view.in_its_words(redact(error)) for name, error in errors.items()})
+
+
+async def _refusal(interaction: Interaction, request: Request, entered: dict[str, str]) -> dict[str, str]:
+    """At the field that would put it right. If none would, at the top, where a phone shows it."""
+    try:
+        await interaction.service.hunts.require_possible(request, interaction.actor)
+    except CapError as error:
+        fits = view.entries(error.fits) if error.fits else {}
+        if changes := {name: value for name, value in fits.items() if value != entered[name]}:
+            return {next(iter(changes)): f"{error.problem} This would fit: {view.to_enter(changes)}."}
+        return {_FIELDS.get(error.field or "", _FIRST): str(error)}
     except HunterError as error:
         field = error.field if isinstance(error, UsageError) else None
-        fallback = "options" if entered["options"] else "accelerator"
-        errors.setdefault(_FIELDS.get(field or "", fallback), str(error))
-    return Verdict(text, {name: view.in_its_words(redact(error)) for name, error in errors.items()})
+        return {_FIELDS.get(field or "", _FIRST): str(error)}
+    return {}
 
 
 async def finish_late(interaction: Interaction, submitted: Block, judging: Awaitable[Verdict]) -> None:

@@ -31,7 +31,7 @@ async def begin(
                 resumable=True,
                 confirmation=confirmation,
             ),
-            hunts.plan(request, interaction.actor),
+            hunts.survey(request, interaction.actor),
         )
     except RepeatedRequestError as error:
         token = await interaction.ask(text=text, command=command)

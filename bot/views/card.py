@@ -44,7 +44,12 @@ OUTCOMES: dict[Outcome | None, str] = {
 _ZONES_BY_NAME = 8
 _MACHINES_BY_NAME = 5
 _IN_FULL = 4
-_CAUSES = {Cause.CAPACITY: "no capacity", Cause.QUOTA: "not enough quota", Cause.SETUP: "a set-up problem"}
+_CAUSES = {
+    Cause.CAPACITY: "no capacity",
+    Cause.QUOTA: "not enough quota",
+    Cause.SETUP: "a set-up problem",
+    Cause.BUDGET: "over budget",
+}
 
 
 def card(snapshot: Snapshot, now: float, boots: machines.BootStates, notes: Sequence[Block] = ()) -> Message:

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from bot.views.blocks import Block, plain, section, verbatim
 from hunter import catalog
-from hunter.model import Tier
+from hunter.model import Request, Tier
+from hunter.request import describe
+from hunter.support.units import format_duration
 
 FORM = "hunt"
 _TIERS = {
@@ -45,6 +48,8 @@ def form(
         "options": _text("max-price=3 disk=200"),
     }
     blocks = []
+    if errors:  # on a phone the field itself may be out of view
+        blocks.append(verbatim(f"⚠️ No hunt was started. See “{_LABELS[next(iter(errors))]}”."))
     for name, element in elements.items():
         blocks.append(_field(name, element, entered.get(name)))
         if errors and name in errors:  # only an ack can mark a field, and this comes after it
@@ -70,7 +75,28 @@ def in_its_words(error: str) -> str:
     """An error about a typed request, with the form's labels in place of options."""
     error = re.sub(r" \(--[^)]*\)|, as in --.*(?=\.$)", "", error)
     error = re.sub(r"(?<![\w'-])--(count|tier|for)\b", lambda option: f"“{_LABELS[option[1]]}”", error)
+    error = re.sub(r"(?<![\w'-])--([a-z-]+) (?=[0-9])", r"\1=", error)
     return re.sub(r"(?<![\w'-])--(?=[a-z])", "", error)
+
+
+def entries(request: Request) -> dict[str, str]:
+    """What to enter for a request, by field. Nothing if the form cannot say it."""
+    if len(request.choices) > 1 or len(request.tiers) > 1:
+        return {}
+    rest = replace(request, choices=(), places=(), count=1, tiers=(Tier.ON_DEMAND,), run_for_s=None)
+    return {
+        "accelerator": request.choices[0].accelerator,
+        "each": str(request.choices[0].count),
+        "places": " ".join(request.places),
+        "count": str(request.count),
+        "tier": request.tiers[0],
+        "for": format_duration(request.run_for_s, exact=True) if request.run_for_s else "",
+        "options": describe(rest, for_slack=True).strip(),
+    }
+
+
+def to_enter(changes: Mapping[str, str]) -> str:
+    return "; ".join(f"“{_LABELS[name]}” {value or 'empty'}" for name, value in changes.items())
 
 
 def _modal(blocks: list[Block]) -> Block:

@@ -12,7 +12,12 @@ from hunter.support.units import plural
 from hunter.watch.reports.wording import hourly_cost, race_cost
 
 _FEW = 4  # machines that are each worth three lines
-_CODES = {Cause.SETUP: ExitCode.FAILED, Cause.QUOTA: ExitCode.NO_QUOTA, Cause.CAPACITY: ExitCode.NO_CAPACITY}
+_CODES = {
+    Cause.SETUP: ExitCode.FAILED,
+    Cause.BUDGET: ExitCode.FAILED,
+    Cause.QUOTA: ExitCode.NO_QUOTA,
+    Cause.CAPACITY: ExitCode.NO_CAPACITY,
+}
 
 
 def exit_code(causes: Collection[Cause | None]) -> ExitCode:

@@ -13,8 +13,8 @@ from hunter.clouds.provider import Ended, HasOperations, Preempts, Provider, Sto
 from hunter.config.schema import Limits
 from hunter.config.slack import People
 from hunter.errors import CloudError, JournalError, Kind
-from hunter.journal import Journal, Locks, Tx, duties
-from hunter.model import Resource, Sighting, WhyOff
+from hunter.journal import Journal, Locks, Tx, duties, hunts
+from hunter.model import Hunt, Resource, Sighting, WhyOff
 from hunter.support.clock import Bucket, Clock
 from hunter.support.tasks import Tasks, backoff, wait_for
 
@@ -56,6 +56,8 @@ class Context:
     journal_error: JournalError | None = None  # set while writes fail
     people: People = field(default_factory=People)
     serves_team: bool = False  # the bot does, so its views cover team machines unasked
+    # Comes before each create and start, in its transaction. It ends a hunt that may spend no more.
+    hold_to_budget: Callable[[Tx, int], Hunt] = field(default_factory=lambda: hunts.get)
     process: str = field(init=False)
     # By resource: since when its calls have failed, and the problem that was reported.
     _failing: dict[int, tuple[float, str | None]] = field(default_factory=dict)

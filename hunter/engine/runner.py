@@ -170,6 +170,9 @@ class HuntRunner:
         """A failure keeps the old plan: a hunt that is under way outlasts a bad minute."""
         self._planned_at = self._context.clock.monotonic()
         hunt = self._hunt
+        if hunt.row.restricted and any(launch.offering.queues for launch in hunt.launches):
+            # A queue rents with no further create.
+            hunt.update(await self._context.persist(self._context.hold_to_budget, hunt.id))
         plan = await self._plan()
         if await self._may_pay_more(plan):
             plan = await self._plan()

@@ -32,6 +32,7 @@ class Cause(StrEnum):
     CAPACITY = "capacity"
     QUOTA = "quota"
     SETUP = "setup"
+    BUDGET = "budget"
 
 
 class Origin(StrEnum):

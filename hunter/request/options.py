@@ -1,5 +1,6 @@
 """Every option of a request. The parser, `describe` and the help pages all go by this table."""
 
+import re
 import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -109,12 +110,16 @@ def find_option(name: str) -> Option | None:
     return _BY_NAME.get(name.strip().lstrip("-").lower().replace("_", "-"))
 
 
-def describe(request: Request) -> str:
+def describe(request: Request, *, for_slack: bool = False) -> str:
     """Text that parses back to `request`, without defaults. To leave out secrets, pass `request.public()`."""
     choices = ",".join(
         c.accelerator if c.count <= 1 else f"{c.accelerator}:{c.count}" for c in request.choices
     )
-    return " ".join([choices, *request.places, *(text for o in OPTIONS for text in _typed(o, request))])
+    options = [text for option in OPTIONS for text in _typed(option, request)]
+    if for_slack:
+        options += [f"--preset {shlex.quote(request.slack_preset)}"] if request.slack_preset else []
+        options = [re.sub("^--([a-z-]+) ", r"\1=", text).removeprefix("--") for text in options]
+    return " ".join([choices, *request.places, *options])
 
 
 def _typed(option: Option, request: Request) -> Iterator[str]:

@@ -1,19 +1,44 @@
-"""How much someone in Slack may have. A refusal names what fills the cap, and what would fit."""
+"""How much someone in Slack may have. A refusal names what fills the cap."""
 
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from hunter import catalog, clouds
+from hunter import clouds
 from hunter.config import Config
 from hunter.errors import NotAllowedError
 from hunter.journal import Tx, hunts, machines, resources
-from hunter.model import Hunt, Request, Resource, ResourceState
+from hunter.model import Cause, Hunt, HuntState, Request, Resource, ResourceState
 from hunter.request import describe
 from hunter.support.units import format_duration, format_price, format_usd, plural
 from hunter.watch.reports import budgets
+from hunter.watch.reports.budgets import Budget
 
 _MOST_NAMED = 5
+_DAY_S = 86400  # what a budget counts for a machine with no time limit
+_TO_TYPE_H = 0.25  # a suggestion must still fit after this long, while machines go on spending
+_ASK = "Ask an admin to raise it."
+
+
+class CapError(NotAllowedError):
+    """`fits` is a request that has been tried and passed. Without one, the `advice` is given."""
+
+    def __init__(
+        self, problem: str, advice: str, *, field: str | None = None, fits: Request | None = None
+    ) -> None:
+        fix = f"This would fit: `{describe(fits, for_slack=True)}`." if fits else advice
+        super().__init__(f"{problem} {fix}", field=field)
+        self.problem = problem
+        self.fits = fits
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """What one person's next request may take."""
+
+    machines: float
+    usd_per_hour: float
+    usd: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +48,11 @@ class _Share:
     name: str
     machines: int
     usd_per_hour: float
+    seconds: float  # for which it may go on
+
+    @property
+    def usd(self) -> float:
+        return self.usd_per_hour * self.seconds / 3600
 
 
 def with_time_limit(config: Config, request: Request) -> Request:
@@ -34,10 +64,15 @@ def with_time_limit(config: Config, request: Request) -> Request:
     if not any(cloud.enforces_for for cloud in serving):
         raise NotAllowedError(
             f"Machines from Slack must end within {format_duration(most_s)} (`caps.max_for`), and "
-            f"{serving[0].title} cannot enforce that. Use the command line, or ask an admin.",
-            field="choices",
+            f"{serving[0].title} cannot enforce that. Use the command line, or ask an admin."
         )
     return replace(request, run_for_s=request.run_for_s or min(most_s, config.defaults.run_for or most_s))
+
+
+def run_s(config: Config, request: Request) -> int:
+    """For how long a budget counts a request's machines."""
+    has_default = not request.keep_alive and all(cloud.enforces_for for cloud in clouds.serving(request))
+    return request.run_for_s or (config.defaults.run_for if has_default else None) or _DAY_S
 
 
 def check(tx: Tx, config: Config, hunt: Hunt) -> None:
@@ -48,49 +83,99 @@ def check(tx: Tx, config: Config, hunt: Hunt) -> None:
     if not hunt.restricted:
         return
     own = config.caps.allowance(hunt.owner)
-    _check_budgets(tx, config, hunt.owner)
     _check_hunts(hunts.unended(tx, hunt.owner), own.hunts)
     if hunt.starts is None:
         _check_time(hunt.request, config.caps.max_for)
-        _check_machines(hunt, _shares(tx, hunt.owner), own.machines)
-    _check_spend(config, hunt, *_tightest(tx, config, hunt.owner))
+        _check_machines(hunt, _shares(tx, config, hunt.owner), own.machines)
+    if hunt.usd_high is None:
+        fix = "Ask an admin to set it in `[prices]`." if hunt.machine_types else "Give it a max-price."
+        raise NotAllowedError(f"Its price is unknown, so it cannot be held to the caps. {fix}")
+    new = _hunt_share(tx, config, hunt)
+    for budget, shares in _budgets(tx, config, hunt.owner):
+        if new.usd > _usd_left(budget, shares):
+            advice = "Wait for next month, or ask an admin to raise it."
+            raise CapError(_over_budget(new, budget, shares), advice)
+    _check_hourly(new, *_tightest(tx, config, hunt.owner))
+
+
+def room(tx: Tx, config: Config, owner: str) -> Room:
+    most = config.caps.allowance(owner).machines
+    have = sum(each.machines for each in _shares(tx, config, owner))
+    _, cap, hourly = _tightest(tx, config, owner)
+    left = [
+        _usd_left(budget, shares) - _TO_TYPE_H * sum(each.usd_per_hour for each in shares)
+        for budget, shares in _budgets(tx, config, owner)
+    ]
+    return Room(math.inf if most is None else most - have, _room(cap, hourly), min(left, default=math.inf))
+
+
+def hold_to_budget(config: Config, tx: Tx, hunt_id: int) -> Hunt:
+    """End a hunt under way that its budgets no longer have room for. Its machines stay."""
+    hunt = hunts.get(tx, hunt_id)
+    if not (hunt.restricted and hunt.state.active):
+        return hunt
+    for budget, shares in _budgets(tx, config, hunt.owner):
+        if _usd_left(budget, shares) < 0:
+            own = _hunt_share(tx, config, hunt)
+            error = _over_budget(own, budget, [each for each in shares if each != own])
+            return hunts.end(tx, hunt_id, HuntState.FAILED, Cause.BUDGET, error)
+    return hunt
 
 
 def raise_price(config: Config, tx: Tx, hunt_id: int, prices: Collection[float]) -> Hunt:
     """Let a hunt under way pay the highest of these prices that its request and its caps allow."""
     hunt = hunts.get(tx, hunt_id)
-    _, cap, shares = _tightest(tx, config, hunt.owner)
+    left = room(tx, config, hunt.owner)
+    more = min(left.usd_per_hour, left.usd * 3600 / max(1, _hunt_share(tx, config, hunt).seconds))
     high = hunt.usd_high or 0
     lacks = hunt.wanted if hunt.request.keep_alive else max(1, hunt.wanted - hunt.won)  # any may be lost
-    most = min(high + _room(cap, shares) / lacks, hunt.request.max_price or math.inf)
+    most = min(high + more / lacks, hunt.request.max_price or math.inf)
     fitting = [usd for usd in prices if high < usd <= most]
     return hunts.change(tx, hunt_id, usd_high=max(fitting)) if fitting else hunt
 
 
 def _tightest(tx: Tx, config: Config, owner: str) -> tuple[str, float, list[_Share]]:
     """Whose hourly cap has the least room (the owner's or the team's), that cap, and what fills it."""
-    limits = [("your", config.caps.allowance(owner).usd_per_hour, _shares(tx, owner))]
+    limits = [("your", config.caps.allowance(owner).usd_per_hour, _shares(tx, config, owner))]
     if config.caps.usd_per_hour_team is not None:
-        limits.append(("the team's", config.caps.usd_per_hour_team, _shares(tx)))
+        limits.append(("the team's", config.caps.usd_per_hour_team, _shares(tx, config)))
     return min(limits, key=lambda limit: _room(*limit[1:]))
 
 
-def _shares(tx: Tx, owner: str | None = None) -> list[_Share]:
+def _budgets(tx: Tx, config: Config, owner: str) -> list[tuple[Budget, list[_Share]]]:
+    """Each that binds this owner, with what is still adding to it."""
+    return [(each, _shares(tx, config, each.owner or None)) for each in budgets.read(tx, config, owner)]
+
+
+def _shares(tx: Tx, config: Config, owner: str | None = None) -> list[_Share]:
     """What exists now, and the most that the hunts under way could add. Dearest first."""
     under_way = hunts.unended(tx, owner)
-    kept_alive = {hunt.id for hunt in under_way if hunt.request.keep_alive}
+    kept_alive = {hunt.id: hunt.deadline for hunt in under_way if hunt.request.keep_alive}
     starting = {hunt.starts for hunt in under_way}
 
     def share(machine: Resource) -> _Share:
         runs = not machine.status.down or (machine.hunt_id in kept_alive and not machine.parked)
         usd = machine.offering.usd_per_hour if runs and machine.id not in starting else 0
-        return _Share(machine.name + (f", {machine.condition}" if machine.condition else ""), 1, usd or 0)
+        ends_at = machine.expires_at or kept_alive.get(machine.hunt_id or 0, math.inf)
+        seconds = _DAY_S if ends_at == math.inf else max(0, ends_at - tx.now)
+        name = machine.name + (f", {machine.condition}" if machine.condition else "")
+        return _Share(name, 1, usd or 0, seconds)
 
     shares = [share(each) for each in [*machines.kept(tx, owner), *_stuck(tx, under_way, owner)]]
-    for hunt in under_way:
-        lacks = hunt.wanted - hunt.won
-        shares.append(_Share(f"hunt {hunt.id}", 0 if hunt.starts else lacks, (hunt.usd_high or 0) * lacks))
+    shares += [_hunt_share(tx, config, hunt) for hunt in under_way]
     return sorted(shares, key=lambda each: -each.usd_per_hour)
+
+
+def _hunt_share(tx: Tx, config: Config, hunt: Hunt) -> _Share:
+    """For the machines that it lacks. One that is started again has its first time limit anew."""
+    lacks = hunt.wanted - hunt.won
+    seconds: float = run_s(config, hunt.request)
+    if hunt.starts is not None:
+        made_by = resources.get(tx, hunt.starts).hunt_id
+        seconds = run_s(config, hunts.get(tx, made_by).request) if made_by else _DAY_S
+    elif hunt.keeping_since:
+        seconds = max(0, min(seconds, hunt.deadline - tx.now))
+    return _Share(f"hunt {hunt.id}", 0 if hunt.starts else lacks, (hunt.usd_high or 0) * lacks, seconds)
 
 
 def _stuck(tx: Tx, under_way: Sequence[Hunt], owner: str | None) -> list[Resource]:
@@ -104,107 +189,60 @@ def _stuck(tx: Tx, under_way: Sequence[Hunt], owner: str | None) -> list[Resourc
     ]
 
 
-def _check_budgets(tx: Tx, config: Config, owner: str) -> None:
-    for budget in budgets.read(tx, config, owner):
-        if budget.is_spent:
-            running = _priced(_shares(tx, budget.owner or None))
-            whose = "Your" if budget.owner else "The team's"
-            raise NotAllowedError(
-                f"{whose} budget is {format_usd(budget.usd)} a month, and "
-                f"about {format_usd(budget.spent_usd)} has been spent {budget.month}. Hunts and starts must "
-                "wait for next month, or for an admin to raise it."
-                + (f" Still adding to it: {running}." if running else ""),
-                field="choices",
-            )
+def _over_budget(new: _Share, budget: Budget, shares: Sequence[_Share]) -> str:
+    whose = "Your" if budget.owner else "The team's"
+    cost = f"That could cost {format_usd(new.usd)} in {format_duration(new.seconds)}. " if new.usd else ""
+    text = (
+        f"{cost}{whose} budget is {format_usd(budget.usd)} a month, and "
+        f"about {format_usd(budget.spent_usd)} has been spent {budget.month}."
+    )
+    if running := _priced(shares):
+        text += f" Another {format_usd(sum(each.usd for each in shares))} is set aside for {running}."
+    return text
 
 
 def _check_hunts(under_way: Sequence[Hunt], most: int) -> None:
     if len(under_way) >= most:
         named = _some([f"hunt {each.id}" for each in under_way])
-        fix = f"Cancel one first: {named}." if most else "Ask an admin to raise it."
+        fix = f"Cancel one first: {named}." if most else _ASK
         raise NotAllowedError(
-            f"You have {plural(len(under_way), 'hunt')} under way, and the cap is {most}. {fix}",
-            field="choices",
+            f"You have {plural(len(under_way), 'hunt')} under way, and the cap is {most}. {fix}"
         )
 
 
 def _check_time(request: Request, most_s: int | None) -> None:
     if most_s is not None and (request.run_for_s or math.inf) > most_s:
-        most = format_duration(most_s, exact=True)
-        raise NotAllowedError(
-            f"The cap on a run from Slack is {most}. Write for={most} or less.", field="run_for_s"
-        )
+        problem = f"The cap on a run from Slack is {format_duration(most_s, exact=True)}."
+        raise CapError(problem, "No shorter run was found that passes the other caps.", field="run_for_s")
 
 
 def _check_machines(hunt: Hunt, shares: Sequence[_Share], most: int | None) -> None:
     have = sum(each.machines for each in shares)
     if most is not None and have + hunt.wanted > most:
-        named = _some([each.name for each in shares if each.machines])
-        fix = "Delete one first: stopped ones count too." if have else "Ask an admin to raise it."
-        raise NotAllowedError(
-            f"That would make {plural(have + hunt.wanted, 'machine')}, and your cap is {most}. "
-            + (f"You have {named}. " if named else "")
-            + (f"count={most - have} would fit." if have < most else fix),
-            field="count",
-        )
+        problem = f"That would make {plural(have + hunt.wanted, 'machine')}, and your cap is {most}."
+        if have:
+            problem += f" You have {_some([each.name for each in shares if each.machines])}."
+        advice = "Delete one first: stopped ones count too." if have else _ASK
+        raise CapError(problem, advice, field="count")
 
 
-def _check_spend(config: Config, hunt: Hunt, whose: str, cap: float, shares: Sequence[_Share]) -> None:
-    if hunt.usd_high is None:
-        fix = "Ask an admin to set it in `[prices]`." if hunt.machine_types else "Add max-price=USD."
-        raise NotAllowedError(
-            f"Its price is unknown, so it cannot be held to {whose} cap. {fix}", field="choices"
-        )
-    cost, room = hunt.usd_high * hunt.wanted, _room(cap, shares)
-    if cost > room:
-        named = _priced(shares)
-        fixes = [_cheaper(config, hunt, hunt.usd_high, room) if hunt.starts is None else None]
-        fixes.append("End one of those to make room." if cost <= cap else None)
-        raise NotAllowedError(
-            f"That could cost {format_usd(cost)} an hour, and would pass {whose} cap of {format_usd(cap)} "
-            "an hour. "
-            + (f"{format_usd(cap - room)} of it is taken by {named}. " if named else "")
-            + (" ".join(filter(None, fixes)) or "Ask an admin to raise it."),
-            field="count" if hunt.wanted > 1 else "choices",
-        )
-
-
-def _cheaper(config: Config, hunt: Hunt, usd_high: float, room: float) -> str | None:
-    """The least change that fits: only its cheaper places, fewer machines, or a smaller one."""
-    each = _whole_cents(room / hunt.wanted)
-    if hunt.usd_low is not None and hunt.usd_low <= each:
-        return f"With max-price={each:.2f} it would fit, in its cheaper places."
-    if 0 < usd_high <= room:
-        return f"count={int(room // usd_high)} would fit."
-    request, most = hunt.request, _whole_cents(room)
-    asked = {choice.accelerator for choice in request.choices}
-    fitting = [
-        (shape.accelerator in asked, min(prices), shape.accelerator_count, shape.choice)
-        for gpu in catalog.gpus()
-        for shape in catalog.shapes(gpu.name)
-        if not gpu.ends and shape == catalog.shape_for(shape.choice, None) and request.tiers[0] in shape.tiers
-        if (prices := _prices(config, shape, request)) and min(prices) <= most
-    ]
-    if not fitting:
-        return None
-    choice = max(fitting, key=lambda found: found[:3])[3]
-    other = Request((choice,), request.places, tiers=request.tiers, run_for_s=request.run_for_s)
-    return f"This would fit: `{describe(replace(other, max_price=most))}`."
-
-
-def _prices(config: Config, shape: catalog.Shape, request: Request) -> list[float]:
-    zones = catalog.zones_offering(shape.accelerator).items()
-    regions = {region for zone, region in zones if catalog.in_places(request.places, zone, region)}
-    found = (catalog.price(shape, region, request.tiers[0], config.prices) for region in regions)
-    return [usd for usd in found if usd is not None]
+def _check_hourly(new: _Share, whose: str, cap: float, shares: Sequence[_Share]) -> None:
+    left = _room(cap, shares)
+    if new.usd_per_hour <= left:
+        return
+    cost = format_usd(new.usd_per_hour)
+    problem = f"That could cost {cost} an hour, and would pass {whose} cap of {format_usd(cap)} an hour."
+    if named := _priced(shares):
+        problem += f" {format_usd(cap - left)} of it is taken by {named}."
+    raise CapError(problem, "Ending those makes room." if new.usd_per_hour <= cap else _ASK)
 
 
 def _room(cap: float, shares: Sequence[_Share]) -> float:
     return cap - sum(each.usd_per_hour for each in shares)
 
 
-def _whole_cents(usd: float) -> float:
-    return math.floor(usd * 100) / 100
+def _usd_left(budget: Budget, shares: Sequence[_Share]) -> float:
+    return budget.usd - budget.spent_usd - sum(each.usd for each in shares)
 
 
 def _priced(shares: Sequence[_Share]) -> str:

@@ -37,6 +37,7 @@ class Service:
         self.me = rules.local_actor()
         self._context = context
         context.people = self.people = People(config.people)
+        context.hold_to_budget = partial(caps.hold_to_budget, config)
         self._hunted: set[int] = set()  # by `hunt`
         self._engine = Engine(context, partial(caps.raise_price, config))
         self.rules = rules.Rules(config)

@@ -1,8 +1,12 @@
 """Starting, watching and cancelling hunts."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import TypeVar
 
 from hunter import clouds
 from hunter.clouds.reading import parse
@@ -22,10 +26,14 @@ from hunter.model import (
     Snapshot,
     names_and_zones,
 )
-from hunter.service import caps, rules
+from hunter.request import describe
+from hunter.service import caps, fitting, rules
+from hunter.service.caps import CapError
 from hunter.service.opening import AddJob, Opened, Opening, order_for
 
+T = TypeVar("T")
 _UNWRITABLE_S = 5.0
+_MOST_TRIED = 8  # suggestions, each of which takes a plan
 
 
 class Hunts:
@@ -42,16 +50,58 @@ class Hunts:
         request = parse(text, self._config.presets, slack=actor.restricted)
         return caps.with_time_limit(self._config, request) if actor.restricted else request
 
+    async def survey(self, request: Request, actor: Actor) -> Plan:
+        """Where the request would be tried, whatever the caps say."""
+        self._rules.admit(actor)
+        return await self._plan(await order_for(self._config, self._journal, request, actor), actor)
+
     async def plan(self, request: Request, actor: Actor, *, reply_to: str | None = None) -> Plan:
         """Where the request would be tried, and whatever `begin` would refuse it for. Creates nothing."""
-        self._rules.admit(actor)
-        plan = await self._plan(await order_for(self._config, self._journal, request, actor), actor)
+        plan = await self.survey(request, actor)
         try:
             self._rules.admit(actor, reply_to)
-            await self._journal.read(Opening(self._config, self._context, actor).check, request, plan)
+            await self._within_caps(partial(self._check, request, plan, actor), request, plan, actor)
         except UsageError as refusal:
-            return replace(plan, cause=Cause.SETUP, error=str(refusal), field=refusal.field)
+            return replace(plan, cause=Cause.SETUP, error=str(refusal))
         return plan
+
+    async def require_possible(self, request: Request, actor: Actor) -> None:
+        """Raise whatever would keep this request from being hunted. Creates nothing."""
+        plan = await self.survey(request, actor)
+        if plan.error:
+            raise UsageError(plan.error, field=plan.field)
+        await self._within_caps(partial(self._check, request, plan, actor), request, plan, actor)
+
+    async def _check(self, request: Request, plan: Plan, actor: Actor) -> None:
+        await self._journal.read(Opening(self._config, self._context, actor).check, request, plan)
+
+    async def _within_caps(
+        self, attempt: Callable[[], Awaitable[T]], request: Request, plan: Plan, actor: Actor
+    ) -> T:
+        """A refusal stands once the cloud has confirmed what fills the cap, and then says what would fit."""
+        with suppress(CapError):
+            return await attempt()
+        await self._engine.refresh(await self._journal.read(machines.kept))
+        try:
+            return await attempt()
+        except CapError as refusal:
+            if fits := await self._what_fits(request, plan, actor):
+                raise CapError(refusal.problem, "", field=refusal.field, fits=fits) from None
+            raise
+
+    async def _what_fits(self, request: Request, plan: Plan, actor: Actor) -> Request | None:
+        """Each candidate goes the way that it would if it were typed."""
+        room = await self._journal.read(caps.room, self._config, actor.name)
+        prices = [each.usd_per_hour for each in plan.offerings if each.usd_per_hour is not None]
+        for candidate in islice(fitting.smaller(self._config, request, prices, room), _MOST_TRIED):
+            with suppress(UsageError):
+                typed = self.parse(describe(candidate, for_slack=True), actor)
+                typed = replace(typed, command=request.command)
+                its_plan = await self.survey(typed, actor)
+                if not its_plan.cause:
+                    await self._check(typed, its_plan, actor)
+                    return typed
+        return None
 
     async def _plan(self, order: Order, actor: Actor) -> Plan:
         plan = await self._engine.plan(order.request)
@@ -106,7 +156,12 @@ class Hunts:
                     self._followed[opened.hunt.id] = order
             return [opened.hunt for opened in results]
 
-        return await self._context.tasks.finish("open hunts", run_all())
+        def attempt() -> Awaitable[list[Hunt]]:
+            return self._context.tasks.finish("open hunts", run_all())
+
+        if not actor.restricted or len(requests) != 1:
+            return await attempt()
+        return await self._within_caps(attempt, requests[0], plans[0].result(), actor)
 
     async def get(self, hunt_ids: Sequence[int]) -> list[Snapshot]:
         return await self._journal.read(snapshots.by_id, hunt_ids, self._context.locks)

@@ -162,6 +162,8 @@ class Machines:
         """Begin a hunt for a stopped machine's capacity. However that ends, the machine stays whole."""
         self._rules.admit(actor, reply_to)
         await self.get(name, check=True)
+        if actor.restricted:  # so that a machine which has gone fills no cap
+            await self._engine.refresh(await self._journal.read(machines.kept))
         await self._engine.register_process()
 
         def open_start(tx: Tx) -> Hunt:

@@ -1,4 +1,5 @@
 import asyncio
+import re
 
 import pytest
 
@@ -30,6 +31,7 @@ async def test_the_whole_form_is_judged_and_the_hunt_says_which_zone_has_no_pric
         ({"Where": "us-central9"}, "Where", "Did you mean us-central1?"),
         ({"More options": "BEGIN OPENSSH PRIVATE KEY"}, "More options", "make a new pair"),
         ({"Where": "us", "Machines": 200}, "Machines", "cap of $100.00"),
+        ({"Accelerator": "tpu-v3-8"}, "Accelerator", "service_account"),
         ({"Where": "us", "More options": "max-price=0.01"}, "More options", "raise max-price"),
     ],
 )
@@ -60,3 +62,23 @@ async def test_whoever_closes_the_form_meanwhile_is_told_privately(office, world
         await office.ann.submit({"Where": "us-central9"})
         await office.ann.close_modal()
         await office.ann.sees("No hunt was started. No zone matches", private=True)
+
+
+async def test_a_refusal_that_no_field_can_mend_stands_at_the_top(office, world):
+    world.set("caps", hunts_per_person=0)
+    async with office.bot():
+        await office.ann.type("/gpu")
+        assert list(await office.ann.submit({"More options": "disk=200"})) == ["Accelerator"]
+
+
+@pytest.mark.parametrize("options", ["", "disk=200 spot"])
+async def test_what_the_form_suggests_can_be_entered_and_fits(office, world, options):
+    world.set("caps", machines_per_person=4, usd_per_hour_per_person=100)
+    asked = {"Accelerator": "h100", "GPUs per machine": 8, "Machines": 5, "More options": options}
+    async with office.bot():
+        await office.ann.type("/gpu")
+        [(field, error)] = (await office.ann.submit(asked)).items()
+        changes = dict(re.findall("“(.+?)” ([^;]+)", error.partition("This would fit:")[2].rstrip(".")))
+        assert field == "Machines" and "max-price=" in changes["More options"]
+        assert await office.ann.submit(changes) == {}
+        await office.ann.sees("h100:8", button="Cancel")

@@ -20,6 +20,10 @@ async def refusal(service, text, actor=ANN):
     return str(raised.value)
 
 
+def suggested(said):
+    return re.search("This would fit: `(.+)`", said)[1]
+
+
 def limit_s(world, machine):
     scheduling = world.gce.machine(machine.name, world.now).body["scheduling"]
     return int(scheduling.get("maxRunDuration", {}).get("seconds", 0))
@@ -27,7 +31,7 @@ def limit_s(world, machine):
 
 async def test_a_spent_budget_refuses_hunts_and_starts_until_the_month_turns(world):
     world.set("idle", timezone="Asia/Tokyo")
-    world.set("caps", usd_per_month_per_person=30, people={BOB.name: {"usd_per_month": 99}})
+    world.set("caps", usd_per_month_per_person=30, people={BOB.name: {"usd_per_month": 999}})
     set_time(world, "2027-01-31 10:00", "Asia/Tokyo")
     running, stopped, _ = await win(world), await win(world), await win(world, BOB.name, "l4:8")
     await asyncio.sleep(8 * HOUR)
@@ -39,9 +43,13 @@ async def test_a_spent_budget_refuses_hunts_and_starts_until_the_month_turns(wor
         with pytest.raises(NotAllowedError, match="budget"):
             await service.machines.start(stopped, ANN)
         await begin(service, "l4", BOB)
-        await begin(service, f"l4 --owner {ANN.name}")
+        [won] = (await ended(service, await begin(service, f"l4 --owner {ANN.name}"))).machines
+        await service.machines.stop(won.name, ANN)
+        await service.machines.stop(running, ANN)
         await asyncio.sleep(6 * HOUR)
-        await service.machines.start(stopped, ANN)
+        with pytest.raises(NotAllowedError, match=r"\$48.0. in 1d"):
+            await service.machines.start(stopped, ANN)
+        await begin(service, "l4 for=2h", ANN)
 
 
 async def test_the_teams_budget_binds_someone_who_spent_nothing(world):
@@ -55,7 +63,7 @@ async def test_the_teams_budget_binds_someone_who_spent_nothing(world):
 
 @pytest.mark.parametrize(
     ("text", "fit"),
-    [("l4 --count 4", "count=2"), ("l4:8", "`l4:2 --max-price 2.5`"), ("h100:8", "--max-price 2.5`")],
+    [("l4 --count 4", "l4 count=2"), ("l4:8", "l4:2 max-price="), ("l4:8 spot", "l4:4 spot")],
 )
 async def test_a_refusal_names_what_fills_the_tightest_cap_and_something_that_fits(world, text, fit):
     world.set("caps", usd_per_hour_per_person=3, usd_per_hour_team=4.505)
@@ -63,8 +71,7 @@ async def test_a_refusal_names_what_fills_the_tightest_cap_and_something_that_fi
     async with world.process() as service:
         said = await refusal(service, text)
         assert "the team's cap" in said and f"{name} ($2.00/h)" in said and fit in said
-        if text != "h100:8":  # for which it names a GPU that this small cloud lacks
-            await begin(service, fit.strip("`") if "`" in fit else f"l4 {fit}", ANN)
+        await begin(service, suggested(said), ANN)
 
 
 async def test_a_full_count_names_the_machines_and_hunts(world):
@@ -72,7 +79,9 @@ async def test_a_full_count_names_the_machines_and_hunts(world):
     name = await win(world)
     async with world.process() as service:
         hunt = await begin(service, "l4 us-central1-b --count 2", ANN)
-        assert f"You have {name}; hunt {hunt.id}. count=1 would fit" in await refusal(service, "l4 count=2")
+        assert f"You have {name}; hunt {hunt.id}. This would fit: `l4`" in await refusal(
+            service, "l4 count=2"
+        )
 
 
 async def test_a_machine_that_will_not_be_deleted_fills_the_cap_and_one_that_is_going_does_not(world):
@@ -125,3 +134,47 @@ async def test_the_default_for_rules_out_no_cloud_and_changes_no_keys_request(wo
 def test_a_bad_limit_in_the_config_names_its_key(text, message):
     with pytest.raises(UsageError, match=message):
         from_text(config_class(), text)
+
+
+async def test_a_budget_bounds_what_a_request_could_cost(world):
+    world.set("caps", usd_per_month_per_person=60)
+    set_time(world, "2027-01-10 10:00")
+    name = await win(world, request="l4:8")
+    await asyncio.sleep(6.6 * HOUR)
+    async with world.process() as service:
+        assert re.search(rf"\$19.\... is set aside for {name}", await refusal(service, "l4 for=1h"))
+        await service.delete(name)
+        said = await refusal(service, "h100:8 us for=12h")
+        assert re.search(r"could cost \$1,0..\... in 12h.*\$60.00 a month.*\$5[23]\.", said)
+        assert "in 1d" in await refusal(service, "l4")
+        await begin(service, "l4 us-central1-b for=5h", ANN)
+        assert "set aside for hunt" in await refusal(service, "l4 for=5h")
+
+
+@pytest.mark.parametrize("text", ["l4 us-central1-b for=4h", "l4 us-central1-b for=2h flex", "start"])
+async def test_a_waiting_hunt_rents_nothing_once_its_budget_has_gone(world, text):
+    world.set("caps", usd_per_month_per_person=50)
+    world.set("defaults", timeout="1d")
+    set_time(world, "2027-01-10 10:00")
+    stopped = await win(world, request="l4 --for 4h")
+    async with world.process() as service:
+        await service.machines.stop(stopped, ANN)
+        world.stock([ZONE], 0)
+        hunt = await (service.machines.start(stopped, ANN) if text == "start" else begin(service, text, ANN))
+        await asyncio.sleep(100)
+        world.gce.plant(ZONE, "big", {}, world.now, "g2-standard-96")
+        await service.machines.adopt("big", ANN.name, service.me)
+        await asyncio.sleep(70)
+        world.stock([ZONE, "us-central1-b"])
+        hunt = (await ended(service, hunt)).hunt
+    assert (hunt.cause, hunt.won) == ("budget", 0) and "set aside for big" in hunt.error
+    assert world.gce.machine(stopped, world.now).status == "TERMINATED"
+    assert {machine.name for machine in world.alive()} == {stopped, "big"}
+
+
+async def test_a_machine_deleted_in_the_console_fills_no_cap(world):
+    world.set("caps", machines_per_person=1)
+    name = await win(world)
+    async with world.process() as service, world.elsewhere().process() as console:
+        await console.delete(name)
+        assert (await ended(service, await begin(service, f"l4 {ZONE}", ANN))).machines

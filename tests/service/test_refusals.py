@@ -132,7 +132,7 @@ async def test_a_plain_hunt_has_no_job(service):
 async def test_a_refusal_for_a_cap_offers_the_cheaper_places(world):
     world.set("caps", usd_per_hour_per_person=1)
     async with world.process() as service:
-        with pytest.raises(NotAllowedError, match=r"With max-price=1\.00 it would fit"):
+        with pytest.raises(NotAllowedError, match=r"would fit: `l4 .* max-price=0\.86`"):
             await begin(service, f"l4 {ZONE} europe-west6-c", ANN)
 
 

@@ -51,7 +51,7 @@ async def test_two_quick_commands_cannot_both_slip_under_a_cap(world, caps):
         commands = (begin(service, f"l4 {zone}", ANN) for zone in (ZONE, "us-east4-c"))
         results = await asyncio.gather(*commands, return_exceptions=True)
         await begin(service, "l4:8 us")  # the command line holds the credentials
-    assert [type(result) for result in results] == [Hunt, NotAllowedError]
+    assert isinstance(results[0], Hunt) and isinstance(results[1], NotAllowedError)
 
 
 async def test_a_stopped_machine_frees_the_cap_and_start_needs_it_again(world):

@@ -106,11 +106,12 @@ function modalNode(view) {
     submit.disabled = true;
     await send("submit", { surface: view.id, answers });
     submit.disabled = false;
-    form.querySelector(".invalid")?.scrollIntoView({ block: "nearest" });
+    showError();
   };
   return form;
 }
 
+const showError = () => $("modal").querySelector(".invalid .error")?.scrollIntoView({ block: "center" });
 const closeModal = () => send("close", { surface: state.modals.at(-1).id });
 
 function drawModal() {
@@ -118,12 +119,15 @@ function drawModal() {
   const view = state.modals.at(-1);
   if (!view) return dialog.close();
   place(dialog, [cached(view.id, view.hash, () => modalNode(view))]);
+  let isNews = false;
   for (const fieldset of dialog.querySelectorAll("fieldset")) {
     const error = view.errors[fieldset.name] ?? "";
+    isNews ||= fieldset.querySelector(".error").textContent !== error;
     fieldset.querySelector(".error").textContent = error;
     fieldset.classList.toggle("invalid", Boolean(error));
   }
   if (!dialog.open) dialog.showModal();
+  if (isNews) showError();
 }
 
 function draw() {

@@ -125,7 +125,12 @@ class Start:
         if await self._is_too_dear():
             await wait_for(self._unwanted, _PRICE_CHECK_S)
             return True
-        if not await context.persist(machines.begin_start, machine.id, self._hunt_id, self._hunt_is_open):
+
+        def record(tx: Tx) -> bool:
+            context.hold_to_budget(tx, self._hunt_id)
+            return machines.begin_start(tx, machine.id, self._hunt_id, self._hunt_is_open)
+
+        if not await context.persist(record):
             return False
         await self._provider.changes.take()
         self.sent = True

@@ -87,8 +87,13 @@ class ResourceTask:
             await self._provider.creates.take()
         if launch.closed.is_set():
             return False
+
+        def record(tx: Tx) -> Resource | None:
+            context.hold_to_budget(tx, launch.hunt.id)
+            return resources.record(tx, self.resource, context.process, launch.id)
+
         began = context.clock.monotonic()
-        recorded = await context.persist(resources.record, self.resource, context.process, launch.id)
+        recorded = await context.persist(record)
         if recorded is None:
             await wait_for(launch.closed, context.intervals.watch_s)  # the hunt has ended: do not spin
             return False

@@ -84,7 +84,7 @@ class Plan:
 
 class NoPlaceError(UsageError):
     def __init__(self, message: str, plan: Plan) -> None:
-        super().__init__(message)
+        super().__init__(message, field="max_price" if plan.too_dear else "places")
         self.plan = plan
 
 
@@ -238,7 +238,7 @@ def _with_count_checked(plan: Plan, quotas: dict[str, Quota]) -> Plan:
         f"Not enough quota: the limits allow {plan.request.count - left} of {plan.request.count} machines "
         f"({tightest.metric}, {tightest.place}: {tightest.limit:g}). Lower --count. {plan.quota_fix}"
     )
-    return replace(plan, cause=Cause.QUOTA, error=error)
+    return replace(plan, cause=Cause.QUOTA, error=error, field="count")
 
 
 def _reasons(skipped: Iterable[Skipped], most: int = 3) -> str:
