@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from hunter import catalog
-from hunter.config.base import Duration, DurationOrNever, RunLimit, Section
+from hunter.config.base import Duration, DurationOrNever, RunLimit, Section, like
 from hunter.config.slack import Caps, ChannelId, SlackConfig, UserId
 from hunter.model import label_value
 from hunter.support.text import quote
@@ -50,6 +50,14 @@ class Defaults(Section):
     timeout: Duration = 24 * 3600
     idle_stop: DurationOrNever | None = None
     run_for: RunLimit | None = Field(default=None, alias="for")
+    via: str | None = None
+
+
+class SupervisorConfig(Section):
+    service_account: Annotated[str, like(r"[^@\s]+@[^@\s]+", "write its e-mail address")] | None = None
+    machine_type: Annotated[str, like("[a-z0-9-]+", "write a type such as e2-small")] = "e2-small"
+    disk_gb: int = Field(100, ge=10, le=65536)
+    idle_stop: DurationOrNever = 900
 
 
 class Limits(Section):
@@ -103,6 +111,7 @@ class Config(Section):
     demo: bool = False
     database: Path = Path("hunter.db")
     defaults: Defaults = Field(default_factory=Defaults)
+    supervisor: SupervisorConfig = Field(default_factory=SupervisorConfig)
     limits: Limits = Field(default_factory=Limits)
     caps: Caps = Field(default_factory=Caps)
     idle: IdleConfig = Field(default_factory=IdleConfig)

@@ -28,17 +28,17 @@ _KEYS_ARRIVE_S = 300.0  # sshd can be up this long before the machine has instal
 _LONGEST_TRY_S = 120.0  # gcloud itself waits a minute for a new key
 _SILENT = "It does not answer."
 # The user's ssh config is for their own logins. Ours need a plain pipe, lend nothing, and leave nothing open.
-OWN_LOGIN = clouds.as_options(
+PLAIN_PIPE = clouds.as_options(
     {
         "RequestTTY": "no",
         "ControlMaster": "no",
-        "ControlPath": "none",
         "ClearAllForwardings": "yes",
         "ForwardAgent": "no",
         "ForwardX11": "no",
         "PermitLocalCommand": "no",
     }
 )
+OWN_LOGIN = [*PLAIN_PIPE, "-o", "ControlPath=none"]
 _AT_ONCE = 8
 _WORD = re.compile(r"[\w.:@][\w.:@-]*", re.ASCII)  # nothing that OpenSSH would read as more than a name
 

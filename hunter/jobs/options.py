@@ -95,9 +95,9 @@ def variables(job: Job) -> Mapping[str, str]:
             raise UsageError(f"--env takes only a name. Export {name.partition('=')[0]}, and give that.")
         if not re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name):
             raise UsageError("--env takes the name of a variable, as in --env HF_TOKEN, and not its value.")
-        if name not in os.environ:
+        if job.env_prefix + name not in os.environ:
             raise UsageError(f"--env {name}: that variable is not set here. Export it first.")
-    return {name: os.environ[name] for name in job.env}
+    return {name: os.environ[job.env_prefix + name] for name in job.env}
 
 
 def paths_to_fetch(texts: Sequence[str]) -> tuple[str, ...]:

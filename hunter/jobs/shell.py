@@ -10,7 +10,7 @@ import secrets
 import shlex
 import signal
 import tempfile
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Sequence
 from contextlib import suppress
 from typing import IO, Self
 
@@ -25,7 +25,7 @@ _LONGEST_REPLY = 1 << 16
 _CLOSE_S = 2.0
 # The machine counts a process of this name as work, so one whose hunter has vanished must not stay.
 _LOOP = 'while IFS= read -r -d "" -t 300 call; do eval "$call"; done'
-_REMOTE = f"exec bash --norc -c {shlex.quote(_LOOP)} gpu-hunter-job"
+REMOTE = f"exec bash --norc -c {shlex.quote(_LOOP)} gpu-hunter-job"
 
 
 class Shell:
@@ -39,7 +39,11 @@ class Shell:
         if not machine.ssh:
             raise UnreachableError("It has no address yet.")
         cloud = clouds.named(machine.offering.provider)
-        argv = cloud.login(machine, _REMOTE, prompts=False, options=OWN_LOGIN)
+        return await cls.start(cloud.login(machine, REMOTE, prompts=False, options=OWN_LOGIN))
+
+    @classmethod
+    async def start(cls, argv: Sequence[str]) -> Self:
+        """`argv` logs in and runs `REMOTE`."""
         complaints = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             process = await asyncio.create_subprocess_exec(
@@ -55,7 +59,7 @@ class Shell:
             raise UnreachableError(f"Cannot run {argv[0]}: {error.strerror}.") from None
         assert process.stdin
         # A .bashrc that ends in `exec zsh` takes the remote command's place. That shell reads this line.
-        process.stdin.write(f"{_REMOTE}\n\0".encode())
+        process.stdin.write(f"{REMOTE}\n\0".encode())
         return cls(process, complaints)
 
     async def call(
@@ -76,7 +80,9 @@ class Shell:
         while chunk := await self._out.read(CHUNK):
             held += chunk
             at = held.find(marker)
-            cut = at if at >= 0 else max(0, len(held) - len(marker))
+            cut = at if at >= 0 else held.find(b"\0", -len(marker))  # where the marker may be beginning
+            if cut < 0:
+                cut = len(held)
             if cut and sink:
                 await sink(held[:cut])
             held = held[cut:]

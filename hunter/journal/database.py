@@ -14,6 +14,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 import aiosqlite
 
 from hunter.errors import JournalError
+from hunter.journal.locks import FileLocks
 from hunter.support.clock import Clock
 
 APPLICATION_ID = 0x47505548  # "GPUH"
@@ -223,6 +224,8 @@ def connect(path: Path | str) -> sqlite3.Connection:
         try:
             db.row_factory = sqlite3.Row
             version = version_of(db, where)
+            if 0 < version < len(MIGRATIONS) and isinstance(path, Path):
+                _require_unused(db, path)
             _use_wal(db)
             db.execute("PRAGMA synchronous = FULL")
             db.execute("PRAGMA fullfsync = ON")  # macOS does not reach the disk without it
@@ -234,6 +237,19 @@ def connect(path: Path | str) -> sqlite3.Connection:
             db.close()
             raise
     return db
+
+
+def _require_unused(db: sqlite3.Connection, path: Path) -> None:
+    """A migration would pull the tables from under an older hunter that is still at work."""
+    locks = FileLocks(path)
+    pids = [
+        str(pid) for process, pid in db.execute("SELECT id, pid FROM processes") if locks.is_held(process)
+    ]
+    if pids and version_of(db, str(path)) < len(MIGRATIONS):  # another may have just migrated it
+        raise JournalError(
+            f"An older hunter is still using {path} (process {', '.join(pids)}), so this one cannot "
+            "upgrade it. Let that finish, or stop it, and try again."
+        )
 
 
 def _use_wal(db: sqlite3.Connection) -> None:

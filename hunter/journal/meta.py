@@ -6,7 +6,8 @@ from hunter.journal.database import Tx
 
 # notices: how many were issued. round: the latest day whose reminders are done. round_held: the day whose
 # reminders wait for a failed read, and since when. actions_told: the last one that owners have heard of.
-Key = Literal["uuid", "notices", "round", "round_held", "demo_planted", "actions_told"]
+# own_key: this computer's public SSH key, once another has handed it a run.
+Key = Literal["uuid", "notices", "round", "round_held", "demo_planted", "actions_told", "own_key"]
 
 
 def get(tx: Tx, key: Key) -> str | None:

@@ -26,6 +26,7 @@ from hunter.model.resources import (
     MARK_LABEL,
     OWNER_LABEL,
     SEEN_FIELDS,
+    SUPERVISOR_NAME,
     Attempt,
     CreateResult,
     Mark,

@@ -21,6 +21,7 @@ class Job:
     setup: str | None = None
     fetch: tuple[str, ...] = ()
     env: tuple[str, ...] = ()  # names only
+    env_prefix: str = ""  # before each name in the driver's environment, if another computer sent the values
     rm: bool = False  # as typed
     retries: int | None = None  # as typed
     has_secrets: bool = False  # its request has metadata or a startup script, which are not journalled

@@ -1,6 +1,7 @@
 """What someone asked for, and the ways to fill it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -59,7 +60,9 @@ class Request:
     local_key: bool = field(default=False, kw_only=True)  # a row's name, which other journals have too
     metadata: tuple[tuple[str, str], ...] = ()
     startup_script: str | None = None  # a path
+    script_text: str | None = field(default=None, repr=False)  # of that file, if it is on another computer
     on_ready: str | None = None
+    via: str | None = None  # the computer that is to run it, if a preset names one
     command: str | None = field(default=None, repr=False)  # shell text that each machine runs by itself, once
     slack_preset: str | None = None  # whose script and metadata apply; they are read from the config
     job_preset: str | None = None  # likewise, for a job's options
@@ -73,7 +76,9 @@ class Request:
             local_key=False,
             metadata=(),
             startup_script=None,
+            script_text=None,
             on_ready=None,
+            via=None,
             job_preset=None,
         )
 
@@ -93,8 +98,15 @@ class Order:
     request: Request
     script: str | None = field(default=None, repr=False)  # the startup script's text, with LF line ends
     ssh_keys: tuple[str, ...] = ()  # the owner's, each `user:public-key`
+    own_key: str | None = None  # this computer's public key, if it works on behalf of another
     os_login: bool | None = None  # overrides the config
     until: float | None = None  # when --for runs out, for a machine that will be restarted if preempted
+
+    def with_own_key(self, keys: Sequence[str]) -> tuple[str, ...]:
+        """Of `user:public-key` lines. A plain login is made as the first one's user."""
+        if not (keys and self.own_key):
+            return tuple(keys)
+        return (*keys, f"{keys[0].partition(':')[0]}:{self.own_key}")
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,7 @@ SEEN_FIELDS = (
     "disk_gb",
     "ssh",
 )
+SUPERVISOR_NAME = "hunter-supervisor"  # the start of one's name
 KEPT_TIMINGS = 32  # of each kind of result, for each shape
 
 
@@ -155,6 +156,11 @@ class Resource:
         if self.state is ResourceState.SURPLUS:
             return "not deleted" if self.problem else "being deleted"
         return "doubtful" if self.doubtful else "not handed over"
+
+    @property
+    def is_supervisor(self) -> bool:
+        """It holds a journal and results, so only a delete by its name may take it."""
+        return self.name.startswith(SUPERVISOR_NAME) and not self.offering.accelerator_count
 
     def is_seen_in(self, sighting: Sighting) -> bool:
         """Whether a machine of this name is this one, rather than someone else's namesake."""

@@ -34,6 +34,8 @@ def parse_words(text: str | Sequence[str], presets: Presets, *, slack: bool) -> 
             f"The preset {quote(draft['job_preset'])} has a job's options, which Slack cannot carry out. "
             "Use it on the command line."
         )
+    if "via" in draft:
+        raise UsageError(f"The preset {quote(str(preset))} has `via`. Use it on the command line.")
     lent = lent_to_slack(preset, presets) if preset and draft.keys() & _LENT else {}
     _check_slack({field: value for field, value in draft.items() if field not in lent})
     # Neither is journalled, so each start of the hunt reads them from the config.
@@ -79,11 +81,14 @@ def parse_options(words: Sequence[str], presets: Presets) -> Draft:
 def read_preset(name: str, table: Mapping[str, object]) -> Draft:
     """The fields of `Request` that a preset sets. It need not be a whole request."""
     _is_for_slack(name, table)
-    options = {key: value for key, value in table.items() if key.lower() not in ("slack", *_JOB_KEYS)}
+    options = {key: value for key, value in table.items() if key.lower() not in ("slack", "via", *_JOB_KEYS)}
     try:
         draft = from_table(options)
         if _job_options(table):
             draft["job_preset"] = name
+        for key, value in table.items():
+            if key.lower() == "via":
+                draft["via"] = str(value)
     except UsageError as error:
         raise UsageError(f"In the preset {quote(name)}: {error}") from None
     if "preset" in draft:

@@ -62,7 +62,12 @@ class Deleting:
             hunt = hunts.get(tx, hunt_id)
             others = [r for r in processes.may_be_billing(tx, self._context.locks) if r.hunt_id == hunt_id]
             under_way = () if hunt.state.ended else (hunt,)
-            return Selection((*machines.of_hunt(tx, hunt_id), *others), hunts=under_way)
+            found = [*machines.of_hunt(tx, hunt_id), *others]
+            if supervisor := next((each for each in found if each.is_supervisor), None):
+                raise UsageError(
+                    f"That is a supervisor, which only `hunter delete {supervisor.name}` deletes."
+                )
+            return Selection(tuple(found), hunts=under_way)
 
         return await self._journal.read(select)
 
@@ -73,7 +78,7 @@ class Deleting:
 
         def select(tx: Tx) -> Selection:
             billing = [*machines.kept(tx, team=False), *processes.may_be_billing(tx, self._context.locks)]
-            found = tuple(machine for machine in billing if machine.name.startswith(prefix))
+            found = tuple(m for m in billing if m.name.startswith(prefix) and not m.is_supervisor)
             theirs = {machine.hunt_id for machine in found}
             unended = hunts.unended(tx)
             under_way = [h for h in unended if h.id in theirs or (h.request.name or "").startswith(prefix)]

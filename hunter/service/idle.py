@@ -7,7 +7,7 @@ from dataclasses import replace
 from hunter.config import Config
 from hunter.engine import Context, Engine, Sweep
 from hunter.errors import UsageError
-from hunter.journal import Locks, Tx, machines, processes, resources, use
+from hunter.journal import Locks, Tx, machines, processes, remote, resources, use
 from hunter.model import Actor, Resource, ResourceState, Sighting, Status
 from hunter.service import rules
 from hunter.service.deleting import Deleting, Selection
@@ -71,7 +71,9 @@ class Idle:
 
     async def signs_of_use(self, strays: Sequence[Sighting]) -> list[str | None]:
         """For each, why it may be wanted: work, a login, a `keep`, or figures that failed to load."""
-        return list(map(_sign_of_use, await self._assessor.assess([stray.as_resource() for stray in strays])))
+        assessed = await self._assessor.assess([stray.as_resource() for stray in strays])
+        runs = await self._journal.read(remote.unclosed)
+        return [_sign_of_use(each, runs) for each in assessed]
 
     async def _refresh(self, known: Sequence[Resource]) -> list[list[str]]:
         """What could not be checked, for each project."""
@@ -97,8 +99,12 @@ def _by_id(tx: Tx, machine_ids: Sequence[int]) -> list[Resource]:
         raise UsageError("This hunter does not have those machines. Ask for `cleanup` again.") from None
 
 
-def _sign_of_use(assessment: Assessment) -> str | None:
+def _sign_of_use(assessment: Assessment, runs: Sequence[remote.Run]) -> str | None:
     verdict = assessment.verdict
+    if assessment.machine.is_supervisor:
+        return "It is a supervisor, and may hold results."
+    if run := next((run for run in runs if run.has_made(assessment.machine)), None):
+        return f"It belongs to {run.name}, which is not yet home."
     if assessment.kept:
         return "Someone has asked to keep it."
     if verdict.use is Use.BUSY or verdict.unread:

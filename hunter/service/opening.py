@@ -9,7 +9,7 @@ from hunter import clouds
 from hunter.config import Config
 from hunter.engine import Context, Plan
 from hunter.errors import JournalError, NotAllowedError, RepeatedRequestError, UsageError
-from hunter.journal import Journal, Tx, actions, hunts, keys, machines, processes
+from hunter.journal import Journal, Tx, actions, hunts, keys, machines, meta, processes
 from hunter.model import NO_SERVICE_ACCOUNT, Actor, Hunt, HuntState, Order, Request, Resource
 from hunter.request import describe, read_script
 from hunter.request.parsing import lent_to_slack
@@ -26,7 +26,8 @@ async def order_for(config: Config, journal: Journal, request: Request, actor: A
             f"--same-zone sends all {request.count} creates at once, but limits.max_in_flight is {most}."
         )
     if not actor.restricted:
-        return Order(request, await _script(request))
+        own_key = await journal.read(meta.get, "own_key")
+        return Order(request, await _script(request), own_key=own_key)
     # The parser has an allow-list for Slack; this holds even for a request that was built some other way.
     if request != request.public() or request.service_account:
         raise NotAllowedError(
@@ -51,6 +52,8 @@ async def order_for(config: Config, journal: Journal, request: Request, actor: A
 
 
 async def _script(request: Request) -> str | None:
+    if request.script_text:
+        return request.script_text
     path = request.startup_script
     return await asyncio.to_thread(read_script, Path(path).expanduser()) if path else None
 

@@ -168,7 +168,7 @@ def _metadata(order: Order, gpu: catalog.Gpu, offering: Offering, config: Config
     os_login = GceConfig.of(config).os_login if order.os_login is None else order.os_login
     if os_login is not None:
         items["enable-oslogin"] = str(os_login).upper()
-    if keys := (*order.ssh_keys, *GceConfig.of(config).ssh_keys):
+    if keys := order.with_own_key((*order.ssh_keys, *GceConfig.of(config).ssh_keys)):
         items["ssh-keys"] = "\n".join(dict.fromkeys((*keys, *items.get("ssh-keys", "").splitlines())))
         setting = items.get("enable-oslogin")
         plain_keys_work = details.get("os_login") == "off" if setting is None else not is_true(setting)

@@ -96,10 +96,11 @@ def _metadata(order: Order, gce: GceConfig) -> dict[str, str]:
     metadata = {key: value for key, value in order.request.metadata if key != SSH_USER}
     if order.script:
         metadata["startup-script"] = order.script
-    if keys := "\n".join(filter(None, (metadata.get("ssh-keys"), *gce.ssh_keys, *order.ssh_keys))):
+    own = order.with_own_key((*order.ssh_keys, *gce.ssh_keys))
+    if keys := "\n".join(filter(None, (metadata.get("ssh-keys"), *own))):
         metadata["ssh-keys"] = keys
     if (os_login := gce.os_login if order.os_login is None else order.os_login) is not None:
         metadata["enable-oslogin"] = str(os_login).upper()
-    if os_login is False and (own := (*order.ssh_keys, *gce.ssh_keys)):
+    if os_login is False and own:
         metadata[SSH_USER] = own[0].partition(":")[0]
     return metadata

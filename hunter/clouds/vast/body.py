@@ -83,7 +83,9 @@ def _exported(request: Request) -> list[str]:
 
 
 def _onstart(order: Order) -> str | None:
-    keys = (shlex.quote(key.partition(":")[2]) for key in order.ssh_keys)
+    keys = [shlex.quote(key.partition(":")[2]) for key in order.ssh_keys]
+    if order.own_key:
+        keys.append(shlex.quote(order.own_key))
     lines = [f"mkdir -p /root/.ssh && printf '\\n%s\\n' {key} >> /root/.ssh/authorized_keys" for key in keys]
     if names := _exported(order.request):
         lines.insert(0, _EXPORT.format(" ".join(names)))

@@ -79,4 +79,27 @@ CREATE TRIGGER done_needs_exit_code_0 BEFORE UPDATE OF state ON items
     BEGIN SELECT RAISE(ABORT, 'done needs exit code 0'); END;
 
 -- Which job wrote each path on this computer, so that no other writes over it.
-CREATE TABLE outputs (path TEXT PRIMARY KEY, job_id INTEGER NOT NULL REFERENCES jobs) WITHOUT ROWID;
+CREATE TABLE outputs (
+    path TEXT PRIMARY KEY,
+    writer TEXT NOT NULL  -- a job's ID, or JOURNAL:ID for another computer's
+) WITHOUT ROWID;
+
+-- Hunts and jobs that this computer has handed to others. Each is recorded before it is sent.
+CREATE TABLE remote_runs (
+    token TEXT NOT NULL UNIQUE,  -- of the hand-over
+    host TEXT NOT NULL,
+    text TEXT NOT NULL,
+    digest TEXT NOT NULL,  -- of what was sent, less its secrets
+    clouds TEXT NOT NULL,  -- where it may rent, with spaces between
+    output TEXT,  -- the folder here for a job's results
+    id INTEGER,  -- in the host's journal, once the host has answered
+    journal TEXT,  -- the UUID of that journal
+    closed INTEGER NOT NULL DEFAULT 0  -- nothing of it waits there any more
+);
+
+-- The hand-overs that this computer has taken from others, so that a repeat starts nothing.
+CREATE TABLE hosted_runs (
+    token TEXT PRIMARY KEY,
+    hunt_id INTEGER REFERENCES hunts,  -- none if it was called off before it came
+    secrets TEXT NOT NULL  -- the names of those that its driver needs, with spaces between
+) WITHOUT ROWID;

@@ -54,6 +54,9 @@ class Assessor:
         return found
 
     def _judge(self, machine: Resource, usage: Usage, now: float) -> Assessment:
+        if machine.is_supervisor:
+            why = "It is a supervisor, which switches itself off when it has nothing to do."
+            return Assessment(machine, Verdict(Use.UNKNOWN, why), now)
         verdict = judge(usage, machine.offering.accelerator_count, machine.started_at, now, self._config)
         return Assessment(machine, verdict, now)
 
