@@ -109,9 +109,8 @@ def plan(stream: Stream, checked: "Checked", *, in_full: bool) -> None:
     if in_full:
         stream.line((f"{plural(job.items, 'item')}: ", "bold"), shlex.join(job.command))
     if in_full and folder:
-        stream.line(
-            f"It sends {plural(len(folder.paths), 'path')}, {format_bytes(folder.size)}, from {folder.root}."
-        )
+        paths = plural(len(folder.entries), "path")
+        stream.line(f"It sends {paths}, {format_bytes(folder.size)}, from {folder.root}.")
     notes = _folder_notes(folder) if folder else []
     for note in filter(None, [*notes, checked.unstopped]):
         stream.line(("Note: ", "yellow"), note)

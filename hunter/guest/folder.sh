@@ -1,55 +1,15 @@
 # shellcheck shell=bash disable=SC2154,SC2034
-# The folder that a job's commands run in: unpacking it, and giving each item of a list a fresh one.
+# The folder that a job's commands run in: giving each item of a list a fresh one.
 # Its path never changes, since a virtual environment holds that. So between items it is put back in place.
 #
 # The caller sets the array $paths, which are fetched; the array $unsafe, the tries whose results are still
-# needed; and $version, which changes with the folder that was sent and with the set-up. Under $here:
+# needed; $version, which changes with the folder that was sent and with the set-up; and $is_borrowed, if the
+# machine was not rented for this job. Under $here:
 #
 #   last        the item that has the folder, and its latest try
 #   since       made when that item got the folder
 #   base/       the folder as the set-up left it: a manifest, and a copy of the files
 #   aside-TRY/  what an item wrote, if the next one began before that was fetched
-
-# ARCHIVE. A new version goes over the clean folder, and is copied afresh after its set-up.
-has_archive() {
-  local said
-  if [[ -e $here/base/version && $(< "$here/base/version") != "$version" ]]; then
-    said=$({ vacate && remove_tree "$here/base"; } 2>&1) || { fail "$said"; return; }
-  fi
-  if [[ -e $here/$1.unpacked ]]; then reply=yes; else reply=no; fi
-}
-
-# ARCHIVE BYTES. Every byte is read whatever happens, or the rest would be taken for the next call.
-unpack() {
-  local said codes
-  reply=ok
-  said=$({
-    rm -f "$here"/*.unpacked
-    head -c "$2" | unpack_input
-    codes=("${PIPESTATUS[@]}")
-    ((codes[0] == 0)) || kill $$
-    ((codes[1] == 0)) && retire_files && sync -f "$work" && : > "$here/$1.unpacked"
-  } 2>&1) || fail "$said"
-}
-
-unpack_input() {
-  local code
-  mkdir -p "$work" && tar -xzvf - --no-same-owner --quoting-style=literal -C "$work" > "$here/sending"
-  code=$?
-  cat > /dev/null
-  return "$code"
-}
-
-# What the last version had and this one lacks must not be run by mistake. It may have been changed here.
-retire_files() {
-  local name
-  touch "$here/sent"
-  while IFS= read -r name; do
-    [[ $name != */ && (-e $work/$name || -L $work/$name) ]] || continue
-    mkdir -p "$(dirname "$here/removed/$name")" && mv -T --backup=numbered "$work/$name" "$here/removed/$name" || return
-  done < <(grep -avxFf "$here/sending" "$here/sent")
-  mv "$here/sending" "$here/sent"
-}
 
 # An item that runs again finds the folder as it left it.
 take_over_folder() {
@@ -180,6 +140,10 @@ remove_tree() { [[ ! -e $1 ]] || { chmod -R u+rwX "$1" && rm -rf "$1"; }; }
 
 put_back() {
   local now
+  if is_whole_home && $is_borrowed; then # a new file there may be anybody's
+    rm "$here/base/version"
+    return
+  fi
   mapfile -d '' now < <(survey 2> /dev/null)
   printf '%s\0' "${now[@]}" | new_since_base | grep -z '^d' | names | xargs -0r chmod -Rf u+rwX --
   mapfile -d '' now < <(survey)

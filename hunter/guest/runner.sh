@@ -56,7 +56,7 @@ write_whole() { "$2" > "$1.$$" && mv "$1.$$" "$1"; }
 
 runner_script() {
   declare -p here work setup try owner
-  [[ ! $owner ]] || declare -p paths fetches_changes unsafe version
+  [[ ! $owner ]] || declare -p paths fetches_changes unsafe version is_borrowed
   declare -f
   echo run
 }

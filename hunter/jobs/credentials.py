@@ -2,7 +2,7 @@
 
 import os
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 # Matched against the end of a path.
 _CREDENTIALS = re.compile(
@@ -50,19 +50,20 @@ def named_in_environment() -> set[Path]:
     return {Path(path).expanduser().resolve() for path in (*named, "~/.config/gcloud") if path}
 
 
-def has_secret_name(name: PurePosixPath) -> bool:
-    return bool(_CREDENTIALS.search(str(name)))
+def has_secret_name(name: str) -> bool:
+    return bool(_CREDENTIALS.search(name))
 
 
-def holds_secret(name: PurePosixPath, data: bytes) -> bool:
+def holds_secret(name: str, data: bytes) -> bool:
     if any(word in data and re.search(pattern, data) for word, pattern in _KEYS):
         return True
-    return any(str(name).endswith(end) and re.search(pattern, data) for end, pattern in _TELLTALES.items())
+    return any(name.endswith(end) and re.search(pattern, data) for end, pattern in _TELLTALES.items())
 
 
-def hidden_part(name: PurePosixPath) -> PurePosixPath | None:
+def hidden_part(name: str) -> str | None:
     """The path up to its first hidden file or folder that is not known to be harmless."""
-    for at, part in enumerate(name.parts):
+    parts = name.split("/")
+    for at, part in enumerate(parts):
         if part.startswith(".") and not _HARMLESS.fullmatch(part):
-            return PurePosixPath(*name.parts[: at + 1])
+            return "/".join(parts[: at + 1])
     return None

@@ -23,8 +23,8 @@ class DemoLink:
     async def has_driver(self) -> bool:
         return True
 
-    async def upload(self, unsafe: Collection[str], progress: Progress) -> None:
-        """Nothing is sent."""
+    async def upload(self, unsafe: Collection[str], progress: Progress) -> list[str]:
+        return []
 
     async def start(
         self,

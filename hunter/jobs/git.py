@@ -11,10 +11,14 @@ from hunter.errors import UsageError
 
 # A git hook sets these, and they would point every call at the hook's repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_SUBMODULE_MODE = "160000"
 
 
-def paths_in(folder: Path) -> Iterator[tuple[Path, bool]]:
-    """Each path that git tracks or does not ignore, and whether it is tracked. Some may have been deleted."""
+def names_in(folder: Path) -> Iterator[tuple[str, bool]]:
+    """Each path that git tracks or does not ignore, and whether it is tracked.
+
+    Some may have been deleted. The name of an untracked folder ends in a slash.
+    """
     if not shutil.which("git"):
         raise UsageError("--workdir needs git to tell which files to send. Install git.")
     if _is_in_repository(folder):
@@ -34,19 +38,26 @@ def _is_in_repository(folder: Path) -> bool:
     return not _git(folder, "check-ignore", ".", may_find_nothing=True)
 
 
-def _listed(folder: Path, *options: str) -> Iterator[tuple[Path, bool]]:
-    untracked = ("--others", "--exclude-standard")
-    # The last names new folders, so that an empty one which a script writes to is sent.
-    for which in (("--cached",), untracked, (*untracked, "--directory")):
-        names = _git(folder, *options, "ls-files", "-z", *which).split("\0")
-        for name in dict.fromkeys(filter(None, names)):
-            path = folder / name
-            if path == folder:
-                continue
-            yield path, which == ("--cached",)
-            is_repository = not path.is_symlink() and os.path.lexists(path / ".git")
-            if is_repository and "--directory" not in which:
-                yield from _listed(path)
+def _listed(folder: Path, *options: str) -> Iterator[tuple[str, bool]]:
+    def ask(*which: str) -> list[str]:
+        return _git(folder, *options, "ls-files", "-z", *which).split("\0")[:-1]
+
+    repositories = set()
+    for record in ask("--cached", "--others", "--exclude-standard", "--stage", "-t"):
+        is_tracked = not record.startswith("? ")
+        name = record.partition("\t")[2] if is_tracked else record[2:]
+        if name == "./":
+            continue
+        yield name, is_tracked
+        if name.endswith("/") or (is_tracked and record[2:].startswith(_SUBMODULE_MODE)):
+            repositories.add(name.removesuffix("/"))
+    for path in (folder / name for name in sorted(repositories)):
+        if not path.is_symlink() and os.path.lexists(path / ".git"):
+            yield from ((f"{path.relative_to(folder)}/{name}", tracked) for name, tracked in _listed(path))
+    # New folders, so that an empty one which a script writes to is sent.
+    yield from (
+        (name, False) for name in ask("--others", "--exclude-standard", "--directory") if name != "./"
+    )
 
 
 def _git(folder: Path, *words: str, may_find_nothing: bool = False) -> str:

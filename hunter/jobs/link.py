@@ -71,8 +71,8 @@ class Link(Protocol):
 
     async def has_driver(self) -> bool: ...
 
-    async def upload(self, unsafe: Collection[str], progress: Progress) -> None:
-        """The job's folder, unless it is there already."""
+    async def upload(self, unsafe: Collection[str], progress: Progress) -> list[str]:
+        """What the machine lacks of the job's folder. Returns any warnings."""
 
     async def start(
         self,

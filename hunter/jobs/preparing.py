@@ -37,7 +37,9 @@ async def get_ready(assignment: Assignment, reach: Reach) -> None:
     await reach.log_in()
     watcher.doing(machine, "sending the folder")
     stake = await assignment.context.journal.read(placements.stake, job, machine.id)
-    await reach.call(reach.link.upload, [each.name for each in stake.unsafe], partial(watcher.moved, machine))
+    unsafe = [each.name for each in stake.unsafe]
+    for warning in await reach.call(reach.link.upload, unsafe, partial(watcher.moved, machine)):
+        watcher.warn(warning)
     if not catalog.find_tpu(machine.offering.accelerator):
         await _wait_for_driver(assignment, reach)
     if job.setup:

@@ -1,21 +1,31 @@
 """A job's link to a real machine: calls to the scripts in `guest/`, over the user's own ssh or gcloud."""
 
 import asyncio
+import gzip
 import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 from hunter import guest
 from hunter.errors import HunterError
-from hunter.jobs import login
+from hunter.jobs import archive, login
 from hunter.jobs.link import Phase, Progress, Report, Results, Sign, Sink, UnreachableError
 from hunter.jobs.results import Unpacker, append, flush, is_asked_for
-from hunter.jobs.shell import CHUNK, Shell
+from hunter.jobs.shell import Shell
 from hunter.model import Job, Resource
 from hunter.support.clock import Clock
 from hunter.support.units import some_of
@@ -51,24 +61,25 @@ class SshLink:
     async def has_driver(self) -> bool:
         return await self._call("driver") == "yes"
 
-    async def upload(self, unsafe: Collection[str], progress: Progress) -> None:
-        version = self._job.digest or Path(self._job.archive or "none").name
-        has_archive = await self._call(f"unsafe=({shlex.join(unsafe)}); has_archive {version}")
-        if self._job.archive is None or has_archive == "yes":
-            return
-        archive = Path(self._job.archive)
+    async def upload(self, unsafe: Collection[str], progress: Progress) -> list[str]:
+        if await self._call(f"unsafe=({shlex.join(unsafe)}); has_folder") == "yes":
+            return []
+        entries = await _in_thread(archive.manifest, self._job)
+        offer = os.fsencode("".join(f"{entry.version} ./{name}\0" for name, entry in entries.items()))
+        offer = gzip.compress(offer, 1)
+        wanted = await self._records(f"compare {len(offer)}", _chunks(iter([offer])))
+        if wanted["same"]:
+            return _upload_notes(wanted)
         try:
-            with archive.open("rb") as file:  # noqa: ASYNC230
-                size = archive.stat().st_size
-
-                async def chunks() -> AsyncIterator[bytes]:
-                    while chunk := await _in_thread(file.read, CHUNK):
-                        yield chunk
-                        progress(file.tell(), size)
-
-                await self._call(f"unpack {version} {size}", data=chunks())
+            size, pieces = archive.read(
+                self._job, (entries[name] for name in wanted["send"] if name in entries)
+            )
+            chunks = _chunks(pieces, lambda done: progress(done, size))
+            return _upload_notes(await self._records(f"unpack {size}", chunks))
         except OSError as error:
-            raise HunterError(f"Cannot read the packed --workdir, {archive}: {error.strerror}.") from None
+            raise HunterError(
+                f"Cannot read the packed --workdir, {self._job.archive}: {error.strerror}."
+            ) from None
 
     async def start(
         self,
@@ -80,7 +91,7 @@ class SshLink:
     ) -> None:
         passed = shlex.join(f"{key}={value}" for key, value in env.items())
         owner = str(item) if item and self._job.each else ""
-        call = shlex.join(["start", name, owner, *words])
+        call = shlex.join(["start_in_folder", name, owner, *words])
         await self._call(f"passed=({passed}); unsafe=({shlex.join(unsafe)}); {call}")
 
     async def follow(self, name: str, log: Path | None, show: Sink, *, wait: bool = True) -> Report:
@@ -113,20 +124,10 @@ class SshLink:
     async def results(self, name: str) -> Results:
         if not self._job.asks_back:
             return Results()
-        listing = bytearray()
-
-        async def take(data: bytes) -> None:
-            listing.extend(data)
-            if len(listing) > _LONGEST_LISTING:
-                raise HunterError("Its results have too many names. Give --fetch the folder that holds them.")
-
-        size = await self._call(f"describe {name}", take)
+        paths = await self._records(f"describe {name}")
+        [size] = paths["reply"]
         if not re.fullmatch("[0-9]{1,18}", size):
             raise HunterError("Its answer makes no sense.")
-        paths = defaultdict(list)
-        for record in os.fsdecode(bytes(listing)).split("\0"):
-            kind, _, path = record.partition(" ")
-            paths[kind].append(path.removeprefix("./"))
         return Results(
             size=int(size),
             matches=sorted(path for path in paths["match"] if is_asked_for(path, self._job.fetch)),
@@ -164,6 +165,23 @@ class SshLink:
         if shell:
             await shell.close()
 
+    async def _records(self, text: str, data: AsyncIterable[bytes] | None = None) -> dict[str, list[str]]:
+        """For a call that prints records, each `KIND PATH` and a NUL: the paths by kind, and its "reply"."""
+        listing = bytearray()
+
+        async def take(piece: bytes) -> None:
+            listing.extend(piece)
+            if len(listing) > _LONGEST_LISTING:
+                raise HunterError("Its results have too many names. Give --fetch the folder that holds them.")
+
+        reply = await self._call(text, take, data)
+        paths = defaultdict(list)
+        for record in os.fsdecode(bytes(listing)).split("\0"):
+            kind, _, path = record.partition(" ")
+            paths[kind].append(path.removeprefix("./"))
+        paths["reply"] = [reply]
+        return paths
+
     async def _call(
         self, text: str, sink: Sink | None = None, data: AsyncIterable[bytes] | None = None
     ) -> str:
@@ -179,20 +197,53 @@ class SshLink:
     async def _connect(self) -> Shell:
         job = self._job
         settings = [
-            f'here=$(realpath "$HOME")/gpu-hunter/{shlex.quote(self.machine.name)}',
+            f'here=$(realpath "$HOME")/gpu-hunter/{shlex.quote(self._folder_name())}',
+            '[[ ! -L $here ]] || here=${here%/*}/$(readlink "$here")',
             "work=$here/work" if job.has_workdir else 'work=$(realpath "$HOME")',
             f"setup={job.setup_name}",
             f"version={job.digest or 'none'}.{job.setup_name}",
+            f"content={job.digest or Path(job.archive or '').name}",
+            f"source={'' if job.each else job.source or ''}",
+            f"prefix={job.try_prefix}",
+            f"is_borrowed={str(bool(job.machine)).lower()}",
             f"paths=({shlex.join(job.fetch)})",
             f"fetches_changes={str(job.fetches_changes).lower()}",
         ]
-        scripts = [guest.runner(), guest.script("folder"), guest.script("results")]
+        scripts = [guest.runner(), *map(guest.script, ("folder", "sending", "results"))]
         self._shell = await Shell.open(self.machine)
         with suppress(TimeoutError):
             async with asyncio.timeout(_LOGIN_S):
                 await self._shell.call("\n".join([*scripts, *settings, "this_boot"]))
                 return self._shell
         raise UnreachableError("It does not answer.")
+
+    def _folder_name(self) -> str:
+        """Under ~/gpu-hunter. A machine's name has no dot."""
+        job = self._job
+        if not job.machine:
+            return self.machine.name
+        return f"list.{job.token}" if job.each else job.source or "home.exec"
+
+
+async def _chunks(
+    pieces: Iterator[bytes], progress: Callable[[int], None] = lambda done: None
+) -> AsyncIterator[bytes]:
+    done = 0
+    while chunk := await _in_thread(next, pieces, b""):
+        yield chunk
+        progress(done := done + len(chunk))
+
+
+def _upload_notes(paths: Mapping[str, list[str]]) -> list[str]:
+    notes = []
+    if paths["aside"]:
+        [place] = _printable(paths["place"][:1] or ["removed"])
+        notes.append(
+            f"Changed on the machine, and so set aside in {place}: {some_of(_printable(paths['aside']))}."
+        )
+    if paths["differs"]:
+        notes.append(f"Changed on the machine alone, and left so: {some_of(_printable(paths['differs']))}.")
+    return notes
 
 
 def _printable(paths: Sequence[str]) -> list[str]:

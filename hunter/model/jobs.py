@@ -17,7 +17,11 @@ class Job:
     each: bool = False  # its items are lines of a file, and not one for each machine
     has_workdir: bool = False
     archive: str | None = None  # that folder, packed
+    manifest_at: int | None = None  # in that archive
     digest: str | None = None  # of that folder's contents
+    source: str | None = None  # stands for that folder's path and its owner, whatever is in it
+    machine: str | None = None  # the one that `exec` named. Otherwise the job rents its own
+    token: str = ""  # tells an `exec` job's files on a machine from those of other jobs
     setup: str | None = None
     fetch: tuple[str, ...] = ()
     env: tuple[str, ...] = ()  # names only
@@ -34,7 +38,12 @@ class Job:
     @property
     def deletes(self) -> bool:
         """Whether a machine goes once it has no more to do."""
-        return self.rm or self.each
+        return self.rm or (self.each and not self.machine)
+
+    @property
+    def try_prefix(self) -> str:
+        """For the names of its tries, where other jobs may use the same folder."""
+        return f"exec-{self.token}-" if self.machine and not self.each else ""
 
     @property
     def fetches_changes(self) -> bool:

@@ -12,7 +12,7 @@ from hunter import clouds
 from hunter.config import Config
 from hunter.engine import Context, Engine
 from hunter.errors import HunterError, JournalError, UsageError
-from hunter.jobs import options, workdir
+from hunter.jobs import archive, options, workdir
 from hunter.jobs.assignment import Assignment, Watcher
 from hunter.jobs.demo import DemoLink
 from hunter.jobs.driver import Driver
@@ -95,8 +95,9 @@ class Jobs:
         old = await self._journal.read(_under_key, checked)
         job = checked.job
         if checked.folder and not self._config.demo:
-            archive = await asyncio.to_thread(workdir.pack, checked.folder, workdir.archives(self._config))
-            job = replace(job, archive=str(archive))
+            folder, into = checked.folder, archive.folder_for(self._config)
+            path, at = await asyncio.to_thread(archive.pack, folder.root, folder.entries, into)
+            job = replace(job, archive=path, manifest_at=at)
         try:
             if old:
                 job = replace(job, id=old.id, output=job.output if checked.options.output else old.output)
@@ -261,7 +262,7 @@ class Jobs:
         if known := {job.archive for job in used if job and job.archive}:
             with suppress(JournalError):
                 needed = await self._journal.read(_archives_needed)
-                workdir.discard(workdir.archives(self._config), known, needed)
+                archive.discard(archive.folder_for(self._config), known, needed)
 
 
 def _under_key(tx: Tx, checked: Checked) -> Job | None:

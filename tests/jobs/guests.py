@@ -120,6 +120,7 @@ class _Link:
 
     async def upload(self, unsafe, progress):
         await self._cross()
+        return []
 
     async def start(self, name, words, env, item, unsafe):
         await self._cross()

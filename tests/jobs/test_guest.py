@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from hunter.clouds.reading import load
-from hunter.jobs import workdir
+from hunter.jobs import archive, workdir
 from hunter.jobs.link import Phase, Sign
 from hunter.jobs.ssh import SshLink
 from hunter.model import Job
@@ -37,11 +37,11 @@ class Box:
             write(self.folder, {f"src/{name}": text for name, text in files.items()} | {"config.toml": ""})
             (self.folder / "src").mkdir(exist_ok=True)
             found = workdir.scan(self.folder / "src", load(self.folder / "config.toml"), ())
-            archive = str(workdir.pack(found, self.folder / "packed"))
-            options |= {"has_workdir": True, "archive": archive, "digest": found.digest}
+            path, at = archive.pack(found.root, found.entries, self.folder / "packed")
+            options |= {"has_workdir": True, "archive": path, "manifest_at": at, "digest": found.digest}
         self.options = Job(("unused",), "unused", **options)
         await self.change()
-        await self.link.upload((), lambda done, total: None)
+        return await self.link.upload((), lambda done, total: None)
 
     async def change(self, **options):
         await self.close()
@@ -307,10 +307,10 @@ async def test_what_is_set_aside_has_the_files_that_its_links_led_to(box):
 
 async def test_a_file_that_a_new_version_lacks_is_not_left_to_be_run(box):
     await box.job({"old/helper": "x", "same": "x"})
-    (box.folder / "src/old/helper").unlink()
+    shutil.rmtree(box.folder / "src/old")
     await box.job({})
-    await box.run("1.1", "find . -type f; cat ../removed/old/helper")
-    assert box.output == b"./same\nx"
+    await box.run("1.1", "find . -mindepth 1")
+    assert box.output == b"./same\n"
 
 
 @pytest.mark.parametrize("end", ["", "exit 0", "exec true"])

@@ -26,7 +26,7 @@ def write(root, contents):
 def sent(folder, config_file, outputs=(), include=()):
     config_file.write_text('database = "hunter.db"')
     found = workdir.scan(folder, load(config_file), outputs, include)
-    return sorted(str(path.relative_to(folder)) for path in found.paths if path.is_file()), found.credentials
+    return sorted(name for name in found.entries if (folder / name).is_file()), found.credentials
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -161,7 +161,7 @@ def test_a_folder_outside_a_repository_still_has_its_gitignore(tmp_path, around)
     (root / "out").mkdir()
     write(tmp_path, {"config.toml": ""})
     found = workdir.scan(root, load(tmp_path / "config.toml"), ())
-    assert [path.name for path in found.paths] == [".gitignore", "a.py", "out"]
+    assert list(found.entries) == [".gitignore", "a.py", "out"]
 
 
 def test_without_git_it_says_so(tmp_path, monkeypatch):
