@@ -145,8 +145,8 @@ def _is_another_programs(schema: type[Config], path: Path) -> bool:
 
 def _could_be_ours(schema: type[Config], key: str, value: Any) -> bool:
     """Whether a top-level key is ours, perhaps misspelt or under the wrong heading."""
-    known = dict(all_keys(schema))
+    known = dict(all_keys(schema)).keys() - {"name", "host", "port"}  # which any program may have
     if not isinstance(value, dict):
-        return key in known and key not in ("name", "host", "port")
+        return key in known
     section = nearest(key, schema.model_fields.keys() - TOP_KEYS)
     return section is not None and (section == key or any(plain_key(inner) in known for inner in value))
