@@ -11,6 +11,7 @@ from hunter.cli import (
     Interrupted,
     cleanup,
     delete,
+    drive,
     gpus,
     hunts,
     idle,
@@ -69,6 +70,7 @@ GROUPS: dict[str, list[tuple[str, Callable[..., None], dict[str, Any]]]] = {
     ],
 }
 COMMANDS = [command for group in GROUPS.values() for command in group]
+_HIDDEN = [("drive", drive.drive, {"hidden": True})]
 
 
 def _show_version(asked: bool) -> None:
@@ -99,7 +101,7 @@ def build(asked: str) -> typer.Typer:
     app = typer.Typer(
         cls=_Root, callback=_root, rich_markup_mode=None, context_settings={"max_content_width": 110}
     )
-    for name, function, settings in [each for each in COMMANDS if each[0] == asked] or COMMANDS:
+    for name, function, settings in [each for each in [*COMMANDS, *_HIDDEN] if each[0] == asked] or COMMANDS:
         app.command(name, **{"cls": usage.Command, **settings})(function)
     return app
 

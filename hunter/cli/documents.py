@@ -84,6 +84,8 @@ def hunt(snapshot: Snapshot) -> Document:
         "unsettled": [machine(each) for each in snapshot.unsettled],
         "problems": snapshot.problems,
         "orphaned": snapshot.orphaned,
+        "background": hunt.background and snapshot.driven,
+        "abandoned": snapshot.abandoned,
         "silent_s": snapshot.silent_s,
         "job": {"items": items} if items or hunt.request.command else None,
     }

@@ -24,15 +24,36 @@ def exit_code(causes: Collection[Cause | None]) -> ExitCode:
     return next((code for cause, code in _CODES.items() if cause in causes), ExitCode.DONE)
 
 
+async def left_to_background(cli: Cli, hunt_ids: Sequence[int]) -> ExitCode:
+    """The end of a command with --async."""
+    out = cli.out
+    await cli.settle()  # what a key took over from a dead process
+    snapshots = await cli.hunter.hunts.get(hunt_ids)
+    out.document["hunts"] = [documents.hunt(snapshot) for snapshot in snapshots]
+    for snapshot in snapshots:
+        hunt = snapshot.hunt
+        name = f"{'Job' if snapshot.items else 'Hunt'} {hunt.id}"
+        if hunt.state.ended and hunt.cause:
+            out.result.line(f"{name} {hunt.state.replace('_', ' ')}. ", out.with_flags(hunt.error or ""))
+        else:
+            how = "goes on in the background" if snapshot.driven else "has ended"
+            out.result.line((name, "bold"), f" {how}. To follow it: {out.hint('attach', hunt.id)}")
+    code = exit_code([snapshot.hunt.cause for snapshot in snapshots])
+    return ExitCode.NOT_RUN if code and out.has_command else code
+
+
 class HuntFollower:
-    def __init__(self, cli: Cli, hunts: Sequence[Hunt], on_ready: Mapping[int, str]) -> None:
-        """`on_ready` has the hooks, by hunt."""
+    def __init__(
+        self, cli: Cli, hunts: Sequence[Hunt], on_ready: Mapping[int, str], *, watches: bool = False
+    ) -> None:
+        """`on_ready` has the hooks, by hunt. It `watches` hunts that other processes run."""
         self._cli = cli
         self._hunter = cli.hunter
         self._out = cli.out
         self._ids = [hunt.id for hunt in hunts]
         self._brief = sum(hunt.wanted for hunt in hunts) > _FEW
         self._on_ready = on_ready
+        self._updates = cli.hunter.hunts.watch if watches else cli.hunter.hunts.follow
         self._hooks = cli.hunter.hooks(cli.out.line_from)
         self._announced: set[int] = set()
         self._snapshots: list[Snapshot] = []
@@ -57,7 +78,7 @@ class HuntFollower:
         try:
             await upkeep.recover()
             upkeep.keep_recovering()
-            async with aclosing(self._hunter.hunts.follow(self._ids)) as updates:
+            async with aclosing(self._updates(self._ids)) as updates:
                 async for snapshots in updates:
                     self._show(snapshots)
                     self._start_hooks()

@@ -53,6 +53,8 @@ def _details(cli: Cli, snapshot: Snapshot, now: float) -> None:
     if snapshot.commands:
         tally = Counter(run.item_state for run in snapshot.commands)
         out.result.line(f"Its command: {job_views.counts(tally)}.")
+    if (log := cli.hunter.background.log(hunt.id).path).exists():
+        out.result.line(f"The log of its background process: {log}")
     out.result.line(f"The race: {race_cost([snapshot])}.")
     if snapshot.unsettled:
         out.result.line(views.in_flight(snapshot))

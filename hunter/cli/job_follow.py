@@ -11,20 +11,24 @@ from hunter.cli import documents, job_views, live, views
 from hunter.cli.job_views import Activity
 from hunter.cli.output import Stream
 from hunter.cli.runner import Cli
-from hunter.errors import HunterError, JournalError, UnsettledError
+from hunter.errors import ExitCode, HunterError, JournalError, UnsettledError
 from hunter.jobs.assignment import Watcher
-from hunter.model import Item, ItemState, Job, Resource
+from hunter.model import Item, ItemState, Job, Request, Resource
 
 if TYPE_CHECKING:
     from hunter.jobs.outcome import Outcome
 
 
 class JobFollower(Watcher):
-    def __init__(self, cli: Cli, on_ready: str | None = None) -> None:
+    def __init__(self, cli: Cli, request: Request | None = None, *, detach: bool = False) -> None:
+        """If the terminal closes, or with `detach` once a command has started, it goes to the background."""
+        self._request, self._detach = request, detach
+        self._work: asyncio.Future[Outcome] | None = None
+        self._detached = False
         self._cli, self._hunter, self._out = cli, cli.hunter, cli.out
         self._item_output = cli.out.preview
         cli.out.result = cli.out.notes  # stdout is kept for the item's output
-        self._on_ready = on_ready
+        self._on_ready = request.on_ready if request else None
         self._hooks = cli.hunter.hooks(cli.out.line_from)
         self._screen = live.Screen(cli.out)
         self._job: Job | None = None
@@ -34,10 +38,28 @@ class JobFollower(Watcher):
 
     async def follow(self, work: Callable[[Watcher], Awaitable["Outcome"]]) -> int:
         """Returns the exit code."""
-        outcome = await self._see_through(work)
+        outcome = await self._see_through(partial(self._until_left, work))
+        if self._detached:
+            return ExitCode.DONE
         if outcome.error and not outcome.cancelled:
             raise HunterError(outcome.error)
         return outcome.exit_code
+
+    def halts(self) -> bool:
+        """Whether an interruption is a wish to stop the work."""
+        return not (self._detached or self._cli.signals.hung_up)
+
+    async def _until_left(self, work: Callable[[Watcher], Awaitable["Outcome"]], _: Watcher) -> "Outcome":
+        self._work = asyncio.ensure_future(work(self))
+        try:
+            return await self._work
+        except asyncio.CancelledError:
+            if self._job is None or self.halts():
+                raise
+            await self._hunter.background.start(self._job.id, self._request)
+            if self._cli.signals.received:
+                raise
+            return await self._hunter.jobs.outcome(self._job.id)
 
     async def cancel(self, hunt_id: int) -> None:
         """After its hunt has been cancelled."""
@@ -56,7 +78,7 @@ class JobFollower(Watcher):
             display.cancel()
             self._screen.clear()
             await self._hooks.wait()
-            await self._cli.settle([outcome.job.id])
+            await self._cli.settle([] if self._detached else [outcome.job.id])
         except (Exception, asyncio.CancelledError) as error:
             self._hooks.stop()
             await self._cli.wind_down(error)
@@ -90,6 +112,10 @@ class JobFollower(Watcher):
                 self._hooks.start(self._on_ready, machine)
         if self._is_streaming:
             self._screen.clear()
+
+    def started(self) -> None:
+        if self._detach and self._work and not (self._detached or self._cli.signals.received):
+            self._detached = self._work.cancel()
 
     def moved(self, machine: Resource, done: int, total: int) -> None:
         self._activities[machine.name].moved = done, total

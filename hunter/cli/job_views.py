@@ -145,6 +145,10 @@ def summary(out: Output, outcome: "Outcome") -> None:
         line((f"Simulated job {job.id}: ", "bold"), f"{counts(tally)}. Nothing was executed or fetched.")
     else:
         line((f"Job {job.id}: ", "bold"), f"{counts(tally)}.{results}")
+    if snapshot.driven and (tally[ItemState.RUNNING] or not snapshot.hunt.state.ended):
+        line(f"It goes on in {'the background' if snapshot.hunt.background else 'another process'}.")
+        line(f"To follow it: {out.hint('attach', job.id)}")
+        return
     line(f"It {'has cost' if snapshot.machines else 'cost'} {cost}. The race: {race_cost([snapshot])}.")
     if outcome.unfetched and snapshot.hunt.state.ended:
         out.warn(f"Kept, as there may be results that were not fetched: {_standing(outcome.unfetched)}.")

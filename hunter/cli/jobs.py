@@ -7,13 +7,14 @@ from typing import Annotated, Any
 import typer
 
 from hunter.cli import options
+from hunter.cli.follow import HuntFollower
 from hunter.cli.job_follow import JobFollower
 from hunter.cli.runner import Cli, command
 from hunter.cli.usage import Command
 from hunter.errors import UsageError
 from hunter.support import streams
 
-_ID = typer.Argument(metavar="ID", parser=options.hunt_id, help="The job's hunt.")
+_ID = typer.Argument(metavar="ID", parser=options.hunt_id, help="The hunt or job.")
 
 
 class _Attach(Command):
@@ -38,13 +39,19 @@ async def attach(
         list[str] | None, typer.Option(metavar="PATH", help="In place of the job's paths.")
     ] = None,
 ) -> int:
-    """Take a job up where it stands, and see it to its end."""
+    """Follow a hunt or job to its end, taking it up if need be."""
     hunter = cli.hunter
-    secrets = [f"--metadata={each}" for each in metadata or ()]
-    secrets += [f"--startup-script={startup_script}"] if startup_script else []
-    return await JobFollower(cli).follow(
-        partial(hunter.jobs.attach, hunt_id, hunter.me, secrets=secrets, fetch=fetch or ())
-    )
+    words = [f"--metadata={each}" for each in metadata or ()]
+    words += [f"--startup-script={startup_script}"] if startup_script else []
+    [snapshot] = await hunter.hunts.get([hunt_id])
+    cli.out.has_command = bool(snapshot.items or fetch)
+    request = await hunter.hunts.with_secrets(hunt_id, words, hunter.me)
+    if cli.out.has_command:
+        work = partial(hunter.background.attach, hunt_id, hunter.me, secrets=request, fetch=fetch or ())
+        return await JobFollower(cli, request).follow(work)
+    async with hunter.background.following(hunt_id):
+        await hunter.background.revive(hunt_id, request)
+        return await HuntFollower(cli, [snapshot.hunt], {}, watches=True).follow()
 
 
 @command

@@ -92,6 +92,7 @@ class Output:
         self.simulated: bool | None = None  # known once the config is read
         self.has_command = False  # a job's command owns the low exit codes, so our own errors avoid them
         self.flags: list[str] = []
+        self.secrets: list[str] = []  # for output that goes to a file
         self._program = program
         self._has_json_text = False
 
@@ -100,11 +101,16 @@ class Output:
         return self.notes if self.as_json else self.result
 
     def warn(self, text: str) -> None:
-        self.notes.line(("Warning: ", "yellow"), self.with_flags(text))
+        self.notes.line(("Warning: ", "yellow"), self.without_secrets(self.with_flags(text)))
 
     def line_from(self, name: str, line: str) -> None:
         """A line that a hook or a set-up printed."""
-        self.notes.line((f"[{name}] ", "cyan"), line)
+        self.notes.line((f"[{name}] ", "cyan"), self.without_secrets(line))
+
+    def without_secrets(self, text: str) -> str:
+        from hunter.support.logs import redact
+
+        return redact(text, self.secrets) if self.secrets else text
 
     def problems(self, problems: Iterable[str]) -> None:
         """What could not be checked: warnings, and a key of the JSON."""
@@ -138,7 +144,7 @@ class Output:
 
             if self.has_command and code <= ExitCode.UNSETTLED:
                 code = ExitCode.NOT_RUN
-            self.document["error"] = error = redact(self.with_flags(error))
+            self.document["error"] = error = redact(self.with_flags(error), self.secrets)
             self.notes.line(("" if code >= ExitCode.CANCELLED else "Error: ", "bold red"), error)
         if self.as_json and (self.document or self.simulated is not None):
             label = {} if self.simulated is None else {"simulated": self.simulated}

@@ -11,22 +11,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hunter.cli import documents, job_views, options, views
-from hunter.cli.follow import HuntFollower, exit_code
+from hunter.cli.follow import HuntFollower, exit_code, left_to_background
 from hunter.cli.job_follow import JobFollower
 from hunter.cli.options import Yes
 from hunter.cli.runner import Cli, command
 from hunter.cli.usage import Command
 from hunter.errors import ExitCode, UsageError
+from hunter.jobs.assignment import Watcher
 from hunter.jobs.options import JobOptions
 from hunter.model import Request
 from hunter.request import OPTIONS, UnknownOptionError, describe
 from hunter.request.parsing import parse_options
+from hunter.support import webhook
 from hunter.support.text import nearest, quote
 from hunter.support.units import plural
 
 if TYPE_CHECKING:
     from hunter.config import Config
     from hunter.service import Plan
+    from hunter.service.jobs import Checked
 
 _JOB_OPTIONS = ("workdir", "include", "setup", "each", "fetch", "output", "env", "rm", "retries", "detach")
 
@@ -50,8 +53,11 @@ Retries = Annotated[
     int | None,
     typer.Option(metavar="N", min=0, help="The most times to run an item again after a preemption."),
 ]
-Detach = Annotated[bool, typer.Option("--detach", help="Return once the command has started.")]
-_OWN = ("dry-run", "only", "yes", "json", "config", "demo", "help", *_JOB_OPTIONS)
+Detach = Annotated[
+    bool, typer.Option("--detach", help="Return once a command has started, and go on in the background.")
+]
+Async = Annotated[bool, typer.Option("--async", help="Go on in the background, and return now.")]
+_OWN = ("async", "dry-run", "only", "yes", "json", "config", "demo", "help", *_JOB_OPTIONS)
 _EXAMPLES = """\
 hunter run l4:2 asia-southeast1
 hunter run h100:8,a100-80gb:8 us europe --spot --for 12h
@@ -122,36 +128,51 @@ async def run(
     rm: Rm = False,
     retries: Retries = None,
     detach: Detach = False,
+    background: Async = False,
 ) -> int:
     """Hunt for a request or the config's rows, and run any command."""
     hunter = cli.hunter
     words, to_run = cut(words or [])
-    job = JobOptions(
-        to_run, workdir, setup, each, fetch or (), output, env or (), rm, retries, detach, include or ()
-    )
-    if job != JobOptions([]):
+    job = JobOptions(to_run, workdir, setup, each, fetch or (), output, env or (), rm, retries, include or ())
+    if detach or job != JobOptions([]):
         if only:
             raise UsageError("A job runs on one request, not on rows. Give that in place of --only.")
-        return await _run_job(cli, words, job, dry_run)
+        return await _run_job(cli, words, job, dry_run, detach, background)
     typed = bool(words and not only)
     requests = [_request(cli, words)] if typed else _rows(hunter.config, only or [], words)
     if dry_run:
         return await _dry_run(cli, requests)
     if not (typed or yes or hunter.simulated) and cli.can_ask:
         await _ask(cli, requests)
+    if background:
+        return await left_to_background(cli, await hunter.background.hunt(requests, hunter.me))
     hunts = await hunter.hunts.begin(requests, hunter.me)
     hooks = {hunt.id: each.on_ready for hunt, each in zip(hunts, requests, strict=True) if each.on_ready}
     return await HuntFollower(cli, hunts, hooks).follow()
 
 
-async def _run_job(cli: Cli, words: Sequence[str], options: JobOptions, dry_run: bool) -> int:
+async def _run_job(
+    cli: Cli, words: Sequence[str], options: JobOptions, dry_run: bool, detach: bool, background: bool
+) -> int:
     hunter, out = cli.hunter, cli.out
     checked = await hunter.jobs.check(_request(cli, words), options)
     job_views.plan(out.preview if dry_run else out.notes, checked, in_full=dry_run)
     if dry_run:
         return ExitCode.NOT_RUN if await _dry_run(cli, [checked.request]) else ExitCode.DONE
-    work = partial(hunter.jobs.run, checked, hunter.me, halts=lambda: not cli.signals.hung_up)
-    return await JobFollower(cli, checked.request.on_ready).follow(work)
+    return await launch(cli, checked, detach=detach, background=background)
+
+
+async def launch(cli: Cli, checked: "Checked", *, detach: bool, background: bool) -> int:
+    """Run a job here, or in the background. Returns the exit code."""
+    hunter = cli.hunter
+    if detach and background:
+        raise UsageError("--async returns now, and --detach once a command has started. Drop one.")
+    if background:
+        return await left_to_background(cli, [await hunter.background.run(checked, hunter.me, Watcher())])
+    if detach:
+        webhook.optional_url()
+    follower = JobFollower(cli, checked.request, detach=detach)
+    return await follower.follow(partial(hunter.jobs.run, checked, hunter.me, halts=follower.halts))
 
 
 def _request(cli: Cli, words: Sequence[str]) -> Request:

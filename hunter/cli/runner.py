@@ -47,6 +47,10 @@ class Signals:
         self._work: asyncio.Future[Any] | None = None
 
     @property
+    def received(self) -> bool:
+        return self._first is not None
+
+    @property
     def hung_up(self) -> bool:
         """The terminal was closed, which is not a wish to stop any work."""
         return self._first == signal.SIGHUP

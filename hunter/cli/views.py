@@ -118,7 +118,7 @@ def winner(out: Output, machine: Resource, *, brief: bool) -> None:
 
 
 def state(snapshot: Snapshot) -> Cell:
-    if snapshot.orphaned:
+    if snapshot.orphaned or snapshot.abandoned:
         return "orphaned", "bold red"
     if snapshot.silent_s:
         return f"silent {format_duration(snapshot.silent_s)}", "bold red"
@@ -136,6 +136,13 @@ def in_flight(snapshot: Snapshot) -> str:
 def trouble(snapshot: Snapshot) -> str | None:
     """Advice for a hunt that is paused, or whose process is dead or silent."""
     hunt = snapshot.hunt
+    if snapshot.abandoned:
+        return (
+            f"The background process of {'job' if snapshot.items else 'hunt'} {hunt.id} has died. "
+            f"`hunter attach {hunt.id}` goes on with it, and `hunter cancel {hunt.id}` ends it."
+        )
+    if snapshot.driven and not snapshot.silent_s:
+        return None
     if snapshot.items and (snapshot.orphaned or hunt.state is HuntState.PAUSED):
         return (
             f"No process is following job {hunt.id}. `hunter attach {hunt.id}` takes it up, "

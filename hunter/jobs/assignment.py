@@ -23,6 +23,9 @@ class Watcher:
     def doing(self, machine: Resource, what: str | None, item: int | None = None) -> None:
         """None once the machine has no more to do."""
 
+    def started(self) -> None:
+        """An item's command has been started."""
+
     def moved(self, machine: Resource, done: int, total: int) -> None:
         """The bytes of an upload or a fetch."""
 
@@ -45,5 +48,4 @@ class Assignment:
     connect: Callable[[Job, Resource], "Link"]
     began_at: float = 0  # when this process took the job up
     timeout_s: float = 0  # for a machine to be had, while none is at work
-    detach: bool = False
     repeats: bool = False  # under its key, which reruns what had failed

@@ -9,7 +9,7 @@ from hunter.errors import CloudError, HunterError, JournalError
 from hunter.jobs.assignment import Assignment
 from hunter.jobs.preparing import SetupError
 from hunter.jobs.worker import Worker
-from hunter.journal import Tx, hunts, jobs, placements, processes
+from hunter.journal import Tx, hunts, jobs, placements
 from hunter.model import Cause, Hunt, HuntState, Resource
 from hunter.support.units import format_duration
 
@@ -31,7 +31,6 @@ class Driver:
         """It rents until `most` machines are at work, unless there is a reason not to."""
         self.troubles: list[str] = []
         self.setup_output: str | None = None
-        self.detached = False
         self._assignment = assignment
         self._context, self._job = assignment.context, assignment.job
         self._most = 0 if why_not_rent else most
@@ -51,9 +50,6 @@ class Driver:
         if cancelled:
             return await self.halt()
         await self._see_off_replaced()
-        self.detached = self._assignment.detach and await self._context.journal.read(self._has_all_started)
-        if self.detached:
-            return await self._change(processes.pause)
         return await self._change(jobs.conclude, " ".join(self.troubles) or self._why_no_machine())
 
     async def halt(self, *, restarts: bool = False) -> None:
@@ -113,10 +109,6 @@ class Driver:
             machines=placements.workers(tx, hunt.id) if hunt.revision != revision else [],
             outworn=placements.replaced(tx, hunt.id, only_safe=True),
         )
-
-    def _has_all_started(self, tx: Tx) -> bool:
-        job_id = self._job.id
-        return bool(placements.holding(tx, job_id)) and not (self.troubles or jobs.queued(tx, job_id, 1))
 
     def _why_no_machine(self) -> str:
         if self._why_not_rent:

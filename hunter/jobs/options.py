@@ -26,7 +26,6 @@ class JobOptions:
     env: Sequence[str] = ()
     rm: bool = False
     retries: int | None = None
-    detach: bool = False
     include: Sequence[str] = ()
 
 
@@ -62,9 +61,6 @@ def check(options: JobOptions, request: Request) -> tuple[Job, dict[int, Line]]:
             raise UsageError(
                 f"{tpu.name} is a pod of several hosts, and a job runs on one. Use a smaller TPU."
             )
-    if options.detach and (options.each or options.rm):
-        what = "hand out the items of --each" if options.each else "carry out --rm"
-        raise UsageError(f"With --detach nothing would be left to {what}. Drop one, and use tmux or nohup.")
     if options.retries is not None and options.retries < 0:
         raise UsageError(f"--retries takes a number from 0, not {options.retries}.")
     if options.each:

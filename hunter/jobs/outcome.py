@@ -21,7 +21,6 @@ class Outcome:
     old_disks: tuple[Resource, ...]  # preempted machines with unfinished work
     error: str | None  # why the hunter left items unfinished, or successes unfetched
     setup_output: str | None = None  # its end, if it failed
-    detached: bool = False  # its commands were started, and that was all that was asked
 
     @property
     def items(self) -> tuple[Item, ...]:
@@ -39,7 +38,7 @@ class Outcome:
             return ExitCode.FAILED
         if failed:
             return failed[0].exit_code or ExitCode.NOT_RUN
-        if self.detached or all(item.state is ItemState.DONE and not item.unfetched for item in self.items):
+        if all(item.state is ItemState.DONE and not item.unfetched for item in self.items):
             return ExitCode.DONE
         return ExitCode.NOT_RUN
 

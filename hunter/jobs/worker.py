@@ -119,13 +119,13 @@ class Worker:
             attempt = stake.open_try
             if attempt is None:
                 if not stake.has_next or not await self._get_ready_unless_unneeded():
-                    return None
+                    return
                 attempt = await self._context.persist(placements.begin_try, self._job, self.machine.id)
             if attempt is None:
-                return None
+                return
             self._watcher.doing(self.machine, "running", attempt.number)
-            if self._assignment.detach and attempt.cut_by is None:
-                return await self._start(attempt)
+            if stake.open_try and attempt.cut_by is None:
+                self._watcher.started()  # by an earlier process
             await self._run(attempt)
 
     async def _halt(self) -> None:
@@ -162,6 +162,7 @@ class Worker:
     async def _start(self, attempt: Try) -> None:
         words = lines.command_for(self._job, attempt.line)
         await preparing.start(self._assignment, self._reach, attempt.name, words, attempt.number)
+        self._watcher.started()
 
     async def _run(self, attempt: Try) -> None:
         log = await fetching.open_log(self._assignment, self._reach, attempt.number)

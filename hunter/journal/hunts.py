@@ -30,6 +30,7 @@ def add(tx: Tx, hunt: Hunt) -> Hunt:
         idle_stop_s=hunt.idle_stop_s,
         resumable=hunt.resumable,
         open_ended=hunt.open_ended,
+        has_secrets=hunt.has_secrets,
         key=hunt.key,
         labels=json.dumps(hunt.labels),
         starts=hunt.starts,
@@ -92,6 +93,10 @@ def add_zones(tx: Tx, hunt_id: int, offerings: Iterable[Offering]) -> None:
         "INSERT OR IGNORE INTO hunt_zones (hunt_id, zone, region) VALUES (?, ?, ?)",
         [(hunt_id, offering.zone, offering.region) for offering in offerings],
     )
+
+
+def set_background(tx: Tx, hunt_id: int, background: bool) -> Hunt:
+    return change(tx, hunt_id, background=background)
 
 
 def set_waiting(tx: Tx, hunt_id: int, why: str | None, next_try_at: float | None) -> None:

@@ -83,6 +83,7 @@ def is_cancelled(tx: Tx, job_id: int) -> bool:
 def run_again(tx: Tx, job: Job) -> None:
     """With these options from now on, queue every item that is not done."""
     tx.update("jobs", job.id, options=_options(job), cancelled=False)
+    hunts.set_background(tx, job.id, False)
     tx.run(
         """UPDATE items SET state = 'queued', exit_code = NULL, losses = 0, free_losses = 0
            WHERE job_id = ? AND state IN ('failed', 'cancelled')""",

@@ -17,12 +17,15 @@ class Locks(Protocol):
 
     def is_held(self, name: str) -> bool: ...
 
+    def descriptor(self, name: str) -> int:
+        """Of a lock that is held. A child that inherits it holds the lock too, until it ends."""
+
     def discard(self, name: str) -> None:
         """Tidy away a name that will never be acquired again."""
 
 
 class FileLocks:
-    """`flock` on files beside the journal. Child processes do not inherit them."""
+    """`flock` on files beside the journal. A child process inherits only one that is passed to it."""
 
     def __init__(self, journal: Path) -> None:
         real = journal.resolve()  # two paths to one journal must share their locks
@@ -45,6 +48,9 @@ class FileLocks:
     def release(self, name: str) -> None:
         if name in self._held:
             os.close(self._held.pop(name))
+
+    def descriptor(self, name: str) -> int:
+        return self._held[name]
 
     def is_held(self, name: str) -> bool:
         try:

@@ -67,6 +67,12 @@ def workers(tx: Tx, job_id: int) -> list[Resource]:
     return _placed(tx, job_id, f"({takes_items} OR {unsettled})")
 
 
+def every(tx: Tx, job_id: int) -> list[Resource]:
+    """All the machines that it has had, gone ones too."""
+    found = tx.all("SELECT resource_id FROM placements WHERE job_id = ?", job_id)
+    return [resources.get(tx, row["resource_id"]) for row in found]
+
+
 def holding(tx: Tx, job_id: int) -> list[Resource]:
     """The machines with a try that is open, or whose results are owed."""
     return _placed(tx, job_id, f"{_KEPT} AND {_HAS_TRY.format('(ended_at IS NULL OR owed)')}")

@@ -22,6 +22,19 @@ def is_alive(locks: Locks, process: str | None) -> bool:
     return process is not None and locks.is_held(process)
 
 
+def job_lock(job_id: int) -> str:
+    return f"job-{job_id}"
+
+
+def background_lock(hunt_id: int) -> str:
+    return f"background-{hunt_id}"
+
+
+def is_driven(locks: Locks, hunt_id: int) -> bool:
+    """Whether a process has its job, or has it in the background. Either can outlast the hunt."""
+    return locks.is_held(job_lock(hunt_id)) or locks.is_held(background_lock(hunt_id))
+
+
 def unsettled(tx: Tx, process: str) -> list[Resource]:
     """What a process has yet to see kept or gone."""
     return resources.live(tx, f"{_UNSETTLED} AND process = ?", process)
@@ -75,7 +88,7 @@ def pause(tx: Tx, hunt_id: int) -> Hunt:
     if not hunt.state.active:
         return hunt
     why = "Paused: run it again to resume."
-    if hunt.open_ended:
+    if hunt.open_ended or hunt.background:
         why = f"Paused: `hunter attach {hunt_id}` takes it up."
     elif hunt.resumable:
         why = "Paused until the bot is back."
@@ -92,7 +105,7 @@ def inherit(tx: Tx, process: str, locks: Locks) -> list[str]:
     for hunt in hunts.unended(tx):
         if hunt.state.active and hunt.process not in gone:
             continue
-        if hunt.key is not None or hunt.resumable or hunt.open_ended:
+        if hunt.key is not None or hunt.resumable or hunt.open_ended or hunt.background:
             pause(tx, hunt.id)
             hunts.expire(tx, hunt.id)
         else:

@@ -58,7 +58,10 @@ def hunt(row: sqlite3.Row) -> Hunt:
         state=HuntState(row["state"]),
         labels=tuple(map(tuple, json.loads(row["labels"]))),
         machine_types=tuple(json.loads(row["machine_types"])),
-        **{flag: bool(row[flag]) for flag in ("restricted", "resumable", "open_ended")},
+        **{
+            flag: bool(row[flag])
+            for flag in ("restricted", "resumable", "open_ended", "background", "has_secrets")
+        },
         cause=row["cause"] and Cause(row["cause"]),
     )
 

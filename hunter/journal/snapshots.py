@@ -24,6 +24,9 @@ def of(tx: Tx, hunt: Hunt, locks: Locks, *, with_items: bool = True) -> Snapshot
     )[0]
     orphaned = hunt.state.active and not processes.is_alive(locks, hunt.process)
     quiet_s = tx.now - heartbeat_at if hunt.state.active and heartbeat_at and not orphaned else 0
+    driven = hunt.state.active and not orphaned
+    if not driven and (hunt.open_ended or hunt.background):
+        driven = processes.is_driven(locks, hunt.id)
     runs = commands.of_hunt(tx, hunt.id) if hunt.request.command else []
     return Snapshot(
         hunt=hunt,
@@ -34,6 +37,7 @@ def of(tx: Tx, hunt: Hunt, locks: Locks, *, with_items: bool = True) -> Snapshot
         duplicates_usd=duplicates_usd,
         commands=tuple(replace(run, output="") for _, run in runs),
         orphaned=orphaned,
+        driven=driven,
         items=jobs.items(tx, hunt.id) if with_items else (),
         silent_s=quiet_s if quiet_s > processes.SILENT_AFTER_S else None,
     )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from hunter.model.jobs import CommandRun, Item
+from hunter.model.jobs import CommandRun, Item, ItemState
 from hunter.model.requests import Request
 from hunter.model.resources import Outcome, Resource, problems_of
 
@@ -84,6 +84,8 @@ class Hunt:
     idle_stop_s: int | None = None  # as typed, or by default
     open_ended: bool = False  # whatever uses its machines says how many it wants, and when it is over
     resumable: bool = False  # a long-running process takes it up again after a restart
+    background: bool = False  # a background process was asked to see it to its end, and has not yet
+    has_secrets: bool = False  # its request has metadata or a startup script, which are not journalled
     key: str | None = None
     starts: int | None = None  # the resource to start, if that is what this hunt is for
     reply_to: str | None = None  # where its front end reports, such as a Slack channel
@@ -136,6 +138,13 @@ class Snapshot:
     orphaned: bool = False  # its process died, and no other has noticed yet
     silent_s: float | None = None  # set if its process lives but has stopped reporting
     items: tuple[Item, ...] = ()  # of its job
+    driven: bool = False  # a living process runs it, or its job
+
+    @property
+    def abandoned(self) -> bool:
+        """Whether its background process has died with work left to do."""
+        has_work = any(item.state is ItemState.RUNNING or item.unfetched for item in self.items)
+        return self.hunt.background and not self.driven and (has_work or not self.hunt.state.ended)
 
     @property
     def tries(self) -> int:

@@ -1,9 +1,10 @@
 """The service as one object."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from hunter.config import Config
 from hunter.config.slack import People
@@ -12,8 +13,10 @@ from hunter.errors import HunterError, JournalError, UsageError
 from hunter.jobs.assignment import Watcher
 from hunter.jobs.hooks import Hooks
 from hunter.jobs.options import JobOptions
+from hunter.jobs.outcome import Outcome
 from hunter.model import HuntState, Item, Request, Snapshot
 from hunter.service import caps, rules
+from hunter.service.background import Background
 from hunter.service.catalog import Catalog
 from hunter.service.commands import Commands
 from hunter.service.deleting import Deleting
@@ -46,6 +49,7 @@ class Service:
         self.hunts = Hunts(config, context, self._engine)
         self.machines = Machines(config, context, self._engine)
         self.jobs = Jobs(config, context, self._engine, self.hunts)
+        self.background = Background(config, context, self.hunts, self.jobs)
         self.deleting = Deleting(config, context, self._engine)
         self.idle = Idle(config, context, self._engine, self.deleting)
         self.notices = Notices(config, context, self.idle, self.machines)
@@ -73,15 +77,18 @@ class Service:
         self._hunted.add(hunt.id)
         try:
             await self.upkeep.recover()
-            async with aclosing(self.hunts.follow([hunt.id])) as updates:
-                async for (snapshot,) in updates:
-                    if snapshot.hunt.state is HuntState.MAINTAINING:
-                        break
+            return await self._until_full(self.hunts.follow([hunt.id]))
         except BaseException:
             if hunt.process == self._context.process:
                 with suppress(JournalError):
                     await self.hunts.cancel(hunt.id, self.me)
             raise
+
+    async def _until_full(self, updates: AsyncGenerator[list[Snapshot]]) -> Snapshot:
+        async with aclosing(updates):
+            async for (snapshot,) in updates:
+                if snapshot.hunt.state is HuntState.MAINTAINING:
+                    break
         return snapshot
 
     async def run(
@@ -102,11 +109,22 @@ class Service:
         """Run a job, and return its items once all have ended. Cancelling the call is like Ctrl-C."""
         options = JobOptions(command, workdir, setup, each, fetch, output, env, rm, retries, include=include)
         checked = await self.jobs.check(self._parse(request), options)
-        outcome = await self.jobs.run(checked, self.me, Watcher())
-        if outcome.error:
-            advice = f"`hunter attach {outcome.job.id}` takes it up again."
-            raise HunterError(f"{outcome.error} {advice}\n{outcome.setup_output or ''}".strip())
-        return list(outcome.items)
+        return list(_unless_failed(await self.jobs.run(checked, self.me, Watcher())).items)
+
+    async def start(self, request: str, command: Sequence[str] = (), **options: Any) -> int:
+        """Leave a hunt, or a job with the keywords of `run`, to a background process. Returns its ID."""
+        if not (command or options):
+            [hunt_id] = await self.background.hunt([self._parse(request)], self.me)
+            return hunt_id
+        checked = await self.jobs.check(self._parse(request), JobOptions(command, **options))
+        return await self.background.run(checked, self.me, Watcher())
+
+    async def attach(self, hunt_id: int) -> Snapshot:
+        """Follow a hunt until it has its machines, or a job to its end. Cancelling only stops following."""
+        if (await self.background.revive(hunt_id)).items:
+            return _unless_failed(await self.background.attach(hunt_id, self.me, Watcher()))
+        async with self.background.following(hunt_id):
+            return await self._until_full(self.hunts.watch([hunt_id]))
 
     def _parse(self, request: str) -> Request:
         parsed = self.hunts.parse(request, self.me)
@@ -132,3 +150,13 @@ class Service:
         """Stop at once, leaving what is unsettled to the next process. With `crash`, write nothing more."""
         await self._engine.close(retire=not crash)
         self.upkeep.release_bot()
+
+
+def _unless_failed(outcome: Outcome) -> Snapshot:
+    error = outcome.error
+    if not error and not outcome.snapshot.hunt.state.ended:
+        error = "The process that drove it has gone."
+    if error:
+        advice = f"`hunter attach {outcome.job.id}` takes it up again."
+        raise HunterError(f"{error} {advice}\n{outcome.setup_output or ''}".strip())
+    return outcome.snapshot

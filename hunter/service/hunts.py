@@ -1,8 +1,9 @@
 """Starting, watching and cancelling hunts."""
 
 import asyncio
+import shlex
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -120,11 +121,13 @@ class Hunts:
         confirmation: str | None = None,
         resumable: bool = False,
         add_job: AddJob | None = None,
+        background: bool = False,
     ) -> list[Hunt]:
         """Start all these hunts, or raise and start none. They run until this service closes.
 
         A restricted actor who is still hunting for the same thing gets `RepeatedRequestError`. To start it
-        all the same pass a `confirmation`: any unique text, which works once.
+        all the same pass a `confirmation`: any unique text, which works once. With `background` they
+        are left paused, for `Background.start`.
         """
         self._rules.admit(actor, reply_to)
         wanted = [await order_for(self._config, self._journal, request, actor) for request in requests]
@@ -145,7 +148,8 @@ class Hunts:
         def open_all(tx: Tx) -> list[Opened]:
             if self._interrupted:
                 raise HunterError("The hunter is shutting down, so nothing was started. Try again.")
-            return [opening.open(tx, r, plan.result()) for r, plan in zip(requests, plans, strict=True)]
+            opened = [opening.open(tx, r, plan.result()) for r, plan in zip(requests, plans, strict=True)]
+            return [_placed(tx, each, background=background) for each in opened]
 
         async def run_all() -> list[Hunt]:
             results = await self._journal.write(open_all)
@@ -202,7 +206,8 @@ class Hunts:
         def interrupt(tx: Tx) -> list[Hunt]:
             stopped = []
             for hunt in hunts.unended(tx):
-                if hunt.process == self._context.process and (hunt.resumable or hunt.open_ended):
+                may_pause = hunt.resumable or hunt.open_ended or hunt.background
+                if hunt.process == self._context.process and may_pause:
                     stopped.append(processes.pause(tx, hunt.id))
                 elif hunt.process == self._context.process:
                     actions.add(tx, actor, "cancel", f"hunt {hunt.id}", "interrupted")
@@ -234,6 +239,16 @@ class Hunts:
                 raise self._unwritable(self._context.journal_error, current)
             await self._context.until_changed(written)
 
+    async def watch(self, hunt_ids: Sequence[int]) -> AsyncGenerator[list[Snapshot]]:
+        """As `follow`, for other processes' hunts. Raises if one is left with no process."""
+        async with aclosing(self.follow(hunt_ids)) as updates:
+            async for current in updates:
+                yield current
+                for each in current:
+                    if not (each.driven or each.hunt.state.ended):
+                        advice = f"`hunter status {each.hunt.id}` says how to go on."
+                        raise HunterError(f"No process is running hunt {each.hunt.id}. {advice}")
+
     async def changes(self) -> AsyncGenerator[list[Hunt]]:
         """Each hunt that changes from now on, in any process. The first batch is empty."""
         revision = await self._journal.read(hunts.revision)
@@ -258,6 +273,18 @@ class Hunts:
                 else:
                     await self._resume(hunt.id, order)
 
+    async def with_secrets(self, hunt_id: int, words: Sequence[str], actor: Actor) -> Request:
+        """A hunt's request with its --metadata and --startup-script, which `words` give again."""
+        hunt = await self._journal.read(hunts.get, hunt_id)
+        if not words:
+            return hunt.request
+        given = self.parse([*shlex.split(hunt.text), *words], actor)
+        return replace(hunt.request, metadata=given.metadata, startup_script=given.startup_script)
+
+    async def take_up(self, hunt_id: int, request: Request, actor: Actor) -> None:
+        """Run a plain hunt here, unless it has ended or a living process runs it."""
+        await self._resume(hunt_id, await order_for(self._config, self._journal, request, actor))
+
     async def _resume(self, hunt_id: int, order: Order) -> None:
         def claim(tx: Tx) -> tuple[Hunt, list[Resource]] | None:
             if self._interrupted:
@@ -280,6 +307,14 @@ class Hunts:
             fix = "Once the journal can be written, `hunter cleanup` deletes them."
             return UnsettledError(f"{text} These may be running too: {names_and_zones(in_flight)}. {fix}")
         return JournalError(text)
+
+
+def _placed(tx: Tx, opened: Opened, *, background: bool) -> Opened:
+    """Note whether it is for the background. Its key may also bring one back from there."""
+    if not opened.ours or not (background or opened.hunt.background):
+        return opened
+    hunt = hunts.set_background(tx, opened.hunt.id, background)
+    return replace(opened, hunt=processes.pause(tx, hunt.id) if background else hunt)
 
 
 def _machines_under(tx: Tx, keys: Sequence[str]) -> list[Resource]:

@@ -1,7 +1,6 @@
 """Running jobs: checking one, starting it, taking it up again, ending it, and reading its output."""
 
 import asyncio
-import shlex
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -91,6 +90,28 @@ class Jobs:
 
         If the caller is cancelled the job is left running, unless it has --rm and `halts()`.
         """
+        async with self._opened(checked, actor) as (job, is_old), self._locked(job, watcher) as waited:
+            if is_old:
+                job = await self._repeat(job, watcher, waited=waited)
+            assignment = replace(self._assign(job, checked.request, watcher), repeats=is_old and not waited)
+            return await self._drive(assignment, checked.request, actor, halts, is_new=not is_old)
+
+    async def submit(self, checked: Checked, actor: Actor, watcher: Watcher) -> tuple[int, bool]:
+        """As `run`, but leave the driving to another process. Returns its ID, and whether it is a repeat."""
+        async with self._opened(checked, actor, background=True) as (job, is_old):
+            if is_old and processes.is_driven(self._context.locks, job.id):
+                await self._repeat(job, watcher, waited=True)
+            elif is_old:
+                async with self._locked(job, watcher) as waited:
+                    job = await self._repeat(job, watcher, waited=waited)
+                    await self._journal.write(jobs.set_options, job)
+        return job.id, is_old
+
+    @asynccontextmanager
+    async def _opened(
+        self, checked: Checked, actor: Actor, *, background: bool = False
+    ) -> AsyncIterator[tuple[Job, bool]]:
+        """Yields the job, packed and with its ID, and whether its key had one already."""
         self._rules.require_admin(actor, "run a job from this computer")
         old = await self._journal.read(_under_key, checked)
         job = checked.job
@@ -103,15 +124,9 @@ class Jobs:
                 job = replace(job, id=old.id, output=job.output if checked.options.output else old.output)
             else:
                 add = partial(jobs.add, job=job, lines=checked.lines, name_output=not checked.options.output)
-                [hunt] = await self._hunts.begin([checked.request], actor, add_job=add)
+                [hunt] = await self._hunts.begin([checked.request], actor, add_job=add, background=background)
                 job = await self._journal.read(jobs.get, hunt.id)
-            async with self._locked(job, watcher) as waited:
-                if old:
-                    job = await self._repeat(job, watcher, waited=waited)
-                repeats = bool(old) and not waited
-                assignment = self._assign(job, checked.request, watcher)
-                assignment = replace(assignment, detach=checked.options.detach, repeats=repeats)
-                return await self._drive(assignment, checked.request, actor, halts, is_new=not old)
+            yield job, bool(old)
         finally:
             await self._tidy(job, old)
 
@@ -138,12 +153,14 @@ class Jobs:
         job_id: int,
         actor: Actor,
         watcher: Watcher,
-        secrets: Sequence[str] = (),
+        secrets: Request | None = None,
         fetch: Sequence[str] = (),
+        *,
+        repeats: bool = False,
     ) -> Outcome:
         """Take a job up where it stands.
 
-        `secrets` are its --metadata and --startup-script, given again. `fetch` replaces its paths.
+        `secrets` is its request with --metadata and --startup-script. `fetch` replaces its paths.
         """
         self._rules.require_admin(actor, "attach to a job")
         job, paths = await self._journal.read(jobs.get, job_id), options.paths_to_fetch(fetch)
@@ -154,12 +171,9 @@ class Jobs:
                         f"The new paths cannot be fetched for {plural(out_of_reach, 'finished item')}."
                     )
                 job = await self._journal.read(jobs.get, job_id)
-                hunt = await self._journal.read(hunts.get, job_id)
-                request = hunt.request
-                if secrets:
-                    given = self._hunts.parse([*shlex.split(hunt.text), *secrets], actor)
-                    request = replace(request, metadata=given.metadata, startup_script=given.startup_script)
-                return await self._drive(self._assign(job, request, watcher), request, actor, lambda: False)
+                request = secrets or (await self._journal.read(hunts.get, job_id)).request
+                assignment = replace(self._assign(job, request, watcher), repeats=repeats)
+                return await self._drive(assignment, request, actor, lambda: False)
         finally:
             await self._tidy(job)
 
@@ -181,7 +195,7 @@ class Jobs:
         if driver is None:
             return await self._journal.read(outcome, job_id, self._context.locks, ())
         found = await self._journal.read(outcome, job_id, self._context.locks, driver.troubles)
-        return replace(found, setup_output=driver.setup_output, detached=driver.detached)
+        return replace(found, setup_output=driver.setup_output)
 
     async def progress(self, job_id: int) -> tuple[Snapshot, dict[ItemState, int]]:
         """Cheap enough for every frame of a display: the snapshot has no items."""
@@ -240,7 +254,7 @@ class Jobs:
         self, job: Job, watcher: Watcher, timeout_s: float | None = None
     ) -> AsyncIterator[bool]:
         """One process drives a job. Yields whether this one had to wait for another."""
-        locks, name, turns = self._context.locks, f"job-{job.id}", 0
+        locks, name, turns = self._context.locks, processes.job_lock(job.id), 0
         watcher.began(job)
         while not locks.acquire(name):
             if not turns:

@@ -131,6 +131,7 @@ class Opening:
             idle_stop_s=idle_stop_s(self.config, request, default_idle_stop_s),
             resumable=self.resumable,
             open_ended=bool(self.add_job),
+            has_secrets=bool(request.metadata or request.startup_script),
             key=request.key,
             reply_to=self.reply_to,
             machine_types=plan.machine_types,

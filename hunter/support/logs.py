@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import sys
+from collections.abc import Iterable
 
 import structlog
 from structlog.typing import EventDict, WrappedLogger
@@ -21,10 +22,11 @@ _SECRET_SHAPES = r"xox[a-z]-[\w-]+|xapp-[\w-]+|ya29\.[\w.-]+|(?<=Bearer )[\w.~+/
 _SHORTEST_SECRET = 6
 
 
-def redact(text: str) -> str:
+def redact(text: str, others: Iterable[str] = ()) -> str:
     """The last line of defence: no code of ours logs a secret, but a library's error might quote one."""
-    for name in _SECRET_VARIABLES:
-        if len(secret := os.environ.get(name, "").strip()) >= _SHORTEST_SECRET:
+    values = [*others, *(os.environ.get(name, "") for name in _SECRET_VARIABLES)]
+    for line in "\n".join(values).splitlines():
+        if len(secret := line.strip()) >= _SHORTEST_SECRET:
             text = text.replace(secret, "[redacted]")
     return re.sub(_SECRET_SHAPES, "[redacted]", text)
 

@@ -28,6 +28,10 @@ def url_from_environment() -> str:
     return url
 
 
+def optional_url() -> str | None:
+    return url_from_environment() if os.environ.get(_VARIABLE, "").strip() else None
+
+
 async def post(url: str, text: str) -> None:
     """Sends `text` as plain text, which pings nobody. It is sent once: a repeat could show twice."""
     import aiohttp  # slow to import, and most commands never post

@@ -195,12 +195,33 @@ async def run(service, text, items=None, watcher=None, detach=False, command=("t
     request = service.hunts.parse(text, service.me)
     lines = {n + 1: Line((str(n),), str(n)) if items else Line() for n in range(items or request.count)}
     job = Job(command, "/results", len(lines), each=bool(items), **job)
-    checked = Checked(request, JobOptions(command, detach=detach), job, lines, None, None)
-    return await service.jobs.run(checked, service.me, watcher or Watcher(), lambda: halts)
+    checked = Checked(request, JobOptions(command), job, lines, None, None)
+    if not detach:
+        return await service.jobs.run(checked, service.me, watcher or Watcher(), lambda: halts)
+    leaver = _Leaver(request.count)
+    leaver.work = asyncio.create_task(service.jobs.run(checked, service.me, leaver, lambda: False))
+    await asyncio.wait([leaver.work])
+    return await service.jobs.outcome(leaver.job.id) if leaver.work.cancelled() else leaver.work.result()
 
 
-async def attach(service, hunt_id=1, **how):
-    return await service.jobs.attach(hunt_id, service.me, Watcher(), **how)
+class _Leaver(Watcher):
+    """Leaves a job with no process, once so many of its commands have started."""
+
+    def __init__(self, commands):
+        self.left = commands
+
+    def began(self, job):
+        self.job = job
+
+    def started(self):
+        self.left -= 1
+        if not self.left:
+            self.work.cancel()
+
+
+async def attach(service, hunt_id=1, secrets=(), **how):
+    request = await service.hunts.with_secrets(hunt_id, secrets, service.me)
+    return await service.jobs.attach(hunt_id, service.me, Watcher(), request, **how)
 
 
 async def cancel(service, hunt_id=1):

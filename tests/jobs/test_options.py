@@ -106,7 +106,6 @@ def test_a_preset_holds_a_jobs_options_and_typed_ones_win(tmp_path):
         ("tpu-v3-32", {}, "is a pod"),
         ("l4", {"command": []}, "Give the command"),
         ("l4", {"command": "python x.py"}, "list of words"),
-        ("l4", {"rm": True, "detach": True}, "--detach"),
         ("l4", {"each": "quote"}, "quote, line 2: no closing quotation"),
         ("l4", {"each": "empty"}, "has no items"),
         ("l4", {"output": "empty/x"}, "cannot be written"),

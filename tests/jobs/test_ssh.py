@@ -162,13 +162,12 @@ def test_a_cancel_ends_children_in_other_sessions_too(at, home):
     assert at.hunter("attach 1").code == 130
 
 
-@pytest.mark.parametrize(("number", "left"), [(signal.SIGTERM, 0), (signal.SIGHUP, 1)])
-def test_under_rm_only_a_closed_terminal_leaves_the_job_running(at, number, left):
+def test_under_rm_a_signal_ends_the_job(at):
     at.job(f"echo began; {GATE}")
     child = at.spawn_hunter(f"{RUN} --rm -- ./job")
     assert child.stdout.readline() == "began\n"
-    child.send_signal(number)
-    assert (result_of(child).code, len(at.alive())) == (128 + number, left)
+    child.terminate()
+    assert (result_of(child).code, at.alive()) == (143, [])
 
 
 def test_the_hunters_own_failures_are_125(at):

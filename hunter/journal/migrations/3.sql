@@ -103,3 +103,9 @@ CREATE TABLE hosted_runs (
     hunt_id INTEGER REFERENCES hunts,  -- none if it was called off before it came
     secrets TEXT NOT NULL  -- the names of those that its driver needs, with spaces between
 ) WITHOUT ROWID;
+
+CREATE TABLE outputs (path TEXT PRIMARY KEY, job_id INTEGER NOT NULL REFERENCES jobs) WITHOUT ROWID;
+
+-- A background process was asked to see the hunt or job to its end, and has not done so yet.
+ALTER TABLE hunts ADD COLUMN background INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE hunts ADD COLUMN has_secrets INTEGER NOT NULL DEFAULT 0;  -- metadata or a startup script

@@ -1,0 +1,117 @@
+"""`drive`, the hidden command that a background process runs. See `service.background`."""
+
+import asyncio
+import json
+import os
+import sys
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from hunter.cli import job_views
+from hunter.cli.follow import HuntFollower
+from hunter.cli.job_follow import JobFollower
+from hunter.cli.runner import Cli, command
+from hunter.errors import HunterError
+from hunter.model import HuntState, Job, Snapshot, names_and_zones
+from hunter.support import webhook
+from hunter.support.units import plural
+from hunter.watch.reports.wording import hourly_cost
+
+
+class _JobLogger(JobFollower):
+    """The command's output stays out of the log, as it has a file of its own."""
+
+    _is_single = False
+
+    def began(self, job: Job) -> None:
+        super().began(job)
+        self._out.secrets += [os.environ.get(name, "") for name in job.env]
+
+
+@command
+async def drive(cli: Cli, hunt_id: int) -> None:
+    """See a hunt or job to its end. What is not journalled comes on stdin."""
+    background, handed = cli.hunter.background, json.load(sys.stdin)
+    [before] = await cli.hunter.hunts.get([hunt_id])
+    word = _Word(cli, before, handed["prefix"])
+    tasks = [asyncio.create_task(_keep_trimming(cli, hunt_id), name="trim the log")]
+    tasks.append(asyncio.create_task(word.of_win(), name="word of the win"))
+    error: str | None = "Its background process was stopped."
+    try:
+        await _drive(cli, before, handed)
+        error = None
+    except Exception as failure:
+        error = str(failure) if isinstance(failure, HunterError) else f"The hunter failed: {failure!r}."
+        raise
+    finally:
+        await word.of_ending(error)
+        for task in tasks:
+            task.cancel()
+        [after] = await cli.hunter.hunts.get([hunt_id])
+        if after.hunt.state.ended and not cli.signals.received:
+            await background.finish(hunt_id)
+
+
+async def _drive(cli: Cli, before: Snapshot, handed: dict[str, Any]) -> None:
+    hunter, hunt, hook = cli.hunter, before.hunt, handed["on_ready"]
+    metadata = tuple((key, value) for key, value in handed["metadata"])
+    request = replace(hunt.request, metadata=metadata, startup_script=handed["startup_script"])
+    cli.out.secrets += [value for _, value in metadata]
+    if before.items:
+        work = partial(hunter.jobs.attach, hunt.id, hunter.me, secrets=request, repeats=handed["repeats"])
+        await _JobLogger(cli, replace(request, on_ready=hook)).follow(work)
+    else:
+        await hunter.hunts.take_up(hunt.id, request, hunter.me)
+        await HuntFollower(cli, [hunt], {hunt.id: hook} if hook else {}).follow()
+
+
+async def _keep_trimming(cli: Cli, hunt_id: int) -> None:
+    log = cli.hunter.background.log(hunt_id)
+    while True:
+        log.trim()
+        await asyncio.sleep(1)
+
+
+class _Word:
+    """What Slack is told, while nobody follows the run."""
+
+    def __init__(self, cli: Cli, before: Snapshot, prefix: str) -> None:
+        self._cli, self._id = cli, before.hunt.id
+        self._had_machines = bool(before.machines)
+        self._has_told_all = False
+        self._posting = asyncio.Lock()  # keeps the order
+        self._name = f"{'Job' if before.items else 'Hunt'} {prefix}{self._id} ({before.hunt.text})"
+        # On another computer, this one's flags would mean nothing to the reader.
+        self._attach = f"hunter attach {prefix}{self._id}" if prefix else cli.out.hint("attach", self._id)
+
+    async def of_win(self) -> None:
+        snapshot = await self._cli.hunter.background.until_won(self._id)
+        if snapshot.machines and not self._had_machines:
+            self._has_told_all = snapshot.hunt.state is HuntState.WON and not snapshot.items
+            won = f"{names_and_zones(snapshot.machines)}, {hourly_cost(snapshot.machines)}"
+            await self._post(f"has won {won}. To follow it: {self._attach}")
+
+    async def of_ending(self, error: str | None) -> None:
+        [snapshot] = await self._cli.hunter.hunts.get([self._id])
+        hunt, machines = snapshot.hunt, snapshot.machines
+        if self._has_told_all and not error:
+            async with self._posting:
+                return
+        how = job_views.counts(Counter(item.state for item in snapshot.items)) or hunt.state.replace("_", " ")
+        parts = [f"{'has ended' if hunt.state.ended else 'is paused'}: {how}.", error or hunt.error]
+        if machines:
+            parts.append(f"It keeps {plural(len(machines), 'machine')}: {names_and_zones(machines)}.")
+        parts.append(f"{'For its results' if hunt.state.ended else 'To go on'}: {self._attach}")
+        await self._post(" ".join(filter(None, parts)))
+
+    async def _post(self, text: str) -> None:
+        hunter, out = self._cli.hunter, self._cli.out
+        async with self._posting:
+            try:
+                if (url := webhook.optional_url()) and not hunter.background.is_followed(self._id):
+                    title = f"GPU Hunter{' (simulated)' if hunter.simulated else ''}"
+                    await webhook.post(url, out.without_secrets(f"{title}\n{self._name} {text}"))
+            except HunterError as error:
+                out.warn(str(error))

@@ -1,0 +1,77 @@
+"""Following a job that another process drives, from the journal and the log that it copies here."""
+
+import asyncio
+from contextlib import suppress
+
+from hunter.engine import Context
+from hunter.jobs.assignment import Watcher
+from hunter.jobs.shell import CHUNK
+from hunter.journal import Tx, hunts, jobs, outputs, placements, processes
+from hunter.model import Item, ItemState, Job, Resource
+
+_TAIL = 1024  # bytes that tell the log which was being shown from one that has replaced it
+
+
+class Observer:
+    """It changes nothing, and logs in nowhere."""
+
+    def __init__(self, context: Context, job: Job, watcher: Watcher) -> None:
+        self._context, self._job, self._watcher = context, job, watcher
+        self._version: object = None
+        self._items: dict[int, Item] = {}
+        self._machines: dict[str, Resource] = {}
+        self._offset, self._tail, self._shown_try = 0, b"", 0
+
+    async def run(self) -> None:
+        """Until no process drives the job."""
+        self._watcher.began(self._job)
+        # Twice in a row, as a job that is being handed to the background has no process for a moment.
+        quiet_looks = 0
+        while True:
+            is_driven = processes.is_driven(self._context.locks, self._job.id)
+            quiet_looks = 0 if is_driven else quiet_looks + 1
+            if news := await self._context.journal.read(self._news):
+                self._report(*news)
+            if self._job.items == 1:
+                await self._show_output(is_last=quiet_looks == 2)
+            if quiet_looks == 2:
+                return
+            await asyncio.sleep(self._context.intervals.watch_s / 2)
+
+    def _news(self, tx: Tx) -> tuple[tuple[Item, ...], list[Resource]] | None:
+        """A long list is read only when something has changed."""
+        job_id = self._job.id
+        version = hunts.get(tx, job_id).revision, jobs.tally(tx, job_id)
+        if version == self._version and self._job.items > 1:
+            return None
+        self._version = version
+        return jobs.items(tx, job_id), placements.every(tx, job_id)
+
+    def _report(self, items: tuple[Item, ...], machines: list[Resource]) -> None:
+        self._machines = {machine.name: machine for machine in machines}
+        changed = [item for item in items if item.machine and item != self._items.get(item.number)]
+        # Endings come first, as a machine may have gone on to its next item.
+        for item in sorted(changed, key=lambda item: item.state is ItemState.RUNNING):
+            self._items[item.number] = item
+            machine = self._machines[str(item.machine)]
+            if item.state is ItemState.RUNNING:
+                self._watcher.doing(machine, "running", item.number)
+            elif item.shortfall or not item.unfetched:
+                self._watcher.doing(machine, None)
+                self._watcher.ended(item)
+
+    async def _show_output(self, *, is_last: bool) -> None:
+        for item in self._items.values():
+            if await self._context.journal.read(outputs.others, self._job.id, [item.log]):
+                return  # what lies there is not this job's
+            with suppress(FileNotFoundError), item.log.open("rb") as file:
+                file.seek(self._offset - len(self._tail))
+                tail = file.read(len(self._tail))
+                if tail != self._tail:
+                    if len(tail) < len(self._tail) and item.tries == self._shown_try and not is_last:
+                        return  # a new process is copying the same output again
+                    self._offset, self._tail = file.seek(0), b""
+                while data := file.read(CHUNK):
+                    self._offset += len(data)
+                    self._tail, self._shown_try = (self._tail + data)[-_TAIL:], item.tries
+                    await self._watcher.output(self._machines[str(item.machine)], item.number, data)
