@@ -25,9 +25,10 @@ class UsageError(HunterError):
 
     exit_code = ExitCode.USAGE
 
-    def __init__(self, message: str, *, field: str | None = None) -> None:
+    def __init__(self, message: str, *, field: str | None = None, typed: str | None = None) -> None:
         super().__init__(message)
         self.field = field  # of `Request`, if changing that one would help; a form shows the error there
+        self.typed = typed  # the word that is unknown, and that any guess in the message would replace
 
 
 class NotAllowedError(UsageError):

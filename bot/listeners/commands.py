@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from bot.listeners import form, hunts, machines, notes, reports
@@ -11,6 +12,9 @@ from bot.views import help as help_view
 from bot.views.blocks import Message, Pages, Press, listed_in, say, say_plainly
 from hunter import catalog
 from hunter.errors import HunterError, UsageError
+from hunter.request import guesses
+from hunter.request.draft import takes_value
+from hunter.request.targets import PLAN_WORDS
 from hunter.request.text import split_command
 from hunter.service.ssh_keys import refuse_private
 from hunter.support.logs import redact
@@ -25,6 +29,10 @@ async def typed(interaction: Interaction, raw: str) -> None:
     verb, rest = _verb_and_rest(text)
     verb = verb.lower().removeprefix("--")
     verb = _SYNONYMS.get(verb, verb)
+    if verb == "run" or verb not in _VERBS:
+        words = (rest if verb == "run" else text).split()
+        if len(request := _without_plan_words(words)) < len(words):
+            verb, rest = "plan", " ".join(request)
     if command and verb == "plan":
         plan = await hunts.plan(interaction, rest, command)
         await interaction.reply(plan.page(0, await interaction.ask(verb=verb, text=rest), text))
@@ -61,6 +69,14 @@ def _verb_and_rest(text: str) -> tuple[str, str]:
     return verb, rest
 
 
+def _without_plan_words(words: list[str]) -> list[str]:
+    return [
+        word
+        for before, word in pairwise(["", *words])
+        if word.lower().lstrip("-") not in PLAN_WORDS or takes_value(before)
+    ]
+
+
 def _refuse_unknown(interaction: Interaction, word: str, text: str) -> None:
     """Text that starts with a plain word and does not parse was probably meant as a command."""
     if word in _NOT_IN_SLACK:
@@ -73,8 +89,12 @@ def _refuse_unknown(interaction: Interaction, word: str, text: str) -> None:
         interaction.service.hunts.parse(text, interaction.actor)
     except UsageError as error:
         command, meant = interaction.command, meant_command(word, _VERBS)
-        problem = f"I do not know {quote(word)}. Did you mean {command} {meant}?" if meant else error
-        raise UsageError(f"{problem} {command} help lists the commands.") from None
+        unknown = f"I do not know {quote(word)}."
+        if meant:
+            raise UsageError(f"{unknown} Did you mean {command} {meant}?") from None
+        if (error.typed or "").lower() == word and not guesses.corrected(text, error):
+            advice = f"{command} help lists the commands, and {command} gpus the accelerators."
+            raise UsageError(f"{unknown} {advice}") from None
 
 
 async def _page(interaction: Interaction, query: str, number: int = 0, token: str = "") -> Message:

@@ -21,18 +21,19 @@ async def begin(
     interaction: Interaction, text: str, confirmation: str | None = None, *, command: str | None = None
 ) -> None:
     hunts = interaction.service.hunts
-    request = replace(hunts.parse(text, interaction.actor), command=command)
     try:
-        [hunt], found = await asyncio.gather(  # side by side, so that they share one plan
-            hunts.begin(
-                [request],
-                interaction.actor,
-                reply_to=interaction.reply_to,
-                resumable=True,
-                confirmation=confirmation,
-            ),
-            hunts.survey(request, interaction.actor),
-        )
+        async with hunts.trying_guesses(text, interaction.actor):
+            request = replace(hunts.parse(text, interaction.actor), command=command)
+            [hunt], found = await asyncio.gather(  # side by side, so that they share one plan
+                hunts.begin(
+                    [request],
+                    interaction.actor,
+                    reply_to=interaction.reply_to,
+                    resumable=True,
+                    confirmation=confirmation,
+                ),
+                hunts.survey(request, interaction.actor),
+            )
     except RepeatedRequestError as error:
         token = await interaction.ask(text=text, command=command)
         await interaction.reply(view.repeat_question(describe(request), error.hunt_id, token))
@@ -63,8 +64,9 @@ async def point_to_card(interaction: Interaction, hunt: Hunt, note: str | None =
 
 async def plan(interaction: Interaction, text: str, command: str | None = None) -> Pages:
     hunts = interaction.service.hunts
-    request = replace(hunts.parse(text, interaction.actor), command=command)
-    found = await hunts.plan(request, interaction.actor, reply_to=interaction.reply_to)
+    async with hunts.trying_guesses(text, interaction.actor):
+        request = replace(hunts.parse(text, interaction.actor), command=command)
+        found = await hunts.plan(request, interaction.actor, reply_to=interaction.reply_to)
     return view.plan(request, found, hunts.worst_case_usd(found))
 
 

@@ -7,11 +7,11 @@ from bot.views import reports as view
 from bot.views import use
 from bot.views.blocks import Pages
 from bot.views.machines import keep_s
-from hunter.support.units import find_duration, parse_duration
+from hunter.support.units import find_duration, parse_duration, with_periods_in_figures
 from hunter.watch.reports import tables
 
 _STATS_S = 30 * 86400
-_MONTH = re.compile(r"(?:this |--)?month(?:[ =](.+))?|([0-9]+-[0-9]+)")
+_MONTH = re.compile(r"(?:(this|last) |--)?month(?:[ =](.+))?|([0-9]+-[0-9]+)")
 _SINCE = re.compile(r"(?<!\S)(?:(?:--)?since[ =]|last )")
 
 
@@ -27,7 +27,11 @@ async def idle(interaction: Interaction, text: str) -> Pages:
 async def cost(interaction: Interaction, text: str) -> Pages:
     reports, text = interaction.service.reports, text.lower() or "7d"
     month = _MONTH.fullmatch(text)
-    period = reports.month(month[1] or month[2]) if month else reports.since(_SINCE.sub("", text))
+    period = (
+        reports.month(month[2] or month[1] or month[3] or "this")
+        if month
+        else reports.since(_SINCE.sub("", text))
+    )
     found = await reports.cost(period)
     return view.report(tables.cost(found, view.style(interaction.command)), found.problems)
 
@@ -39,7 +43,7 @@ async def quota(interaction: Interaction, text: str) -> Pages:
 
 
 async def stats(interaction: Interaction, text: str) -> Pages:
-    text = _SINCE.sub("", text.lower())
+    text = with_periods_in_figures(_SINCE.sub("", text.lower()))
     period = find_duration(text) or next((word for word in text.split() if word.isdecimal()), "")
     period_s = parse_duration(period) if period else _STATS_S
     accelerator = text.replace(period, "").strip()

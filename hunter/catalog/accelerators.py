@@ -168,7 +168,7 @@ def accelerator_name(text: str, count: int = 1) -> str:
         if text.lower() in _spellings(name, row["api_name"]):
             raise UsageError(f"The {name} {row['reason']}. Try {row['instead']}.")
     if alike := [gpu.name for name, gpu in _gpus_by_name().items() if _letters(name) == _letters(text)]:
-        raise UsageError(f"Unknown accelerator {quote(text)}. Did you mean {alike[0]}?")
+        raise UsageError(f"Unknown accelerator {quote(text)}. Did you mean {alike[0]}?", typed=text)
     if error := _on_vast(text, count):
         raise error
     if re.match("(?i)(tpu-?v?|v)7", text):
@@ -182,5 +182,6 @@ def accelerator_name(text: str, count: int = 1) -> str:
     raise UsageError(
         f"Unknown accelerator {quote(text)}.{did_you_mean(stem, [*_gpus_by_name(), *small_tpus])} "
         f"Choose {', '.join(gpu.name for gpu in gpus())} or a TPU such as tpu-v5e-8. "
-        "For others, write any vast --query gpu_name=NAME."
+        "For others, write any vast --query gpu_name=NAME.",
+        typed=text,
     )

@@ -11,7 +11,7 @@ from hunter.catalog.accelerators import find_gpu, find_tpu, rows, table
 from hunter.catalog.hosts import shapes
 from hunter.catalog.prices import price_table
 from hunter.errors import UsageError
-from hunter.support.text import did_you_mean, quote
+from hunter.support.text import did_you_mean, is_slip, quote
 
 _ZONE_OR_REGION = re.compile(r"([a-z]{2,20}-[a-z]{2,20}[0-9]{1,3})(?:-(?:ai[0-9]{1,2})?[a-z])?")
 _AWS_REGION = re.compile(r"([a-z]{2})-([a-z]+)(-?)[0-9]-?[a-z]?")
@@ -80,11 +80,12 @@ def unknown_place(place: str, zones: Mapping[str, str]) -> UsageError:
     # A hyphen out of place is the likeliest slip, and by likeness europe-west-4a is as near europe-west9-a.
     same = [name for name in names if name.replace("-", "") == slug.replace("-", "")]
     specific = did_you_mean(slug, same) + _from_aws(slug)
-    hint = specific or did_you_mean(slug, names)
+    hint = specific or did_you_mean(slug, (name for name in names if is_slip(slug[:80], name)))
     return UsageError(
         f"No zone matches the place {quote(place)}.{hint} "
         "A place is a zone, a region, us, europe, asia, a pattern such as us-*, a city or a country.",
         field="places",
+        typed=place,
     )
 
 

@@ -13,8 +13,8 @@ from hunter.cli.options import Csv, Gpu, Since
 from hunter.cli.output import Output
 from hunter.cli.runner import Cli, command
 from hunter.errors import UsageError
-from hunter.support.text import printable
-from hunter.support.units import parse_duration
+from hunter.support.text import printable, quote
+from hunter.support.units import find_duration, parse_duration, with_periods_in_figures
 
 if TYPE_CHECKING:
     from hunter.watch.reports.cost import Spend
@@ -33,7 +33,9 @@ async def cost(
     since: Annotated[
         str | None, typer.Option(metavar="DURATION|DATE", help="How far back to look (7d), or 2026-12-01.")
     ] = None,
-    month: Annotated[str | None, typer.Option(metavar="YYYY-MM", help="One calendar month.")] = None,
+    month: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM", help="One calendar month, or this or last.")
+    ] = None,
     owner: Annotated[str | None, typer.Option(metavar="WHO", help="Only this owner's.")] = None,
     csv: Csv = False,
 ) -> None:
@@ -87,6 +89,8 @@ async def stats(cli: Cli, gpu: Gpu = None, since: Since = "30d", csv: Csv = Fals
     """Show the odds of a GPU, and the waits, by zone and hour."""
     from hunter.watch.reports import tables
 
+    if gpu and (period := find_duration(with_periods_in_figures(gpu))):
+        raise UsageError(f"{quote(gpu)} is a period, not a GPU. Write --since {period}.")
     out, period_s = cli.out, parse_duration(since)
     refuse_csv_with_json(out, csv)
     report = await cli.hunter.reports.stats(period_s, gpu)

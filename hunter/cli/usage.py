@@ -13,7 +13,7 @@ from hunter import catalog
 from hunter.errors import UsageError
 from hunter.support import text
 from hunter.support.text import quote
-from hunter.support.units import find_duration
+from hunter.support.units import find_duration, with_periods_in_figures
 
 _PASS_WORDS_ON = ("ssh", "wait")  # a --json or -h among their words may be the other program's
 
@@ -90,11 +90,13 @@ def explain(refusal: str, argv: Sequence[str], commands: Collection[str], progra
     if not refusal.endswith((".", "?")):
         refusal += "."
     if first in commands:
-        period = find_duration(" ".join(argv))
+        period = find_duration(with_periods_in_figures(" ".join(argv)))
         if refusal.startswith("No such option: -y"):
             refusal += " Did you mean --yes?"
         elif refusal.startswith(("No such option", "Option '-L'")) and first == "ssh":
             refusal += " Put -- before the command that the machine is to run."
+        elif first == "cost" and "extra arg" in refusal and "month" in argv:
+            refusal += f" Write --month {'last' if 'last' in argv else 'this'}."
         elif first in ("cost", "stats") and "extra arg" in refusal and period:
             refusal += f" Write --since {period.replace(' ', '')}."
         return f"{refusal} See `{program} {first} --help`."

@@ -14,7 +14,7 @@ from hunter.config import Config, HuntRow, loading
 from hunter.config.base import path_from
 from hunter.errors import UsageError
 from hunter.model import Choice, Request, Tier
-from hunter.request import parsing
+from hunter.request import guesses, parsing
 from hunter.request.draft import Draft
 from hunter.request.values import NAME_PATTERN
 from hunter.support.text import either
@@ -50,9 +50,13 @@ def parse(
     text: str | Sequence[str], presets: parsing.Presets | None = None, *, slack: bool = False
 ) -> Request:
     """Read text, or argv. Raises `UsageError`, naming what would work. Normalise Slack text first."""
-    request = parsing.parse_words(text, presets or {}, slack=slack)
-    check_request(request)
-    return request
+
+    def read(text: str | Sequence[str]) -> Request:
+        request = parsing.parse_words(text, presets or {}, slack=slack)
+        check_request(request)
+        return request
+
+    return guesses.read_or_guess(read, text)
 
 
 def row_request(config: Config, row: HuntRow, typed: Draft | None = None) -> Request:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hunter.errors import UsageError
-from hunter.request import habits
+from hunter.request import guesses, habits
 from hunter.request.options import OPTIONS, Option, find_option
 from hunter.request.targets import read_targets
 from hunter.request.text import INVISIBLE, is_several, plain_dashes, split
@@ -13,11 +13,13 @@ from hunter.request.values import MAX_REQUEST_CHARS
 from hunter.support.text import nearest, quote
 
 Draft = dict[str, Any]  # by field of `Request`, and "preset"
+_TIER = next(option for option in OPTIONS if option.name == "--tier")
+_TIER_WORDS = {"on-demand": "on-demand", "ondemand": "on-demand", "flex-start": "flex"}
 
 
 class UnknownOptionError(UsageError):
     def __init__(self, name: str, advice: str) -> None:
-        super().__init__(f"Unknown option {quote(name)}. {advice}")
+        super().__init__(f"Unknown option {quote(name)}. {advice}", typed=name)
         self.name = name
 
 
@@ -35,10 +37,10 @@ def from_words(words: Sequence[str]) -> Draft:
     check_length(sum(map(len, words)))
     draft: Draft = {}
     targets: list[str] = []
-    rest = iter(words)
+    rest = iter(_with_values_joined(words))
     while (word := next(rest, None)) is not None:
         if is_several(word):  # as in: hunter run "l4 us --spot"
-            rest = iter([*split(word), *rest])
+            rest = iter([*_with_values_joined(split(word)), *rest])
             continue
         head, equals, value = word.partition("=")
         head = plain_dashes(head.translate(INVISIBLE))
@@ -51,14 +53,42 @@ def from_words(words: Sequence[str]) -> Draft:
             _put(draft, option, "true")
         elif option and head.startswith("-"):
             _put(draft, option, _value_after(option, rest))
+        elif tier := _TIER_WORDS.get(head.lower().lstrip("-")):
+            _put(draft, _TIER, tier)
         elif equals or head.startswith("-"):
             raise _unknown_option(head, draft)
         else:
             targets.append(head)
     if re.search("[<>] ?[0-9.]", " ".join(targets)):
         raise UsageError(habits.QUOTE_THE_QUERY)
-    choices, places = read_targets(" ".join(targets))
+    try:
+        choices, places = read_targets(" ".join(targets))
+    except UsageError as error:
+        if error.field == "places" and not guesses.corrected(targets, error):
+            error.args = (f"{error} A command to run there goes after --.",)
+        raise
     return draft | {field: value for field, value in (("choices", choices), ("places", places)) if value}
+
+
+def _with_values_joined(words: Sequence[str]) -> list[str]:
+    """`for 4h` as `for=4h`, and `on demand` as `on-demand`. A value after `--option` is left alone."""
+    joined: list[str] = []
+    for word in words:
+        last = joined[-1] if joined else ""
+        option = None if len(joined) > 1 and takes_value(joined[-2]) else find_option(last)
+        if option and option.metavar and last[0].isalpha() and re.match(r"[$0-9]", word):
+            joined[-1] += f"={word}"
+        elif (last.lower(), word.lower()) == ("on", "demand"):
+            joined[-1] = "on-demand"
+        else:
+            joined.append(word)
+    return joined
+
+
+def takes_value(word: str) -> bool:
+    """Whether the next word belongs to this one."""
+    option = find_option(word)
+    return bool(option and option.metavar and word.startswith("-"))
 
 
 def from_table(table: Mapping[str, object]) -> Draft:
@@ -127,6 +157,6 @@ def _unknown_option(name: str, draft: Draft) -> UsageError:
     if "query" in draft and not name.startswith("-"):
         return UnknownOptionError(name, "If it is part of the query, put the whole query in quotes.")
     if advice := habits.advice_for(name):  # known, so no caller should guess at a misspelling
-        return UsageError(f"Unknown option {quote(name)}. {advice}")
+        return UsageError(f"Unknown option {quote(name)}. {advice}", typed=name)
     meant = nearest(bare, (option.name.lstrip("-") for option in OPTIONS))
     return UnknownOptionError(name, f"Did you mean --{meant}?" if meant else "The help lists them all.")

@@ -22,7 +22,7 @@ _ADVICE = {
     "Did you mean --count?": "num-nodes nodes num-instances instances",
     "Did you mean --machine-type?": "instance-type",
     "Did you mean --max-price?": "price max-hourly-cost max-cost",
-    "Did you mean --for?": "max-run-duration termination-time duration",
+    "Did you mean --for?": "max-run-duration termination-time duration time ttl",
     "Did you mean --then?": "instance-termination-action",
     "Did you mean --timeout?": "request-valid-for-duration valid-until-duration",
     "A hunt goes on trying until its --timeout.": "retry-until-up",
@@ -32,7 +32,7 @@ _ADVICE = {
     "Did you mean --disk?": "boot-disk-size disk-size storage",
     "Did you mean --disk-type?": "boot-disk-type disk-tier",
     "Write --reservation NAME, or --reservation any.": "reserved reservation-affinity",
-    "Write --service-account none.": "no-service-account",
+    "Did you mean --service-account=none?": "no-service-account",
     "Did you mean --metadata?": "env envs",
     "Did you mean --startup-script? It takes a file.": "metadata-from-file onstart onstart-cmd setup",
     "It is for a job on the command line: see hunter run.": """

@@ -11,6 +11,7 @@ from hunter.request.values import MAX_GPUS
 from hunter.support.text import quote
 from hunter.support.units import find_duration
 
+PLAN_WORDS = ("plan", "dry-run", "dryrun")
 _LONGEST_PLACE = 3  # words, as in Salt Lake City
 
 
@@ -24,6 +25,7 @@ def read_targets(text: str) -> tuple[tuple[Choice, ...], tuple[str, ...]]:
             f"or --timeout {short} to hunt for that long."
         )
     text = re.sub(r"(?i)(rtx|gtx|tesla) (?=[a-z]?[0-9])", r"\1_", text)
+    text = _with_sizes_joined(text)
     choices: list[Choice] = []
     places: list[str] = []
     for word, after_comma in _words(text):
@@ -35,6 +37,24 @@ def read_targets(text: str) -> tuple[tuple[Choice, ...], tuple[str, ...]]:
         else:
             places.append(_place(word))
     return tuple(dict.fromkeys(choices)), tuple(dict.fromkeys(places))
+
+
+def _with_sizes_joined(text: str) -> str:
+    """`a100 80gb` as `a100-80gb`, and `8 h100` or `h100 x8` as `h100:8`."""
+
+    def memory(found: re.Match[str]) -> str:
+        gpu = catalog.find_gpu(found["gpu"])
+        if gpu is None:
+            return found[0]
+        size = "" if str(gpu.memory_gb) == found["gb"] else f"-{found['gb']}gb"
+        return f"{found['gpu']}{size}{found['count'] or ''}"
+
+    def count(found: re.Match[str]) -> str:
+        return f"{found['gpu']}:{found['count']}" if catalog.find_gpu(found["gpu"]) else found[0]
+
+    text = re.sub(r"(?i)(?P<gpu>[a-wyz][\w-]*)(?P<count>:[0-9]+)? (?P<gb>[0-9]+) ?gb?\b", memory, text)
+    text = re.sub(r"(?i)(?<![^\s,])(?P<gpu>[\w-]+) [x\u00d7] ?(?P<count>[0-9]+)(?![^\s,])", count, text)
+    return re.sub(r"(?<![^\s,])(?P<count>[0-9]+) (?P<gpu>[\w-]+)(?![^\s,])", count, text)
 
 
 def _words(text: str) -> Iterator[tuple[str, bool]]:
@@ -75,7 +95,11 @@ def _place(word: str) -> str:
     if catalog.find_gpu(name) or catalog.find_tpu(name):
         raise UsageError(f"{quote(word)} is an accelerator. Those come first, joined by commas: l4,t4 us.")
     if option := find_option(word):
-        raise UsageError(f"{quote(word)} is not a place. Did you mean {option.name}?")
+        raise UsageError(f"{quote(word)} is not a place. Did you mean {option.name}?", typed=word)
+    if word.lower() in PLAN_WORDS:
+        raise UsageError(
+            f"{quote(word)} is not a place. To see the plan and create nothing, write --dry-run."
+        )
     if re.match("(?i)(gcp|gce|google)(/|$)", word):
         raise UsageError(
             f"Google is the default. For {quote(word)}, write only a region or zone, or nothing."

@@ -2,7 +2,7 @@
 
 import asyncio
 import shlex
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
@@ -27,7 +27,7 @@ from hunter.model import (
     Snapshot,
     names_and_zones,
 )
-from hunter.request import describe
+from hunter.request import describe, guesses
 from hunter.service import caps, fitting, rules
 from hunter.service.caps import CapError
 from hunter.service.opening import AddJob, Opened, Opening, order_for
@@ -50,6 +50,20 @@ class Hunts:
     def parse(self, text: str | Sequence[str], actor: Actor) -> Request:
         request = parse(text, self._config.presets, slack=actor.restricted)
         return caps.with_time_limit(self._config, request) if actor.restricted else request
+
+    @asynccontextmanager
+    async def trying_guesses(self, text: str, actor: Actor) -> AsyncIterator[None]:
+        """An error about this text keeps its guess only if that would be hunted, caps and all."""
+        try:
+            yield
+        except UsageError as error:
+            if better := guesses.corrected(text, error):
+                try:
+                    await self.require_possible(self.parse(better, actor), actor)
+                except UsageError as refusal:
+                    if not guesses.corrected(better, refusal):  # a second slip, which the parser has tried
+                        guesses.withdraw(error, refusal)
+            raise
 
     async def survey(self, request: Request, actor: Actor) -> Plan:
         """Where the request would be tried, whatever the caps say."""

@@ -30,10 +30,9 @@ class Reports:
         """From `7d` or `2026-12-01`."""
         return cost.since(text, self._context.clock.now(), self._config.idle.timezone)
 
-    def month(self, text: str | None = None) -> Period:
-        """From `2026-12`, or else this one."""
-        now, timezone = self._context.clock.now(), self._config.idle.timezone
-        return cost.this_month(now, timezone) if text is None else cost.month(text, now, timezone)
+    def month(self, text: str = "this") -> Period:
+        """From `2026-12`, `this` or `last`."""
+        return cost.month(text, self._context.clock.now(), self._config.idle.timezone)
 
     async def stats(self, period_s: float, accelerator: str | None = None) -> Stats:
         cost.last(period_s, 0)  # refuses an empty one

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 
 _LONGEST_QUOTE = 40
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -11,7 +11,7 @@ _SYNONYMS = {
     "run": ("create", "find", "get", "hunt", "launch", "new", "rent", "request", "up"),
     "status": ("hunts", "progress"),
     "cancel": ("abort", "kill"),
-    "list": ("instances", "ls", "machines", "mine", "ps", "show", "vms"),
+    "list": ("info", "instances", "ls", "machines", "mine", "ps", "show", "vms"),
     "ssh": ("connect", "login"),
     "stop": ("halt", "pause", "shutdown"),
     "start": ("resume",),
@@ -26,6 +26,7 @@ _SYNONYMS = {
     "why": ("attempts",),
     "attempts": ("why",),
 }
+_LONG_WORD = 8
 _CUTOFF = 0.75  # two swapped letters of four
 
 
@@ -57,6 +58,16 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence with a leading space, or nothing if no other known word is close."""
     match = nearest(word, (each for each in known if each != word))
     return f" Did you mean {match}?" if match else ""
+
+
+def is_slip(word: str, name: str) -> bool:
+    """Whether a word is a name with a letter added, lost, changed or swapped. A long word may be further."""
+    if len(word) >= _LONG_WORD:
+        return SequenceMatcher(None, word, name).ratio() >= 0.8
+    same = next((at for at in range(len(word)) if word[at] != name[at : at + 1]), len(word))
+    typed, meant = word[same:], name[same:]
+    swapped = typed[1::-1] + typed[2:]
+    return len(word) > 3 and (meant in (typed[1:], swapped) or meant[1:] in (typed, typed[1:]))
 
 
 def either(items: Iterable[object]) -> str:

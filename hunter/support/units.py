@@ -29,6 +29,13 @@ def find_duration(text: str) -> str | None:
     return match[0] if match else None
 
 
+def with_periods_in_figures(text: str) -> str:
+    """`last week` as `7d`, and `month` as `30d`."""
+    days = {"day": 1, "week": 7, "month": 30, "year": 365}
+    period = rf"(?i)(?<!\S)(?<![0-9] )(?:(?:this|last|past) )?({'|'.join(days)})(?!\S)"
+    return re.sub(period, lambda found: f"{days[found[1].lower()]}d", text)
+
+
 def format_duration(seconds: float, *, exact: bool = False) -> str:
     """The two largest units, as in `1h30m`; with `exact`, as many as it takes to parse back."""
     left = max(0, round(seconds))

@@ -254,3 +254,9 @@ async def test_the_cloud_is_no_longer_asked_about_a_change_that_is_undone(office
         calls = world.network.watch()
         await asyncio.sleep(600)
     assert not [each for each in calls if each.call.path.endswith("/operations")]
+
+
+async def test_last_month_is_the_calendar_month_before(office, world):
+    set_time(world, "2027-01-01 00:30")
+    async with office.bot():
+        assert "in December 2026" in (await office.ann.ask("/gpu cost last month")).text

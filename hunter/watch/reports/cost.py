@@ -11,7 +11,7 @@ from hunter.errors import UsageError
 from hunter.journal import Tx, use
 from hunter.model import Resource
 from hunter.support.text import quote
-from hunter.support.units import format_duration, parse_duration
+from hunter.support.units import format_duration, parse_duration, with_periods_in_figures
 
 _LEAST_BILLED_S = 60
 
@@ -34,14 +34,18 @@ def this_month(now: float, timezone: str) -> Period:
 
 
 def month(text: str, now: float, timezone: str) -> Period:
-    """`2026-12`."""
+    """`2026-12`, `this` or `last`."""
+    if text == "this":
+        return this_month(now, timezone)
+    if text == "last":
+        return _month_of(datetime.fromtimestamp(this_month(now, timezone).since - 1, ZoneInfo(timezone)), now)
     return _month_of(_midnight(text, "%Y-%m", "a month, such as 2026-12", now, timezone), now)
 
 
 def since(text: str, now: float, timezone: str) -> Period:
     """`7d` or `2026-12-01`."""
     if not re.match(r"\s*[0-9]+[-/]", text):
-        return last(parse_duration(text), now)
+        return last(parse_duration(with_periods_in_figures(text)), now)
     day = _midnight(text, "%Y-%m-%d", "a date, such as 2026-12-01", now, timezone)
     return Period(day.timestamp(), now, f"since {day:%Y-%m-%d}")
 
