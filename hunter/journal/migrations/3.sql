@@ -104,8 +104,6 @@ CREATE TABLE hosted_runs (
     secrets TEXT NOT NULL  -- the names of those that its driver needs, with spaces between
 ) WITHOUT ROWID;
 
-CREATE TABLE outputs (path TEXT PRIMARY KEY, job_id INTEGER NOT NULL REFERENCES jobs) WITHOUT ROWID;
-
 -- A background process was asked to see the hunt or job to its end, and has not done so yet.
 ALTER TABLE hunts ADD COLUMN background INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE hunts ADD COLUMN has_secrets INTEGER NOT NULL DEFAULT 0;  -- metadata or a startup script
