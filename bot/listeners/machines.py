@@ -7,7 +7,8 @@ from bot.listeners.interaction import Interaction, is_all, machine_name
 from bot.listeners.notes import acknowledge
 from bot.views import machines as view
 from bot.views import use
-from bot.views.blocks import Pages, Press, handle, say, say_plainly
+from bot.views.blocks import Pages, Press, context, handle, say, say_plainly
+from bot.views.help import OS_LOGIN
 from bot.views.text import code, lines, when
 from hunter.errors import HunterError, UsageError
 from hunter.model import Resource
@@ -105,7 +106,8 @@ async def press_ssh(interaction: Interaction, value: str) -> None:
 
 async def _show_ssh(interaction: Interaction, name: str) -> None:
     machine = await interaction.service.machines.get(name, check=True)  # a restart changes the address
-    await interaction.reply(say(view.ssh_line(machine) or f"{code(name)} is {machine.status}."))
+    advice = [context(OS_LOGIN)] if machine.ssh[:3] == ("gcloud", "compute", "ssh") else []
+    await interaction.reply(say(view.ssh_line(machine) or f"{code(name)} is {machine.status}.", *advice))
 
 
 async def _named(interaction: Interaction, text: str, verb: str) -> Resource:

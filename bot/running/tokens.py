@@ -73,7 +73,7 @@ def manifest(command: str, request_url: str | None = None) -> dict[str, Any]:
             "app_home": {
                 "home_tab_enabled": True,
                 "messages_tab_enabled": True,
-                "messages_tab_read_only_enabled": True,  # the bot reads no messages
+                "messages_tab_read_only_enabled": False,  # or nobody could type a command there
             },
             "slash_commands": [slash | ({"url": request_url} if request_url else {})],
         },

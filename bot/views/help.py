@@ -45,10 +45,20 @@ def options() -> Message:
     )
 
 
+OS_LOGIN = (
+    "To log in with `gcloud` you need an OS Login role, and `compute.instances.getGuestAttributes`, "
+    "which `roles/compute.viewer` holds."
+)
+
+
 def keys(fingerprints: Sequence[str], command: str) -> Message:
     add = f"`{command} key ssh-ed25519 AAAA...` adds a public key"
     if not fingerprints:
-        return say("You have no SSH keys here, so your new machines use Google's OS Login.", context(add))
+        return say(
+            "You have no SSH keys here, so your new machines use Google's OS Login.",
+            context(OS_LOGIN),
+            context(add),
+        )
     return say(
         lines("*Your new machines will accept these SSH keys:*", *map(code, fingerprints)),
         context(f"{add}, and `{command} key clear` goes back to OS Login. Existing machines do not change."),

@@ -43,6 +43,7 @@ class Cloud(ABC):
     # Its name among a request's places. A cloud without one is tried unless every place names another cloud.
     place: str | None = None
     enforces_for = False  # whether it can itself end a machine after --for
+    knows_boot_time = False  # whether a machine's `started_at` is when it last booted
 
     @abstractmethod
     def has(self, choice: Choice) -> bool:
@@ -109,6 +110,14 @@ class Cloud(ABC):
     def asks_to_try_later(self, said: str) -> bool:
         """Whether the program that `login` runs says so, with whatever exit code."""
         return False
+
+    def login_fix(self, machine: Resource, said: str) -> str | None:
+        """For a login that has failed for good."""
+        return None
+
+    def job_note(self, config: "Config", request: Request, text: str) -> str | None:
+        """What would keep a job with this text from working on its machines, and the fix."""
+        return None
 
     def ssh_settings(self, machine: Resource) -> dict[str, str]:
         """OpenSSH's settings for reaching a machine. Without `User`, that is learned by logging in."""

@@ -28,6 +28,25 @@ _hunter_hold_on $$
 set +eu
 unset -f exec exit
 
+# On Vast.ai a login lacks its container's variables, such as the PATH to the image's Python.
+if [[ -r ~/.gpu-hunter-container ]]; then
+  while IFS= read -rd '' _hunter_entry; do
+    case $_hunter_entry in
+      PATH=*) PATH=${_hunter_entry#PATH=}:$PATH ;;
+      *) [[ -v ${_hunter_entry%%=*} ]] || export "${_hunter_entry?}" ;;
+    esac
+  done < ~/.gpu-hunter-container 2> /dev/null
+  [[ ! -r /venv/main/bin/activate ]] || source /venv/main/bin/activate # in Vast.ai's own images
+fi
+
+# Ubuntu has only python3. This comes last on the PATH, so that any real `python` wins.
+if ! command -v python > /dev/null && command -v python3 > /dev/null; then
+  mkdir -p "$_hunter_here/bin" &&
+    printf '#!/bin/sh\nexec python3 "$@"\n' >| "$_hunter_here/bin/python" &&
+    chmod +x "$_hunter_here/bin/python" &&
+    PATH=$PATH:$_hunter_here/bin
+fi
+
 builtin cd "$_hunter_work" || exit
 export PYTHONUNBUFFERED=${PYTHONUNBUFFERED-1}
 declare -A _hunter_passed=()

@@ -26,6 +26,7 @@ from hunter.support.units import format_duration
 _SSH_FAILED = 255
 _KEYS_ARRIVE_S = 300.0  # sshd can be up this long before the machine has installed our key
 _LONGEST_TRY_S = 120.0  # gcloud itself waits a minute for a new key
+_REFUSED = "Permission denied"
 _SILENT = "It does not answer."
 # The user's ssh config is for their own logins. Ours need a plain pipe, lend nothing, and leave nothing open.
 PLAIN_PIPE = clouds.as_options(
@@ -74,7 +75,7 @@ async def wait_until_open(
     `timeout_s` also cuts a try short, except that 0 allows one whole try.
     """
     give_up_at, pauses, told = clock.monotonic() + timeout_s, backoff(0.5, 10), None
-    key_sent_at = 0.0
+    key_due_from: float | None = None
     while True:
         machine = await look()
         require_up(machine)
@@ -86,9 +87,13 @@ async def wait_until_open(
             if answer.code == 0:
                 return machine
             if _cloud(machine).asks_to_try_later(answer.said):
-                key_sent_at = clock.now()
+                key_due_from = clock.now()
             elif answer.code is not None:
-                since = max(key_sent_at, machine.started_at or machine.created_at)
+                if _cloud(machine).knows_boot_time:
+                    key_due_from = max(key_due_from or 0, machine.started_at or machine.created_at)
+                elif key_due_from is None and _REFUSED in answer.said:
+                    key_due_from = clock.now()  # it may have queued, or pulled its image, for a long time
+                since = key_due_from or 0
                 _raise_if_lasting(machine, answer, key_is_new=clock.now() - since < _KEYS_ARRIVE_S)
             obstacle = answer.said or told or _SILENT
         if (pause_s := min(next(pauses), give_up_at - clock.monotonic())) <= 0:
@@ -143,8 +148,10 @@ def _raise_if_lasting(machine: Resource, answer: Answer, *, key_is_new: bool) ->
         if machine.ssh[0] == "ssh":
             message += f" If you know why: ssh-keygen -R {clouds.host_key_alias(machine)}"
         raise HunterError(message)
-    if answer.code != _SSH_FAILED or ("Permission denied" in said and not key_is_new):
-        raise HunterError(f"Could not log in to {machine.name}: {said or f'exit code {answer.code}.'}")
+    if answer.code != _SSH_FAILED or (_REFUSED in said and not key_is_new):
+        message = f"Could not log in to {machine.name}: {said or f'exit code {answer.code}.'}"
+        fix = _cloud(machine).login_fix(machine, said)
+        raise HunterError(f"{message} Fix: {fix}" if fix else message)
 
 
 def _text(file: IO[bytes]) -> str:

@@ -39,6 +39,7 @@ class Checked:
     lines: Mapping[int, Line]
     folder: workdir.Contents | None
     unstopped: str | None  # says so, if nothing would stop a machine after the job
+    notes: Sequence[str] = ()  # from its clouds
 
 
 class Jobs:
@@ -67,7 +68,10 @@ class Jobs:
             )
             job = replace(job, digest=folder.digest)
         request = replace(request, count=min(request.count, len(lines)))
-        return Checked(request, given, job, lines, folder, await self._unstopped(request, job))
+        text = " ".join([*job.command, job.setup or "", *(line.text for line in lines.values())])
+        notes = [cloud.job_note(self._config, request, text) for cloud in clouds.serving(request)]
+        unstopped = await self._unstopped(request, job)
+        return Checked(request, given, job, lines, folder, unstopped, list(filter(None, notes)))
 
     async def _unstopped(self, request: Request, job: Job) -> str | None:
         idle_stop_s = opening.idle_stop_s(self._config, request, opening.JOB_IDLE_STOP_S)

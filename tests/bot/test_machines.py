@@ -96,7 +96,10 @@ async def test_a_key_lets_its_owner_in_and_the_address_stays_out_of_the_channel(
         await office.bob.press(outcome, "Show SSH", "Only its owner")
         await office.ann.press(outcome, "Show SSH", r"ssh u0ann@\d+\.")
         assert "u0ann@" not in (await office.bob.ask("/gpu list all")).text
-        assert "OS Login" in (await office.ann.ask("/gpu key clear")).text
+        cleared = (await office.ann.ask("/gpu key clear")).text
+        assert "OS Login" in cleared and "getGuestAttributes" in cleared
+        _, name = await office.bob.win()
+        assert "getGuestAttributes" in (await office.bob.ask(f"/gpu ssh {name}")).text
     assert not office.public(r"\d+\.\d+\.\d+\.\d+")
 
 

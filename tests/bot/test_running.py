@@ -200,7 +200,7 @@ def test_the_manifest_follows_the_config_and_the_mode(tmp_path):
     assert socket["settings"]["socket_mode_enabled"] and not http["settings"]["socket_mode_enabled"]
     assert socket["features"]["slash_commands"][0]["command"] == "/tpu"
     assert json.dumps(http).count(url) == 3
-    assert socket["features"]["app_home"]["messages_tab_read_only_enabled"]
+    assert socket["features"]["app_home"]["messages_tab_read_only_enabled"] is False
 
 
 async def test_the_demo_needs_no_tokens_reminds_at_once_and_ends_cleanly(tmp_path):

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from hunter.clouds.reading import load
+from hunter.clouds.vast import body
 from hunter.jobs import archive, workdir
 from hunter.jobs.link import Phase, Sign
 from hunter.jobs.ssh import SshLink
@@ -114,6 +116,30 @@ async def test_a_profile_that_starts_zsh_does_not_take_the_commands_place(box, f
     await box.job()
     assert await box.link.has_driver()
     assert (await box.run("1.1", "echo $SEEN; exit 3")).exit_code == 3 and box.output == b"yes\n"
+
+
+async def test_python_is_supplied_where_there_is_only_python3_and_gives_way_to_a_real_one(box):
+    (box.home / "only").mkdir()
+    for program in ("bash", "mkdir", "chmod", "cat", "diff"):
+        (box.home / "only" / program).symlink_to(shutil.which(program))
+    script(box.home / "only/python3", 'echo "python3 got $1"')
+    (box.home / ".bash_profile").write_text("PATH=$HOME/only")
+    await box.job()
+    await box.link.start("1.1", ["python", "a b"], {}, 1, ())
+    assert (await box.follow("1.1")).exit_code == 0 and box.output == b"python3 got a b\n"
+    script(box.home / "only/python", "echo real")
+    assert (await box.run("2.1", "python")).exit_code == 0 and box.output == b"real\n"
+
+
+async def test_on_vast_a_job_gets_its_containers_environment(box):
+    (box.home / "conda").mkdir()
+    script(box.home / "conda/python", 'echo "the image has $LIBS, $FROM and ${CONTAINER_API_KEY-no key}"')
+    container = {"PATH": f"{box.home}/conda:{os.defpath}", "LIBS": "a b\nc", "FROM": "container"}
+    onstart = body._SAVE_ENVIRONMENT.replace("/root", str(box.home))
+    subprocess.run(["/bin/sh", "-c", onstart], env=container | {"CONTAINER_API_KEY": "k"}, check=True)  # noqa: ASYNC221
+    await box.job()
+    assert (await box.run("1.1", "python")).exit_code == 0
+    assert box.output == b"the image has a b\nc, profile and no key\n"
 
 
 async def test_with_no_proof_of_a_start_there_is_no_exit_code(box):

@@ -123,11 +123,53 @@ async def test_it_waits_for_a_boot_and_then_refuses_a_changed_host_key(server):
 async def test_a_refused_key_is_waited_for_only_on_a_new_machine(server):
     (server.folder / "user.pub").write_text("")
     server.start()
+    server.machine = replace(server.machine, offering=replace(server.machine.offering, provider="gce"))
     with pytest.raises(HunterError, match=r"log in to box: .*Permission denied"):
         await server.reach()
     server.machine = replace(server.machine, started_at=time.time())
     with pytest.raises(HunterError, match=r"log in to box in 0s: .*Permission denied"):
         await server.reach(timeout_s=0)
+
+
+@pytest.mark.parametrize("provider", ["vast", "tpu"])
+async def test_where_a_boot_can_take_long_a_key_is_waited_for_from_the_first_refusal(server, provider):
+    (server.folder / "user.pub").write_text("")
+    server.start()
+    offering, waits = replace(server.machine.offering, provider=provider), []
+    machine = replace(server.machine, offering=offering, created_at=time.time() - 3600)
+
+    class Hurried(Clock):
+        def now(self):
+            return super().now() + 301 * len(waits)
+
+    async def look():
+        return machine
+
+    with pytest.raises(HunterError, match=r"log in to box: .*Permission denied"):
+        await login.wait_until_open(look, Hurried(), 120, waits.append, prompts=False)
+    assert len(waits) == 1
+
+
+async def test_gclouds_write_of_its_key_may_collide_with_the_mark(server, monkeypatch):
+    server.start()
+    said = "Could not add SSH key: Supplied fingerprint does not match current metadata fingerprint."
+    first = f"mkdir {server.folder}/sent 2>/dev/null && echo '{said}' >&2 && exit 1"
+    server.through_gcloud(monkeypatch, "compute", "ssh", first=first)
+    reasons = []
+    assert await server.reach(reasons.append) == server.machine and reasons == [said]
+
+
+@pytest.mark.parametrize(
+    ("said", "code", "fix"),
+    [
+        ("Permission denied (publickey).", 255, "ssh-add ~/.ssh/google_compute_engine"),
+        ("Required compute.instances.getGuestAttributes permission", 1, "roles/compute.viewer"),
+    ],
+)
+async def test_a_login_that_gcloud_cannot_make_names_its_fix(server, monkeypatch, said, code, fix):
+    server.through_gcloud(monkeypatch, "compute", "ssh", first=f"echo '{said}' >&2; exit {code}")
+    with pytest.raises(HunterError, match=f"Fix: .*{fix}"):
+        await server.reach()
 
 
 async def test_a_key_that_gcloud_is_still_spreading_is_waited_for_on_an_old_machine_too(server, monkeypatch):

@@ -14,6 +14,7 @@ from hunter.clouds.gce.settings import GceConfig
 from hunter.clouds.gce.survey import ACCOUNT_FIX, NO_ACCOUNT
 from hunter.clouds.gce.usage import CPU_METRIC, Meter
 from hunter.clouds.google.auth import LOGIN_FIX
+from hunter.clouds.google.cloud import GUEST_ATTRIBUTES
 from hunter.clouds.provider import Check
 from hunter.errors import CloudError, Kind, UsageError
 from hunter.model import NO_SERVICE_ACCOUNT, Quota
@@ -106,7 +107,7 @@ class Checker:
         if any(check.result != "ok" for check in first):
             return first + [Check(name, "unknown", "Not checked, because of the above.") for name, *_ in rest]
         groups = await asyncio.gather(*(_attempt(*row) for row in rest))
-        return [*first, *(check for group in groups for check in group), self._service_account()]
+        return [*first, *(check for group in groups for check in group), *self._unknowable()]
 
     async def _access(self) -> _Checks:
         name, accepted = "Compute Engine API", Check("Google credentials", "ok", "Accepted.")
@@ -213,6 +214,13 @@ class Checker:
             detail, _, fix = problem.partition(" Fix: ")
             return [Check("Cloud Monitoring", "warning", detail, fix)]
         return [Check("Cloud Monitoring", "ok", "Utilisation can be read.")]
+
+    def _unknowable(self) -> _Checks:
+        if not self._gce.reporter:  # which turns guest attributes on
+            return [self._service_account()]
+        detail = f"Whoever logs in with gcloud needs {GUEST_ATTRIBUTES}, which no OS Login role holds."
+        login = Check("others' logins", "unknown", detail, "grant them roles/compute.viewer too.")
+        return [self._service_account(), login]
 
     def _service_account(self) -> Check:
         if self._gce.service_account in (None, NO_SERVICE_ACCOUNT):

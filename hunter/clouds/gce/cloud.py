@@ -1,23 +1,31 @@
 """Compute Engine's request rules and set-up."""
 
+import re
 from collections.abc import Sequence
 
 from hunter import catalog
-from hunter.clouds import Credentials
+from hunter.clouds import Credentials, serving
 from hunter.clouds.gce import mark
 from hunter.clouds.gce.settings import GceConfig
 from hunter.clouds.google.cloud import GoogleCloud
 from hunter.clouds.provider import Check, Provider
 from hunter.config import Config
 from hunter.errors import UsageError
-from hunter.model import Choice, Request, Resource, Tier
+from hunter.model import NO_SERVICE_ACCOUNT, Choice, Request, Resource, Tier
 from hunter.support.clock import Clock
 from hunter.support.text import either
+
+# A tag, a digest, a registry's host or a well-known publisher. A project's name may hold a dot and a colon.
+_DOCKER_IMAGE = re.compile(
+    r".*[:@][^/]*$|(?!.*global/images/)[^/:]*\.[^/:]*(:[0-9]+)?/"
+    r"|(pytorch|nvidia|tensorflow|huggingface|vllm|vastai|runpod|rocm)/[^/]*$"
+)
 
 
 class ComputeEngine(GoogleCloud):
     name, title, settings = "gce", "Compute Engine", GceConfig
     enforces_for = True
+    knows_boot_time = True
 
     def has(self, choice: Choice) -> bool:
         return catalog.gpu_of(choice.accelerator) is not None
@@ -43,6 +51,13 @@ class ComputeEngine(GoogleCloud):
             raise UsageError("Only on-demand machines can use a reservation. Drop --reservation or the tier.")
         if taken := next((key for key, _ in request.metadata if key.lower() in mark.RESERVED), None):
             raise UsageError(f"The hunter sets the metadata {taken} itself. Choose another key.")
+        if request.image and serving(request) == [self] and _DOCKER_IMAGE.match(request.image):
+            raise UsageError(
+                f"{request.image} is a Docker image, and Compute Engine boots disk images. To boot it, ask "
+                "for the place vast alone. To run it here, leave out --image, install Docker with --setup, "
+                f"and give the command `sudo docker run --gpus all {request.image}`.",
+                field="image",
+            )
         own = {"--machine-type": request.machine_type, "--disk-type": request.disk_type}
         for name, value in own.items():
             if value and not self.serves(request):
@@ -55,6 +70,15 @@ class ComputeEngine(GoogleCloud):
             raise UsageError(
                 "A command needs the reporter, and gce.reporter is off. An admin can turn it on."
             )
+
+    def job_note(self, config: Config, request: Request, text: str) -> str | None:
+        account = request.service_account or GceConfig.of(config).service_account
+        if "gs://" not in text or account not in (None, NO_SERVICE_ACCOUNT):
+            return None
+        return (
+            "The job names gs://, but its machines get no service account, so they can read only public "
+            "buckets. Add --service-account EMAIL, or set gce.service_account."
+        )
 
     def check_config(self, config: Config) -> None:
         if config.demo and GceConfig.of(config).project:

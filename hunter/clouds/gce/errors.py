@@ -14,6 +14,7 @@ from hunter.model import Choice, Offering
 
 ROLE_FIX = "grant roles/compute.instanceAdmin.v1, or the smaller role in docs/compute-engine.md."
 IMAGE_FIX = "set gce.image or --image to a current image, as projects/PROJECT/global/images/family/FAMILY."
+_ACT_AS_FIX = "grant roles/iam.serviceAccountUser on that account, or change gce.service_account."
 NETWORK_FIX = (
     "set gce.network to a network of yours, or to projects/HOST/global/networks/NAME for Shared VPC."
 )
@@ -101,7 +102,7 @@ _RULES = (
     _fatal(r"permission for '[^']*/images/", f"grant roles/compute.imageUser on it, or {IMAGE_FIX}"),
     _fatal(
         r"\[SERVICE_ACCOUNT_ACCESS_DENIED\]|serviceAccounts\.actAs|access to service account",
-        "grant roles/iam.serviceAccountUser on that account, or change gce.service_account.",
+        _ACT_AS_FIX,
     ),
     _fatal(r"\[PERMISSIONS_ERROR\]|Required '[^']+' permission", ROLE_FIX, Scope.PROVIDER),
     _fatal(r"Subnetwork should be specified", "grant compute.subnetworks.list, or set gce.subnets."),
@@ -324,3 +325,15 @@ def _combine(errors: list[CloudError]) -> CloudError:
         retry_after_s=lead.retry_after_s,
         zones_available=tuple(dict.fromkeys(zone for error in errors for zone in error.zones_available)),
     )
+
+
+def of_metadata_write(error: CloudError, instance: Mapping[str, Any]) -> CloudError:
+    """The config is not at fault if the machine has its service account already."""
+    if error.fix != _ACT_AS_FIX:
+        return error
+    account = next((each["email"] for each in instance.get("serviceAccounts", ())), "its service account")
+    fix = (
+        f"grant roles/iam.serviceAccountUser on {account}. Changing the metadata of a machine that has a "
+        "service account needs iam.serviceAccounts.actAs."
+    )
+    return CloudError(error.kind, error.message, scope=error.scope, fix=fix)

@@ -11,7 +11,7 @@ from hunter.clouds.gce import body, inventory, reporter
 from hunter.clouds.gce import mark as marks
 from hunter.clouds.gce.api import API_VERSION, Api, Json, instance_path, zone_path
 from hunter.clouds.gce.checks import Checker
-from hunter.clouds.gce.errors import Subject, failure
+from hunter.clouds.gce.errors import Subject, failure, of_metadata_write
 from hunter.clouds.gce.inventory import Inventory
 from hunter.clouds.gce.quota import ALL_GPUS, CloudQuotas, QuotaReader
 from hunter.clouds.gce.sdk import SdkTransport
@@ -311,7 +311,10 @@ class GceProvider(
         if (items := change(metadata_of(row), instance_id)) != metadata_of(row):
             listed = [{"key": key, "value": value} for key, value in items.items()]
             fingerprint = row.get("metadata", {}).get("fingerprint", "")
-            await self._set(resource, "/setMetadata", {"items": listed, "fingerprint": fingerprint})
+            try:
+                await self._set(resource, "/setMetadata", {"items": listed, "fingerprint": fingerprint})
+            except CloudError as error:
+                raise of_metadata_write(error, row) from error
 
     async def _set(self, resource: Resource, verb: str, change: Json) -> None:
         try:

@@ -17,7 +17,13 @@ _TRY_LATER = (
     "Could not SSH into the instance",
     "has not been allocated an external IP address yet",
     "is not ready",
+    "fingerprint does not match",  # it wrote its key to the metadata just as we wrote the mark
 )
+GUEST_ATTRIBUTES = "compute.instances.getGuestAttributes"
+_LOGIN_FIXES = {
+    GUEST_ATTRIBUTES: "gcloud needs that permission, which no OS Login role holds. Add roles/compute.viewer.",
+    "Permission denied": "If gcloud's key has a passphrase, run `ssh-add ~/.ssh/google_compute_engine`.",
+}
 SSH_USER = "hunter-ssh-user"  # in the metadata of a machine whose plain SSH keys work
 
 _USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,31}")
@@ -41,6 +47,10 @@ class GoogleCloud(Cloud):
 
     def asks_to_try_later(self, said: str) -> bool:
         return any(words in said for words in _TRY_LATER)
+
+    def login_fix(self, machine: Resource, said: str) -> str | None:
+        fixes = _LOGIN_FIXES if machine.ssh[0] == "gcloud" else {}
+        return next((fix for words, fix in fixes.items() if words in said), None)
 
     def ssh_settings(self, machine: Resource) -> dict[str, str]:
         if machine.ssh[0] != "gcloud":

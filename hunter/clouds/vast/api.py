@@ -8,7 +8,7 @@ from hunter.clouds.vast import offer
 from hunter.errors import CloudError, Kind, Scope
 from hunter.support.clock import Bucket, Clock
 
-Endpoint = Literal["search", "create", "destroy", "change", "list", "get", "account"]
+Endpoint = Literal["search", "create", "destroy", "change", "list", "get", "account", "key"]
 
 KEY_FIX = "set VAST_API_KEY to a key from https://cloud.vast.ai/manage-keys/."
 CREDIT_FIX = "add credit at https://cloud.vast.ai/billing/."
@@ -21,6 +21,7 @@ _GAPS_S: dict[Endpoint, float] = {
     "list": 1.0,
     "get": 2.0,
     "account": 2.0,
+    "key": 1.0,
 }
 _MARGIN = 1.08  # calls bunch up on their way there
 _CREATE_PENALTY_S = 12.0

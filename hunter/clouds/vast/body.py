@@ -24,6 +24,8 @@ _LONGEST_ONSTART = 4096
 _LOGIN_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=[^\r\n#']*")
 _LONGEST_VARIABLE = 1000
 _EXPORT = """for k in {}; do printf "\\n%s='%s'\\n" $k "$(printenv $k)"; done >> /etc/environment"""
+# For guest/launch.sh, which gives a job the container's environment.
+_SAVE_ENVIRONMENT = "(umask 077; env -0 -u CONTAINER_API_KEY > /root/.gpu-hunter-container)"
 _NOT_EXPORTED = (
     "On Vast.ai, some of the metadata reaches the startup script but not a login: a key that is no "
     f"variable's name, or a value with #, ', a line break or about {_LONGEST_VARIABLE} bytes or more."
@@ -82,14 +84,17 @@ def _exported(request: Request) -> list[str]:
     ]
 
 
-def _onstart(order: Order) -> str | None:
-    keys = [shlex.quote(key.partition(":")[2]) for key in order.ssh_keys]
-    if order.own_key:
-        keys.append(shlex.quote(order.own_key))
+def public_keys(order: Order) -> list[str]:
+    keys = [key.partition(":")[2] for key in order.ssh_keys]
+    return [*keys, order.own_key] if order.own_key else keys
+
+
+def _onstart(order: Order) -> str:
+    keys = map(shlex.quote, public_keys(order))
     lines = [f"mkdir -p /root/.ssh && printf '\\n%s\\n' {key} >> /root/.ssh/authorized_keys" for key in keys]
     if names := _exported(order.request):
         lines.insert(0, _EXPORT.format(" ".join(names)))
-    script = "\n".join(filter(None, [*lines, order.script]))
+    script = "\n".join(filter(None, [_SAVE_ENVIRONMENT, *lines, order.script]))
     if len(script) > _LONGEST_ONSTART:
         raise CloudError(
             Kind.REJECTED,
@@ -98,4 +103,4 @@ def _onstart(order: Order) -> str | None:
             scope=Scope.PROVIDER,
             fix="put the long part in the image, or have the script download it.",
         )
-    return script or None
+    return script

@@ -55,6 +55,11 @@ class VastAi(Cloud):
                 field="places",
             )
 
+    def job_note(self, config: Config, request: Request, text: str) -> str | None:
+        if "gs://" not in text:
+            return None
+        return "The job names gs://, but Vast.ai's machines have no service account. Pass a key with --env."
+
     def is_set_up(self, config: Config, credentials: Credentials) -> bool:
         # A key alone may be there for other tools.
         return bool(_key(credentials)) and super().is_set_up(config, credentials)

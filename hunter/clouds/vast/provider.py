@@ -26,8 +26,9 @@ from hunter.clouds.provider import (
 from hunter.clouds.transport import Call, HttpTransport, Transport
 from hunter.clouds.vast.account import Account
 from hunter.clouds.vast.api import CREDIT_FIX, KEY_FIX, Api, pace
-from hunter.clouds.vast.body import metadata_notes, rent_body
+from hunter.clouds.vast.body import metadata_notes, public_keys, rent_body
 from hunter.clouds.vast.instance import Instance, Label, boot_failure
+from hunter.clouds.vast.keys import Keys
 from hunter.clouds.vast.market import Market
 from hunter.clouds.vast.offer import NAME, number, offer_of
 from hunter.clouds.vast.query import mentions, parse_order, parse_query
@@ -68,6 +69,7 @@ class VastProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters, Mark
         self._api = Api(transport, api_key, clock)
         self._market = Market(self._api, VastConfig.of(config), clock)
         self._account = Account(self._api, clock)
+        self._keys = Keys(self._api)
         self._first_polled: dict[str, float] = {}  # by operation
         self._refusals: dict[str, CloudError] = {}  # by instance ID: refused creates that still made one
 
@@ -106,6 +108,7 @@ class VastProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters, Mark
                 self._market.mark_taken(resource.offering.zone)
             raise
         self._market.mark_taken(resource.offering.zone)
+        self._keys.add(instance_id, public_keys(order))
         return instance_id
 
     async def find(self, resource: Resource) -> str | None:
@@ -233,8 +236,10 @@ class VastProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters, Mark
         if len(own) > 1:  # if the first were kept, the others would bill unseen
             return Ended(CloudError(Kind.FAILED, f"Vast.ai made {len(own)} instances for one create."))
         [instance] = own
-        if instance.status is Status.RUNNING:
-            return Ended()
+        is_running = instance.status is Status.RUNNING
+        has_keys = await self._keys.register(instance_id, is_running=is_running)
+        if is_running:
+            return Ended() if has_keys else None
         if (refusal := self._refusals.get(instance_id)) and refusal.kind is not Kind.UNKNOWN:
             return Ended(refusal)
         failure = boot_failure(instance)

@@ -79,6 +79,8 @@ class VastCloud(VastState):
                 return {"running": "start", "stopped": "stop"}.get((call.body or {}).get("state", ""), "read")
             case "DELETE", _:
                 return "delete"
+            case "POST", ["instances", _, "ssh"]:
+                return "key"
             case "GET", ["instances", *one]:
                 return "look" if one else "list"
         return "read"
@@ -102,6 +104,9 @@ class VastCloud(VastState):
                 if (rental := self.rentals.get(instance_id)) is None:
                     return _refusal(404, "no_such_instance", f"Instance {instance_id} not found.")
                 return self._change(rental, body, now) if method == "PUT" else self._delete(rental, now)
+            case "POST", ["v0", "instances", instance_id, "ssh"] if instance_id in self.rentals:
+                self.rentals[instance_id].keys.append(body["ssh_key"])
+                return Reply(200, {"success": True, "msg": "SSH key attached successfully"})
             case "GET", ["v0", "users", "current"]:
                 return Reply(200, {"id": self.account, "balance": round(self.credit_usd, 2)})
         return Reply(404, {"text": "Not Found"})

@@ -54,6 +54,7 @@ class Rental:
     listed_at: float
     record: int | None = None  # its place in `created`
     has_gpus: bool = True
+    keys: list[str] = field(default_factory=list)  # registered, and so lasting
 
     @property
     def name(self) -> str:

@@ -38,6 +38,7 @@ CASES = [
     (INSIDE, {"nat_regions": [REGION]}, "internet access", "ok", "Cloud NAT"),
     ({}, {"denied": ["monitoring.timeSeries.list"]}, "Cloud Monitoring", "warning", "monitoring.viewer"),
     ({}, {}, "service account", "warning", "cannot read buckets"),
+    ({}, {}, "others' logins", "unknown", "compute.instances.getGuestAttributes"),
 ]
 
 

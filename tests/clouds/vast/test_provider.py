@@ -179,7 +179,7 @@ async def test_the_create_carries_the_order(bench):
     await bench.create(resource, script="echo hi", ssh_keys=("ann:ssh-ed25519 AAAA $(reboot)",))
     body = calls[0].call.body
     assert (body["image"], body["disk"], body["price"], body["env"]) == ("a/b", 16, 0.11, {"K": "v"})
-    assert body["cancel_unavail"] is True
+    assert body["cancel_unavail"] is True and "> /root/.gpu-hunter-container" in body["onstart"]
     assert body["onstart"].endswith("'ssh-ed25519 AAAA $(reboot)' >> /root/.ssh/authorized_keys\necho hi")
     assert (await refusal(bench.create(await bench.resource(), script="x" * 5000))).kind is Kind.REJECTED
 
