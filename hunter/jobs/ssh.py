@@ -75,7 +75,7 @@ class SshLink:
                 self._job, (entries[name] for name in wanted["send"] if name in entries)
             )
             chunks = _chunks(pieces, lambda done: progress(done, size))
-            return _upload_notes(await self._records(f"unpack {size}", chunks))
+            return _upload_notes(wanted) + _upload_notes(await self._records(f"unpack {size}", chunks))
         except OSError as error:
             raise HunterError(
                 f"Cannot read the packed --workdir, {self._job.archive}: {error.strerror}."

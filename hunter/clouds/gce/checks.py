@@ -1,12 +1,11 @@
 """What `doctor` asks of a project. Reads only."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from ipaddress import IPv4Network
+from collections.abc import Awaitable, Callable
 
 from hunter import catalog
-from hunter.clouds.gce import quota
-from hunter.clouds.gce.api import Api, Json, relative
+from hunter.clouds.gce import firewall, quota
+from hunter.clouds.gce.api import Api, relative
 from hunter.clouds.gce.errors import ROLE_FIX, quota_fix
 from hunter.clouds.gce.inventory import Inventory
 from hunter.clouds.gce.quota import ALL_GPUS, QuotaReader, family_metric
@@ -21,61 +20,9 @@ from hunter.model import NO_SERVICE_ACCOUNT, Quota
 from hunter.support.clock import Clock
 from hunter.support.units import plural
 
-_IAP = IPv4Network("35.235.240.0/20")
-_PRIORITY = 1000  # Google's default; the lowest number wins, and a denial wins a tie
 _ESSENTIAL = ("delete", "get", "create", "setLabels", "setMetadata")
 _HELPFUL = ("stop", "start", "setScheduling", "getGuestAttributes")
 _Checks = list[Check]
-
-
-def way_in(network: str, rules: Sequence[Json], gce: GceConfig) -> Check:
-    """The login line tunnels through IAP only to a machine with no external IP."""
-    tunnels = False
-    for name, source in _admitted([rule for rule in rules if _applies(rule, gce)]):
-        tunnels |= source.supernet_of(_IAP)
-        lets_us_in = _is_public(source) if gce.external_ip else tunnels
-        if lets_us_in:
-            return Check("SSH", "ok", f"The firewall rule {name} lets it in from {source}.")
-    if tunnels:
-        detail = f"{network} lets SSH in only through IAP, which a login to an external IP does not use."
-        fix = "set gce.external_ip = false, or allow tcp:22 from your address."
-        return Check("SSH", "warning", detail, fix)
-    origin = "your address" if gce.external_ip else f"{_IAP} (IAP)"
-    detail = f"No rule of {network} lets SSH in, though a firewall policy might."
-    return Check("SSH", "warning", detail, f"allow tcp:22 from {origin}, or add that rule's tag to gce.tags.")
-
-
-def _admitted(rules: Sequence[Json]) -> Iterator[tuple[str, IPv4Network]]:
-    denied = [(rule.get("priority", _PRIORITY), each) for rule in rules for each in _sources(rule, "denied")]
-    for rule in rules:
-        own = rule.get("priority", _PRIORITY)
-        for source in _sources(rule, "allowed"):
-            if not any(priority <= own and each.supernet_of(source) for priority, each in denied):
-                yield rule["name"], source
-
-
-def _is_public(source: IPv4Network) -> bool:
-    return (source.is_global or source.supernet_of(_IAP)) and not source.subnet_of(_IAP)
-
-
-def _applies(rule: Json, gce: GceConfig) -> bool:
-    if rule.get("disabled") or rule.get("direction", "INGRESS") != "INGRESS":
-        return False
-    if "targetTags" in rule and set(rule["targetTags"]).isdisjoint(gce.tags):
-        return False
-    return gce.service_account in rule.get("targetServiceAccounts", [gce.service_account])
-
-
-def _sources(rule: Json, verdict: str) -> list[IPv4Network]:
-    if not any(map(_covers_port_22, rule.get(verdict, ()))):
-        return []
-    return [IPv4Network(text, strict=False) for text in rule.get("sourceRanges", ()) if ":" not in text]
-
-
-def _covers_port_22(traffic: Json) -> bool:
-    ranges = [ports.split("-") for ports in traffic.get("ports", ["22"])]
-    is_tcp = traffic.get("IPProtocol") in ("tcp", "6", "all")
-    return is_tcp and any(int(each[0]) <= 22 <= int(each[-1]) for each in ranges)
 
 
 class Checker:
@@ -188,10 +135,7 @@ class Checker:
         return sorted({region for region in self._zones.values() if subnets.reach(region)})
 
     async def _way_in(self) -> _Checks:
-        network = self._inventory.network
-        rules = await self._api.items(f"projects/{network.split('/')[1]}/global/firewalls")
-        ours = [rule for rule in rules if relative(rule.get("network", "")) == network]
-        return [way_in(network, ours, self._gce)]
+        return [firewall.way_in(self._inventory.network, await self._inventory.firewall.get(), self._gce)]
 
     async def _way_out(self) -> _Checks:
         name, network = "internet access", self._inventory.network

@@ -73,6 +73,7 @@ class Inventory:
         self.reservations = Reservations(api, project, clock)
         self.zones = Cached(self._read_zones, _TTL_S, clock)
         self.subnets = Cached(self._read_subnets, _TTL_S, clock)
+        self.firewall = Cached(self._read_firewall, _TTL_S, clock)
 
     def offered(self, kind: str, name: str) -> Cached[Offered]:
         """Where one of the `machineTypes` or `acceleratorTypes` can be had."""
@@ -96,6 +97,10 @@ class Inventory:
         rows = await self._api.items(f"projects/{self._project}/zones")
         regions = dict(sorted((row["name"], leaf(row["region"])) for row in rows))
         return Zones(regions, frozenset(row["name"] for row in rows if row.get("status") == "DOWN"))
+
+    async def _read_firewall(self) -> list[Json]:
+        rules = await self._api.items(f"projects/{self.network.split('/')[1]}/global/firewalls")
+        return [rule for rule in rules if relative(rule.get("network", "")) == self.network]
 
     async def _read_offered(self, kind: str, name: str) -> Offered:
         found = await self._api.aggregate(self._project, kind, f'name = "{name}"')

@@ -8,7 +8,7 @@ from typing import Any
 
 from hunter import catalog
 from hunter.clouds.cache import Cached
-from hunter.clouds.gce import body, inventory, quota, reporter, reservations
+from hunter.clouds.gce import body, firewall, inventory, quota, reporter, reservations
 from hunter.clouds.gce.inventory import RECHECK_S, Image, Inventory, Offered, Subnets, Zones
 from hunter.clouds.gce.quota import Demand, QuotaReader, Readings, counts_as_preemptible
 from hunter.clouds.gce.reservations import Reserved, Target
@@ -187,6 +187,10 @@ class Surveyor:
             draft.notes.append(f"Quota cannot be read, so every region is tried: {problem}")
         if not body.service_account(request, self._gce):
             draft.notes.append(f"{NO_ACCOUNT} Fix: {ACCOUNT_FIX}")
+        if request.same_zone and request.count > 1:
+            with suppress(CloudError):  # the least role cannot read the rules
+                if not firewall.joins_nodes(await self._inventory.firewall.get(), self._gce):
+                    draft.notes.append(firewall.NODES_APART)
         return draft
 
     async def _os_login_is_off(self) -> bool:

@@ -1,6 +1,6 @@
 import pytest
 
-from hunter.clouds.gce import checks
+from hunter.clouds.gce import firewall
 from hunter.clouds.gce.settings import GceConfig
 from hunter.demo.network import Fault
 from tests.clouds.gce.bench import REGION, Bench
@@ -56,10 +56,32 @@ async def test_each_fault_is_found_with_its_fix(gce, settings, name, result, wor
 async def test_a_rule_that_denies_ssh_wins_a_tie(priority, result):
     ssh, anywhere = [{"IPProtocol": "tcp", "ports": ["20-25"]}], {"sourceRanges": ["0.0.0.0/0"]}
     rules = [{"name": "a", "allowed": ssh, **anywhere}, {"denied": ssh, "priority": priority, **anywhere}]
-    assert checks.way_in("default", rules, GceConfig()).result == result
+    assert firewall.way_in("default", rules, GceConfig()).result == result
 
 
 async def test_nothing_passes_when_google_cannot_be_reached():
     bench = Bench()
     bench.network.faults.append(Fault("read", "drop", 100))
     assert {check.result for check in await bench.provider.check()} == {"unknown"}
+
+
+INTERNAL = {
+    "name": "a",
+    "sourceRanges": ["10.128.0.0/9"],
+    "allowed": [{"IPProtocol": "tcp", "ports": ["0-65535"]}],
+}
+
+
+@pytest.mark.parametrize(
+    ("rules", "joins"),
+    [
+        ([INTERNAL], True),
+        ([{"name": "a", "sourceTags": ["gpu"], "allowed": [{"IPProtocol": "all"}]}], True),
+        ([INTERNAL | {"allowed": [{"IPProtocol": "tcp", "ports": ["22", "29500"]}]}], False),
+        ([INTERNAL | {"targetTags": ["web"]}], False),
+        ([INTERNAL | {"sourceRanges": ["35.235.240.0/20"]}], False),
+        ([INTERNAL, {"name": "b", "sourceRanges": ["0.0.0.0/0"], "denied": [{"IPProtocol": "all"}]}], False),
+    ],
+)
+def test_whether_nodes_may_reach_each_other(rules, joins):
+    assert firewall.joins_nodes(rules, GceConfig(tags=("gpu",))) is joins
