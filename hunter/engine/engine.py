@@ -39,7 +39,7 @@ class Engine:
         self._planner = Planner(context, self._prices)
         self._availability = Availability(context)
         self._duties = Duties(context)
-        self._winners = MarkedWinners(context)
+        self._winners = MarkedWinners(context, self._duties)
         self._supervisor = Supervisor(context, self._duties)
         self._dispatcher = Dispatcher(context, self._availability, self._supervisor, self._hunts)
         self._registering = asyncio.Lock()
@@ -60,7 +60,7 @@ class Engine:
             self._revision = await context.journal.read(hunts.revision)
             self.registered = True
         intervals = context.intervals
-        keep_alive = KeepAlive(context, self._supervisor, self._hunts, self._prices)
+        keep_alive = KeepAlive(context, self._supervisor, self._duties, self._hunts, self._prices)
         context.tasks.spawn("dispatcher", self._dispatcher.run())
         self.repeat("watch", intervals.watch_s, self._watch, when=self._has_hunts)
         self.repeat("heartbeat", intervals.heartbeat_s, self._heartbeat)

@@ -11,7 +11,7 @@ from hunter.config import Config
 from hunter.errors import JournalError
 from hunter.journal import Journal, Tx, resources
 from hunter.model import Resource
-from hunter.support.tasks import Tasks
+from hunter.support.tasks import Tasks, wait_for_any
 from hunter.support.text import screen_lines
 
 _GRACE_S = 10.0  # between SIGTERM and SIGKILL
@@ -29,12 +29,14 @@ class Hooks:
         self._say = say
         self._slots = asyncio.Semaphore(config.limits.hooks_at_once)
         self._tasks = Tasks()
+        self._stopping = asyncio.Event()  # for the hooks that have been started so far
         self._started: dict[int, asyncio.Task[None]] = {}
 
     def start(self, command: str, machine: Resource) -> None:
         """Safe to repeat."""
         if machine.id not in self._started:
-            self._started[machine.id] = self._tasks.spawn(f"hook {machine.name}", self._run(command, machine))
+            hook = self._run(command, machine, self._stopping)
+            self._started[machine.id] = self._tasks.spawn(f"hook {machine.name}", hook)
 
     async def wait(self) -> None:
         if self._started:
@@ -42,24 +44,27 @@ class Hooks:
 
     def stop(self) -> None:
         """End the running hooks and their children. Those still queued are left for a resume."""
-        for task in self._started.values():
-            task.cancel()
+        # Not by cancelling: a hook that is being spawned would lose its exit code, and its children run on.
+        self._stopping.set()
+        self._stopping = asyncio.Event()
 
-    async def _run(self, command: str, machine: Resource) -> None:
+    async def _run(self, command: str, machine: Resource, stopping: asyncio.Event) -> None:
         if self._slots.locked():
             most = self._config.limits.hooks_at_once
             text = f"Its hook waits, as limits.hooks_at_once is {most}. The machine bills meanwhile."
             self._say(machine.name, text)
         async with self._slots:
+            if stopping.is_set():
+                return
             try:
                 # Claimed no sooner than it can start, so that a crash loses none that was only queued.
                 if claimed := await self._journal.write(_claim, machine.id):
-                    await self._execute(command, claimed)
+                    await self._execute(command, claimed, stopping)
             except (JournalError, OSError) as error:
                 self.codes[machine.name] = _NOT_STARTED
                 self._say(machine.name, f"The hook could not be started: {error}")
 
-    async def _execute(self, command: str, machine: Resource) -> None:
+    async def _execute(self, command: str, machine: Resource, stopping: asyncio.Event) -> None:
         process = await asyncio.create_subprocess_shell(
             command,
             stdin=asyncio.subprocess.DEVNULL,
@@ -69,16 +74,17 @@ class Hooks:
             start_new_session=True,  # so that all of it can be signalled as one
         )
         relay = self._tasks.spawn(f"hook output {machine.name}", self._relay(process, machine.name))
+        ended = asyncio.Event()
+        relay.add_done_callback(lambda _: ended.set())
         try:
-            await asyncio.shield(relay)
-        except asyncio.CancelledError:
+            await wait_for_any(ended, stopping)
+        finally:
             for number in (signal.SIGTERM, signal.SIGKILL):
                 if not relay.done():
                     with suppress(ProcessLookupError, PermissionError):
                         os.killpg(process.pid, number)
                     await asyncio.wait([relay], timeout=_GRACE_S)
             relay.cancel()
-            raise
 
     async def _relay(self, process: asyncio.subprocess.Process, name: str) -> None:
         assert process.stdout is not None

@@ -168,7 +168,7 @@ class Recovery:
         if machine.state is not ResourceState.KEPT:
             await self._is_disk_gone(Ending.DELETED)
             return False
-        if machine.parked:
+        if machine.stays_down:
             await self._leave_stopped()
             return False
         await self._context.persist(placements.offer, self._job, machine.id)

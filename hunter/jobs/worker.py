@@ -5,6 +5,7 @@ Cancelling a worker changes nothing on its machine, and another can take up from
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -56,6 +57,9 @@ class Worker:
 
     async def leave(self) -> None:
         """Delete or stop the machine, if the job asks for that. Safe to repeat."""
+        if self._job.deletes:
+            with suppress(CloudError):  # the delete reads the mark too, but only after the job has ended
+                await self._assignment.engine.examine(self.machine)
         stake = await self._stake()
         is_lost = self._is_lost or stake.state == "replaced"
         has_work_alone = any(each.owed or not self._job.rm or self._job.asks_back for each in stake.unsafe)
@@ -75,6 +79,8 @@ class Worker:
             engine.ensure_deleted(machine)
         elif machine.parked:
             engine.start_duty(machine.id, "stop")
+        elif stake.spared and self._job.deletes and machine.state is ResourceState.KEPT:
+            self._watcher.warn(f"{machine.name} is not deleted, as somebody has kept or adopted it.")
         elif why_not and machine.state is ResourceState.KEPT:
             cost = format_price(machine.offering.usd_per_hour)
             self._watcher.warn(f"{machine.name} has work on it, and is left running at {cost}. {why_not}")
@@ -108,7 +114,7 @@ class Worker:
             self._is_ready = False
             self._is_lost = how is Ending.PREEMPTED
             if not await recover(how):
-                self._is_lost = self._is_lost and not self.machine.parked
+                self._is_lost = self._is_lost and not self.machine.stays_down
                 return None
             self._is_lost = False
 

@@ -49,6 +49,10 @@ def conclude(tx: Tx, resource_id: int, outcome: Outcome, detail: str = "", *, ov
         hunts.touch(tx, row["hunt_id"])
 
 
+def is_open(tx: Tx, resource_id: int) -> bool:
+    return bool(tx.value("SELECT 1 FROM attempts WHERE resource_id = ? AND ended_at IS NULL", resource_id))
+
+
 def has_started(tx: Tx, resource_id: int, since: float) -> bool:
     """Whether a start that this journal sent since then may have taken effect."""
     sql = """SELECT 1 FROM attempts WHERE started_at >= ? AND resource_id = ? AND verb = 'start'

@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from hunter.journal import actions, hunts, resources
+from hunter.journal import actions, asks, duties, hunts, machines, resources
 from hunter.journal.database import Tx
 from hunter.model import KEY_LABEL, OWNER_LABEL, Hunt, Request, Resource, label_value
 from hunter.request import describe
@@ -40,11 +40,19 @@ def won_elsewhere(tx: Tx, hunt: Hunt, owners: Iterable[str]) -> list[Resource]:
     return [machine for machine in found if machine.labels.get(KEY_LABEL) in wanted]
 
 
+def let_go(tx: Tx, hunt: Hunt) -> None:
+    """A key no longer stands for a machine that another journal has adopted, or is deleting."""
+    for machine in machines.of_hunt(tx, hunt.id):
+        if machine.team or machine.is_asked_to("delete"):
+            tx.update("resources", machine.id, hunt_id=None)
+            hunts.touch(tx, hunt.id)
+
+
 def take_over(tx: Tx, hunt_id: int, machine_ids: Sequence[int]) -> Hunt:
     """Make as many of these machines the hunt's own as it lacks."""
     hunt = hunts.get(tx, hunt_id)
     found = [resources.get(tx, each) for each in machine_ids]
-    found = [m for m in found if m.condition is None and m.hunt_id is None]
+    found = [m for m in found if m.condition is None and m.hunt_id is None and not m.is_asked_to("delete")]
     if hunt.request.same_zone:  # a set is never topped up
         zones = [machine.offering.zone for machine in found]
         whole = next((zone for zone in zones if zones.count(zone) >= hunt.wanted), None)
@@ -56,6 +64,8 @@ def take_over(tx: Tx, hunt_id: int, machine_ids: Sequence[int]) -> Hunt:
         index = resources.unused_index(tx, hunt.id, machine.index)
         tx.update("resources", machine.id, hunt_id=hunt.id, team=False, index=index, hook_started=True)
         actions.add(tx, hunt.actor, "adopt", machine.name, f"found by the key of hunt {hunt.id}")
+        asks.add(tx, machine, "keep")  # another journal may hold a delete that never reached the mark
+        duties.add(tx, machine.id, "mark", hunt.process or "")
     return hunts.set_won(tx, hunt, hunt.won + len(found))
 
 

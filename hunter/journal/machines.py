@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hunter.journal import actions, attempts, commands, duties, hunts, meta, resources, rows, sightings
+from hunter.journal import actions, asks, attempts, commands, duties, hunts, meta, resources, rows, sightings
 from hunter.journal.database import Tx
 from hunter.model import (
     HUNT_LABEL,
@@ -54,6 +54,10 @@ def observe(tx: Tx, seen: Sequence[tuple[int, Sighting]]) -> list[Resource]:
     return [sightings.observe(tx, resources.get(tx, resource_id), sighting) for resource_id, sighting in seen]
 
 
+def note_asks(tx: Tx, resource_id: int, sighting: Sighting) -> Resource:
+    return asks.note(tx, resources.get(tx, resource_id), sighting)
+
+
 def vanished(tx: Tx, resource_id: int) -> None:
     """A machine was deleted elsewhere. It does not become surplus, so if it turns up it is kept again."""
     machine = resources.get(tx, resource_id)
@@ -67,12 +71,16 @@ def vanished(tx: Tx, resource_id: int) -> None:
 
 
 def mark_for_deletion(tx: Tx, resource_id: int, actor: Actor, process: str, why: str = "") -> Resource:
-    """The only way from `kept` to `surplus`: with a record of who asked."""
+    """The only way from `kept` to `surplus`: with a record of who asked.
+
+    It gives way to any ask that is not yet known here, so call `asks.add` first for a person who asks now.
+    """
     resource = resources.get(tx, resource_id)
     asked = tx.value("SELECT delete_action FROM resources WHERE id = ?", resource_id)
     if asked or resource.state is ResourceState.GONE:
         return resource
     duties.drop(tx, resource_id, "mark")
+    asks.assume(tx, resource, "delete")
     action = actions.add(tx, actor, "delete", resource.name, why)
     tx.update(
         "resources",
@@ -95,7 +103,7 @@ def replace_preempted(tx: Tx, resource_id: int, process: str) -> tuple[Resource,
     hunt = hunts.get(tx, machine.hunt_id)
     ours = hunt.state.active and hunt.request.keep_alive and hunt.process == process
     given_up = tx.value("SELECT surplus_at FROM resources WHERE id = ?", resource_id)
-    if not ours or given_up or machine.index < 0 or machine.parked:
+    if not ours or given_up or machine.index < 0 or machine.stays_down or machine.team:
         return machine, hunt
     hunt = hunts.set_won(tx, hunt, max(0, hunt.won - 1))
     why = f"preempted; hunt {hunt.id} asked for --keep-alive"
@@ -140,6 +148,8 @@ def spare(tx: Tx, resource_id: int, why: str, index: int | None = None) -> Resou
     if resource.state in (ResourceState.KEPT, ResourceState.GONE):
         return resource
     action = actions.add(tx, HUNTER, "spare", resource.name, why)
+    if resource.is_asked_to("delete") and resource.kept_at is not None:
+        asks.add(tx, resource, "keep")
     state = ResourceState.HELD if resource.kept_at is None else ResourceState.KEPT
     tx.update(
         "resources",
@@ -158,10 +168,13 @@ def spare(tx: Tx, resource_id: int, why: str, index: int | None = None) -> Resou
 
 
 def spare_if_marked(tx: Tx, resource_id: int, sighting: Sighting) -> Resource:
-    """A marked machine was handed over, whatever this journal says. Only a person may have it deleted."""
-    if sighting.mark is None or tx.value("SELECT delete_action FROM resources WHERE id = ?", resource_id):
-        return resources.get(tx, resource_id)
-    return spare(tx, resource_id, "It is marked as handed over.", sighting.mark.index)
+    """A marked machine was handed over, whatever this journal says. Only the latest ask may delete it."""
+    resource = resources.get(tx, resource_id)
+    was_asked = tx.value("SELECT delete_action FROM resources WHERE id = ?", resource_id)
+    if sighting.mark is None or (was_asked and resource.is_asked_to("delete")):
+        return resource
+    why = "Somebody has asked for it since." if was_asked else "It is marked as handed over."
+    return spare(tx, resource_id, why, sighting.mark.index)
 
 
 def recover_marked(tx: Tx, sighting: Sighting) -> Resource | None:
@@ -195,9 +208,10 @@ def mark_of(tx: Tx, machine: Resource) -> Mark:
         max(machine.index, 0),
         key,
         idle_stop_s or None,
-        machine.quiet_until,
+        machine.quiet_until if duties.get(tx, machine.id, "mark") else None,  # or it may be out of date
         commands.text_for(tx, machine.id),
         commands.is_to_cancel(tx, machine.id),
+        machine.asked,
     )
 
 
@@ -212,6 +226,12 @@ def ask_to_stop(tx: Tx, resource_id: int, actor: Actor, process: str, why: str =
     set_parked(tx, resource_id, True)
     # With our clock behind the cloud's, its last stop would look like one made since.
     duties.add(tx, resource_id, "stop", process, at=max(tx.now, machine.stopped_at or 0))
+
+
+def ask_to_run(tx: Tx, machine: Resource, actor: Actor, why: str = "") -> None:
+    actions.add(tx, actor, "start", machine.name, why)
+    asks.add(tx, machine, "run")
+    set_parked(tx, machine.id, False)
 
 
 def set_parked(tx: Tx, resource_id: int, parked: bool) -> None:
@@ -238,7 +258,7 @@ def begin_start(tx: Tx, resource_id: int, hunt_id: int, hunt_is_open: bool = Tru
     """Record a start before it is sent. False if it must not be."""
     machine = resources.get(tx, resource_id)
     hunt_has_ended = hunt_is_open and not hunts.get(tx, hunt_id).state.active
-    if machine.state is not ResourceState.KEPT or machine.parked or hunt_has_ended:
+    if machine.state is not ResourceState.KEPT or machine.stays_down or hunt_has_ended:
         return False
     attempts.conclude(tx, resource_id, Outcome.UNKNOWN, "Its process died before the answer came.")
     attempts.begin(tx, hunt_id, machine, "start")

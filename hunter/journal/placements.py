@@ -11,7 +11,7 @@ A placement is in one of four states:
 import sqlite3
 from dataclasses import dataclass
 
-from hunter.journal import actions, duties, hunts, jobs, machines, resources, rows, tries
+from hunter.journal import hunts, jobs, machines, resources, rows, tries
 from hunter.journal.database import Tx
 from hunter.journal.tries import Try
 from hunter.model import Ending, Hunt, Item, ItemState, Job, Resource, ResourceState, Status
@@ -38,6 +38,7 @@ class Stake:
     unsafe: list[Try]
     claim: int | None  # the queued item that would go on from this disk
     has_next: bool  # it would take an item now
+    spared: bool  # somebody has kept or adopted it since the job came to it
 
     @property
     def open_try(self) -> Try | None:
@@ -57,6 +58,7 @@ def stake(tx: Tx, job: Job, resource_id: int) -> Stake:
         unsafe=tries.unsafe(tx, job, resource_id),
         claim=_claim(tx, job, resource_id),
         has_next=_next_for(tx, job, resource_id) is not None,
+        spared=bool(row["spared"]),
     )
 
 
@@ -219,9 +221,9 @@ def offer(tx: Tx, job: Job, resource_id: int) -> None:
 
 def ask_to_start(tx: Tx, job: Job, machine: Resource) -> None:
     """For a machine that was stopped, and not preempted."""
-    actions.add(tx, hunts.get(tx, job.id).actor, "start", machine.name, f"it has work of job {job.id} on it")
-    machines.set_parked(tx, machine.id, False)
-    duties.drop(tx, machine.id, "stop")
+    machine = resources.get(tx, machine.id)
+    if not machine.is_asked_to("delete"):
+        machines.ask_to_run(tx, machine, hunts.get(tx, job.id).actor, f"it has work of job {job.id} on it")
 
 
 def reclaim(tx: Tx, job: Job, resource_id: int) -> None:
@@ -267,7 +269,7 @@ def release(tx: Tx, job: Job, resource_id: int, process: str, *, is_lost: bool, 
     if is_lost:  # so that its replacement has the same HUNTER_INDEX
         tx.update("resources", resource_id, index=-1)
     why = _why_it_should_go(tx, job, found, machine, is_lost)
-    if why is None or machine.state is not ResourceState.KEPT:
+    if why is None or found.spared or machine.state is not ResourceState.KEPT:
         return machine
     if job.rm and not job.asks_back:
         tries.write_off(tx, job, resource_id)

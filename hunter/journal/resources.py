@@ -162,9 +162,10 @@ def gone(tx: Tx, resource_id: int) -> Resource:
     )
     duties.drop(tx, resource_id)
     attempts.conclude(tx, resource_id, Outcome.ERROR, "The machine is gone.")
-    ran_s = sightings.end_run(tx, resource_id, tx.now)
-    if ran_s is not None and resource.kept_at is None:
-        usd = max(ran_s, _LEAST_BILLED_S) / 3600 * (resource.offering.usd_per_hour or 0)
+    sightings.end_run(tx, resource_id, min(resource.expires_at or tx.now, tx.now))
+    sql = "SELECT total(max(ended_at - started_at, ?)) FROM runs WHERE resource_id = ?"
+    if resource.kept_at is None and (ran_s := tx.value(sql, _LEAST_BILLED_S, resource_id)):
+        usd = ran_s / 3600 * (resource.offering.usd_per_hour or 0)
         tx.run("UPDATE hunts SET duplicates_usd = duplicates_usd + ? WHERE id = ?", usd, resource.hunt_id)
     hunts.touch(tx, resource.hunt_id)
     return get(tx, resource_id)

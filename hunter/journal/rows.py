@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from hunter.model import (
+    Ask,
     Attempt,
     Cause,
     Hunt,
@@ -74,6 +75,7 @@ def resource(row: sqlite3.Row) -> Resource:
         labels=json.loads(row["labels"]),
         state=ResourceState(row["state"]),
         status=Status(row["status"]),
+        asked=Ask.parse(row["asked"]),
         ssh=tuple(json.loads(row["ssh"])),
         **{flag: bool(row[flag]) for flag in ("create_over", "doubtful", "parked", "team")},
     )

@@ -4,20 +4,16 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from hunter.journal import duties, hunts
+from hunter.journal import asks, attempts, duties, hunts
 from hunter.journal.database import Tx
 from hunter.model import SEEN_FIELDS, Resource, ResourceState, Sighting, Status
+
+_DOWN_OR_STARTING = (Status.STOPPED, Status.PREEMPTED, Status.STARTING)
 
 
 def is_news(resource: Resource, sighting: Sighting) -> bool:
     changed = any(getattr(resource, name) != getattr(sighting, name) for name in SEEN_FIELDS)
-    return changed or other_keep(resource, sighting) is not None
-
-
-def other_keep(resource: Resource, sighting: Sighting) -> float | None:
-    """The end of a `keep` that is in the mark, and not in this journal."""
-    until = sighting.mark.keep_until if sighting.mark else None
-    return until if until and abs(until - (resource.quiet_until or 0)) >= 1 else None
+    return changed or asks.has_news(resource, sighting)
 
 
 def observe(tx: Tx, resource: Resource, sighting: Sighting) -> Resource:
@@ -25,31 +21,62 @@ def observe(tx: Tx, resource: Resource, sighting: Sighting) -> Resource:
     if resource.state is ResourceState.GONE:
         return resource
     seen: dict[str, Any] = {name: getattr(sighting, name) for name in SEEN_FIELDS}
-    if (until := other_keep(resource, sighting)) and not duties.get(tx, resource.id, "mark"):
-        seen["quiet_until"] = until  # or else a newer one is yet to be written
+    was_down_as_asked = resource.is_asked_to("stop") and resource.status in _DOWN_OR_STARTING
+    resource = asks.note(tx, resource, sighting)
     if sighting.status is Status.RUNNING:
+        if _has_outlived_its_stop(tx, resource, sighting, was_down_as_asked):
+            resource = asks.assume(tx, resource, "run")
         _note_running(tx, resource, sighting)
         seen["why_off"] = None
-        if resource.status in (Status.STOPPED, Status.PREEMPTED, Status.STARTING):
+        if resource.status in _DOWN_OR_STARTING:
             seen["parked"] = False
             if resource.state is ResourceState.KEPT and not duties.get(tx, resource.id, "mark"):
                 seen["problem"] = None  # which was about its being down
     elif sighting.status.down:
         end_run(tx, resource.id, sighting.stopped_at or tx.now)
+        _note_unseen_run(tx, resource, sighting)
+    elif sighting.status is Status.STOPPING and resource.state is not ResourceState.SURPLUS:
+        _note_unseen_run(tx, resource, sighting)
     tx.update("resources", resource.id, **seen | {"ssh": json.dumps(sighting.ssh)})
     if resource.state is ResourceState.KEPT and sighting.status is not resource.status:
         hunts.touch(tx, resource.hunt_id)
     return replace(resource, **seen)
 
 
-def end_run(tx: Tx, resource_id: int, at: float) -> float | None:
-    """Close the open run, if there is one, and return its length."""
+def end_run(tx: Tx, resource_id: int, at: float) -> None:
+    """Close the open run, if there is one."""
     run = tx.one("SELECT * FROM runs WHERE resource_id = ? AND ended_at IS NULL", resource_id)
     if run is None:
-        return None
+        return
     ended_at = at if run["started_at"] <= at <= tx.now else max(tx.now, run["started_at"])
     tx.update("runs", run["id"], ended_at=ended_at)
-    return float(ended_at - run["started_at"])
+
+
+def add_run(tx: Tx, resource_id: int, started_at: float, ended_at: float) -> None:
+    """Record a run that is over, unless it is known already."""
+    sql = "SELECT 1 FROM runs WHERE resource_id = ? AND coalesce(ended_at, 9e99) > ?"
+    if not tx.value(sql, resource_id, started_at):
+        tx.insert("runs", resource_id=resource_id, started_at=started_at, ended_at=ended_at)
+
+
+def _note_unseen_run(tx: Tx, resource: Resource, sighting: Sighting) -> None:
+    """A machine may have come up and gone down again since the last look."""
+    if (started_at := sighting.started_at) is None:
+        return
+    limit_s = resource.offering.unclaimed_s
+    if sighting.stopped_at and sighting.stopped_at > started_at:
+        add_run(tx, resource.id, started_at, sighting.stopped_at)
+    elif limit_s and not sighting.mark and started_at + limit_s <= tx.now:
+        add_run(tx, resource.id, started_at, started_at + limit_s)  # the cloud gives no time for the stop
+
+
+def _has_outlived_its_stop(tx: Tx, resource: Resource, running: Sighting, was_down: bool) -> bool:
+    """Whether somebody has started it with no word in the mark, as in the cloud's console."""
+    if resource.asked is None or resource.asked.verb != "stop":
+        return False
+    if duties.get(tx, resource.id, "stop") or attempts.is_open(tx, resource.id):
+        return False  # the stop is yet to come, or it has met a start of ours
+    return was_down or (running.started_at or 0) > resource.asked.at
 
 
 def _note_running(tx: Tx, resource: Resource, sighting: Sighting) -> None:

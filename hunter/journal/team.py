@@ -3,8 +3,7 @@
 Each gets a kept row with no hunt, so reminders, caps, cost and every action treat it like any other machine.
 """
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from hunter.config.slack import People
@@ -43,18 +42,15 @@ def join_owners(tx: Tx, people: People) -> None:
                 tx.run(f"UPDATE {table} SET owner = ? WHERE owner = ?", person, name)
 
 
-def adopt(tx: Tx, resource_id: int, owner: str, labels: Mapping[str, str]) -> None:
-    tx.update("resources", resource_id, team=False, owner=owner, labels=json.dumps(dict(labels)))
+def adopt(tx: Tx, resource_id: int, owner: str) -> None:
+    """Its row takes the new labels once a look shows them."""
+    tx.update("resources", resource_id, team=False, owner=owner)
 
 
 def _take_in(tx: Tx, sighting: Sighting, owner: str) -> None:
     machine = machines.take_in(tx, replace(sighting.as_resource(), owner=owner), sighting)
     resources.keep(tx, machine, index=sighting.mark.index if sighting.mark else 0)
     tx.update("resources", machine.id, team=True, seen_at=tx.now, created_at=sighting.created_at or tx.now)
-    if sighting.status.down and sighting.started_at and (sighting.stopped_at or 0) > sighting.started_at:
-        tx.insert(
-            "runs", resource_id=machine.id, started_at=sighting.started_at, ended_at=sighting.stopped_at
-        )
 
 
 def _was_handed_over(sighting: Sighting, now: float) -> bool:

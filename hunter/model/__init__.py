@@ -17,6 +17,7 @@ from hunter.model.requests import (
     Tier,
 )
 from hunter.model.resources import (
+    ASK_LABEL,
     HUNT_LABEL,
     JOURNAL_LABEL,
     KEEP_LABEL,
@@ -27,6 +28,8 @@ from hunter.model.resources import (
     OWNER_LABEL,
     SEEN_FIELDS,
     SUPERVISOR_NAME,
+
+    Ask,
     Attempt,
     CreateResult,
     Mark,
@@ -36,10 +39,12 @@ from hunter.model.resources import (
     Series,
     Sighting,
     Status,
+    Verb,
     WhyOff,
     ZoneRecord,
     label_value,
     labels_for,
+    latest_ask,
     names_and_zones,
     problems_of,
 )

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, get_args
 
 from hunter.errors import CloudError, Kind
 from hunter.model.requests import Offering
@@ -12,6 +12,8 @@ from hunter.model.requests import Offering
 MANAGED_BY = ("managed-by", "gpu-hunter")
 JOURNAL_LABEL, HUNT_LABEL, OWNER_LABEL = "hunter-journal", "hunter-hunt", "hunter-owner"
 MARK_LABEL, KEEP_LABEL, KEY_LABEL = "hunter-mark", "hunter-keep", "hunter-key"
+ASK_LABEL = "hunter-ask"
+Verb = Literal["run", "stop", "keep", "delete"]
 Series = tuple[tuple[float, float], ...]  # of use: (end of the interval, its peak in percent), oldest first
 WhyOff = Literal["unclaimed", "idle"]  # why a machine switched itself off
 # What a resource takes over from each sighting of it.
@@ -57,6 +59,35 @@ class Status(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Ask:
+    """What somebody asked of a machine. As text it is the verb's first letter and the time: s1798715953."""
+
+    verb: Verb
+    at: int
+
+    def __str__(self) -> str:
+        return f"{self.verb[0]}{self.at}"
+
+    @staticmethod
+    def parse(text: str | None) -> "Ask | None":
+        for verb in get_args(Verb):
+            if found := re.fullmatch(verb[0] + "([0-9]{1,12})", text or ""):
+                return Ask(verb, int(found[1]))
+        return None
+
+
+def latest_ask(ours: Ask | None, theirs: Ask | None) -> Ask | None:
+    """A tie goes to a delete, and else to ours. A `keep` starts nothing, so it leaves a stop a stop."""
+    if ours is None or theirs is None:
+        return ours or theirs
+    if theirs.at > ours.at or theirs == Ask("delete", ours.at):
+        return theirs
+    if (theirs.verb, ours.verb) == ("stop", "keep"):
+        return Ask("stop", ours.at)
+    return ours
+
+
+@dataclass(frozen=True, slots=True)
 class Mark:
     """Written on a machine once it is handed over, so that this does not rest on one journal."""
 
@@ -67,6 +98,16 @@ class Mark:
     keep_until: float | None = None
     command: str | None = field(default=None, repr=False, compare=False)  # is written, and not read back
     cancel: bool = field(default=False, compare=False)  # that command; likewise
+    ask: Ask | None = None  # the latest
+
+    def over(self, old: "Mark | None") -> "Mark":
+        """What to write where `old` stands. A write that comes late undoes nothing that was asked since."""
+        if old is None or old.ask is None:
+            return self
+        keep_until = self.keep_until
+        if keep_until and (self.ask is None or self.ask.at < old.ask.at):
+            keep_until = max(keep_until, old.keep_until or 0)
+        return replace(self, ask=latest_ask(self.ask, old.ask), keep_until=keep_until)
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,7 +172,8 @@ class Resource:
     doubtful: bool = False  # never handed over, but ran so long that someone may be using it
     index: int = 0  # among its hunt's machines, from 0; -1 once a replacement has it
     kept_at: float | None = None
-    parked: bool = False  # a person stopped it, so keep-alive leaves it be
+    parked: bool = False  # it was stopped through this journal
+    asked: Ask | None = None  # the latest, through any journal
     quiet_until: float | None = None  # no reminders before this
     gone_at: float | None = None
     # From the latest sighting:
@@ -161,6 +203,14 @@ class Resource:
     def is_supervisor(self) -> bool:
         """It holds a journal and results, so only a delete by its name may take it."""
         return self.name.startswith(SUPERVISOR_NAME) and not self.offering.accelerator_count
+
+    @property
+    def stays_down(self) -> bool:
+        """Whether only a person may start it."""
+        return self.parked or self.is_asked_to("stop") or self.is_asked_to("delete")
+
+    def is_asked_to(self, verb: Verb) -> bool:
+        return self.asked is not None and self.asked.verb == verb
 
     def is_seen_in(self, sighting: Sighting) -> bool:
         """Whether a machine of this name is this one, rather than someone else's namesake."""

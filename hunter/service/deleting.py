@@ -7,7 +7,7 @@ from typing import Self
 from hunter.config import Config
 from hunter.engine import Context, Engine, Sweep
 from hunter.errors import HunterError, Kind, UnsettledError, UsageError
-from hunter.journal import Tx, actions, hunts, keys, machines, processes, resources
+from hunter.journal import Tx, actions, asks, hunts, keys, machines, processes, resources
 from hunter.model import KEY_LABEL, Actor, Hunt, HuntState, Resource, ResourceState, Sighting, names_and_zones
 from hunter.service import rules
 from hunter.service.machines import find
@@ -121,6 +121,8 @@ class Deleting:
                 if resources.seen_in(tx, stray) is None:
                     resource = replace(stray.as_resource(), labels=_key_label(stray))
                     shown.append(machines.take_in(tx, resource, stray))
+            for resource in shown:
+                asks.add(tx, resource, "delete")
             return ended, [machines.mark_for_deletion(tx, each.id, actor, process, why) for each in shown]
 
         async def run() -> list[Resource]:
@@ -145,8 +147,9 @@ class Deleting:
                 return
             if all(resource.state is ResourceState.KEPT for resource in left):
                 raise HunterError(
-                    f"Not deleted, as somebody has protected it against deletion: {names_and_zones(left)}. "
-                    "Lift that in the cloud's console and ask again, or stop it instead."
+                    "Not deleted, as somebody has protected it against deletion, or has asked for it since: "
+                    f"{names_and_zones(left)}. `audit` says which. Lift any protection in the cloud's "
+                    "console and ask again, or stop it instead."
                 )
             left = [resource for resource in left if resource.state is not ResourceState.KEPT]
             problems = [self._engine.delete_problem(resource) for resource in left]

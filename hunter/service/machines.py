@@ -9,8 +9,9 @@ from hunter.clouds.provider import Marks
 from hunter.config import Config
 from hunter.engine import Context, Engine
 from hunter.errors import CloudError, HunterError, Kind, NotAllowedError, UnsettledError, UsageError
-from hunter.journal import Tx, actions, duties, hunts, machines, processes, resources, team
+from hunter.journal import Tx, actions, asks, duties, hunts, machines, processes, resources, team
 from hunter.model import (
+    JOURNAL_LABEL,
     Actor,
     Choice,
     Hunt,
@@ -118,12 +119,17 @@ class Machines:
         if reason := clouds.why_not_stop(machine):
             raise UsageError(f"{reason} To stop paying for it, delete it.")
 
-    async def stop(self, name: str, actor: Actor, why: str = "") -> Resource:
-        """Returns once the cloud has stopped it. Its disk stays; its GPU may not come back."""
+    async def stop(self, name: str, actor: Actor, why: str = "", *, automatic: bool = False) -> Resource:
+        """Returns once the cloud has stopped it. Its disk stays; its GPU may not come back.
+
+        An `automatic` stop gives way to a `keep` or a `start` that this journal has not yet heard of.
+        """
 
         def ask(tx: Tx) -> tuple[Resource, Hunt | None]:
             machine = self._own(tx, name, actor, "stop", unsettled=True)
             self.require_stoppable(machine)
+            if not automatic:
+                asks.add(tx, machine, "stop")
             machines.ask_to_stop(tx, machine.id, actor, self._context.process, why)
             start = machines.last_start(tx, machine.id)
             return machine, start and hunts.end(tx, start.id, HuntState.CANCELLED)
@@ -147,7 +153,7 @@ class Machines:
         if machine.problem and not machine.parked:
             raise CloudError(Kind.REJECTED, machine.problem.replace("It", name, 1))
         if machine.status is not Status.STOPPED:
-            raise HunterError(f"{name} was not stopped: somebody has started it since.")
+            raise HunterError(f"{name} was not stopped: somebody has started it since, or has kept it.")
         return machine
 
     async def start(
@@ -197,9 +203,7 @@ class Machines:
                 process=self._context.process,
             )
             caps.check(tx, self._config, hunt)
-            actions.add(tx, actor, "start", name)
-            machines.set_parked(tx, machine.id, False)
-            duties.drop(tx, machine.id, "stop")
+            machines.ask_to_run(tx, machine, actor)
             hunt = hunts.add(tx, hunt)
             hunts.add_zones(tx, hunt.id, [offering])
             return hunt
@@ -213,7 +217,7 @@ class Machines:
         return await self._context.tasks.finish(f"start {name}", run())
 
     async def keep(self, name: str, for_s: float, actor: Actor, *, may_shorten: bool = True) -> Resource:
-        """Silence reminders. This cannot move `expires_at`, at which the cloud itself acts."""
+        """Silence reminders, and call off a job's --rm. The cloud itself still acts at `expires_at`."""
         most_s = self._config.caps.max_keep
         if actor.restricted and for_s > most_s:
             raise NotAllowedError(f"A machine can be kept for at most {format_duration(most_s)} at a time.")
@@ -223,8 +227,7 @@ class Machines:
             actions.add(tx, actor, "keep", name, format_duration(for_s))
             least = 0 if may_shorten else machine.quiet_until or 0
             machines.set_quiet(tx, machine.id, max(tx.now + for_s, least))
-            duties.add(tx, machine.id, "mark", self._context.process)
-            return resources.get(tx, machine.id)
+            return self._claim(tx, machine.id)
 
         await self.get(name)
         await self._engine.register_process()
@@ -255,17 +258,19 @@ class Machines:
                 raise UsageError(f"No GPU machine is named {name[:64]!r}. {' '.join(found.problems)}".strip())
             if isinstance(target, Sighting) and (shared := resources.seen_in(tx, target)) and shared.team:
                 find(tx, bare)  # it may have been deleted since
-                team.adopt(tx, shared.id, owner, labels)
                 actions.add(tx, actor, "adopt", bare, f"for {owner}")
-                duties.add(tx, shared.id, "mark", self._context.process)
-                return resources.get(tx, shared.id)
+                machines.note_asks(tx, shared.id, target)
+                team.adopt(tx, shared.id, owner)
+                return self._claim(tx, shared.id)
             if isinstance(target, Sighting):
-                resource = replace(target.as_resource(), labels=labels, owner=owner)
+                # Until a look shows our labels, any other journal's must not pass for a newer adoption.
+                theirs = target.labels if JOURNAL_LABEL in target.labels else None
+                resource = replace(target.as_resource(), labels=theirs or labels, owner=owner)
                 resource = machines.take_in(tx, resource, target)
             elif not (resource := resources.get(tx, target.id)).doubtful:
                 raise UsageError(f"{name} has just been dealt with. `list` shows how things stand.")
             actions.add(tx, actor, "adopt", bare, f"for {owner}")
-            duties.add(tx, resource.id, "mark", self._context.process)
+            self._claim(tx, resource.id)
             return machines.hand_over(tx, resource.id, owner)
 
         await self._engine.register_process()
@@ -275,7 +280,7 @@ class Machines:
         if isinstance(target, Sighting) and isinstance(provider, Marks):
             await provider.changes.take()
             try:
-                await provider.adopt(machine)
+                await provider.adopt(replace(machine, labels=labels))
             except CloudError as error:
                 warning = f"It is tracked by its ID, but could not be labelled: {error}"
         self._engine.start_duty(machine.id, "mark")
@@ -283,6 +288,11 @@ class Machines:
         if not (done or warning):
             warning = machine.problem or "It is not yet marked as handed over."
         return machine, warning
+
+    def _claim(self, tx: Tx, resource_id: int) -> Resource:
+        asks.add(tx, resources.get(tx, resource_id), "keep")
+        duties.add(tx, resource_id, "mark", self._context.process)
+        return resources.get(tx, resource_id)
 
     async def _await_duty(
         self, resource_id: int, kind: duties.Kind, timeout_s: float, *, until_problem: bool = False

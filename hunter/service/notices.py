@@ -152,7 +152,9 @@ class Notices:
 
     async def _stop(self, assessment: Assessment) -> None:
         try:
-            await self._lifecycle.stop(assessment.machine.name, acts.AUTO_STOP, wording.idleness(assessment))
+            await self._lifecycle.stop(
+                assessment.machine.name, acts.AUTO_STOP, wording.idleness(assessment), automatic=True
+            )
         except HunterError as error:
             log.warning("auto_stop.failed", name=assessment.machine.name, error=str(error))
 

@@ -145,6 +145,8 @@ class Opening:
         process, locks = self.context.process, self.context.locks
         if not processes.is_alive(locks, old.process):
             old = hunts.expire(tx, old.id)
+        if not old.open_ended:
+            keys.let_go(tx, old)
         have = len(machines.of_hunt(tx, old.id))
         if old.state.ended and not have and not old.open_ended:
             return None

@@ -73,3 +73,16 @@ async def test_a_stop_ends_running_hooks_and_leaves_queued_ones_for_a_resume(ben
         resumed.start("true", machine)
     await resumed.wait()
     assert resumed.codes == {"c": 0}
+
+
+async def test_a_stop_at_any_moment_leaves_a_hook_either_queued_or_ended_with_its_code(bench):
+    for turns in range(12):
+        hooks, resumed, machine = bench.hooks(), bench.hooks(), await bench.machine(f"m{turns}")
+        hooks.start("sleep 600", machine)
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        hooks.stop()
+        await hooks.wait()
+        resumed.start("true", machine)
+        await resumed.wait()
+        assert [*hooks.codes.values(), *resumed.codes.values()] in ([143], [0])

@@ -7,13 +7,17 @@ from dataclasses import dataclass
 from random import Random
 
 from hunter.errors import HunterError
-from hunter.model import JOURNAL_LABEL
+from hunter.model import JOURNAL_LABEL, HuntState, Status
+from tests.jobs import guests
 from tests.torture import weather
+from tests.torture.last_word import LastWord
 from tests.torture.process import Process
-from tests.world import World, begin
+from tests.world import World, begin, ended
 
 _REQUESTS = ["l4 asia-southeast1 --parallel all", "l4 us-east4 --count 2", "tpu-v3-8 us-central1", "l4 vast"]
 _KEYED = {"a": _REQUESTS[0], "b": _REQUESTS[1], "c": "l4 us-east4 vast", "d": f"{_REQUESTS[1]} --same-zone"}
+_FLEET = "l4 us-east4 --spot --keep-alive"
+_VERBS = ["delete", "stop", "stop", "start", "restart", "keep", "keep", "adopt"]
 _OWNERS = ("ann", "bob")
 _SETTLE_S = 900
 
@@ -50,6 +54,10 @@ class TeamStory:
         self.handed_over = set()
         self.asked_to_delete = set()
         self.asked_to_stop = set()
+        self.adopted = set()
+        self.last_word = LastWord(self.world)
+        self.guests = guests.Guests(self.world)
+        self.guests.behave = lambda item: (draw.choice([60, 200]), 0)
 
     async def play(self):
         world, draw = self.world, self.draw
@@ -58,19 +66,22 @@ class TeamStory:
         weather.start_faults(world, draw, weather.LATE_S, self.tally)
         events = {
             self._run: 7,
-            self._act: 8,
+            self._job: 1,
+            self._act: 12,
+            self._preempt: 2,
             self._delete_key: 1,
             self._cleanup: 2,
             self._bot: 1,
             self._kill: 2,
         }
         try:
-            self._run(self.hosts[0])
-            for event in draw.choices(list(events), list(events.values()), k=draw.randint(8, 20)):
+            draw.choice([self._run, self._job])(self.hosts[0])
+            for event in draw.choices(list(events), list(events.values()), k=draw.randint(10, 24)):
                 await asyncio.sleep(draw.choice([0.3, 4, 12, 25, 60]))
+                self.handed_over |= {run.machine for run in self.guests.runs}
                 event(draw.choice(self.hosts))
                 self._check_safety()
-            await asyncio.sleep(draw.choice([1, 60]))
+            await asyncio.sleep(draw.choice([1, 60, 200]))
         finally:
             for process in self.processes:
                 process.kill()
@@ -84,39 +95,75 @@ class TeamStory:
         return self.processes[-1]
 
     def _run(self, host):
-        key, owner = self.draw.choice([None, *_KEYED]), self.draw.choice([*_OWNERS, "ann", "ann"])
-        text = f"{_KEYED[key]} --key {key}" if key else self.draw.choice(_REQUESTS)
+        key, owner = self.draw.choice([None, None, *_KEYED]), self.draw.choice([*_OWNERS, "ann", "ann"])
+        text = f"{_KEYED[key]} --key {key}" if key else self.draw.choice([*_REQUESTS, _FLEET, _FLEET, _FLEET])
 
         async def run(service):
+            began_at, old = self.world.now, {machine.name for machine in self.world.alive()}
+            is_first = not host.rows(f"SELECT 1 FROM hunts WHERE key = '{key}'")
             hunt = await begin(service, f"{text} --owner {owner} --timeout 3m")
             await service.upkeep.recover()
             async for (snapshot,) in service.hunts.follow([hunt.id]):
                 self.handed_over |= {machine.name for machine in snapshot.machines}
+            await service.upkeep.settle()
+            for machine in snapshot.machines if is_first else ():
+                if machine.name in old:  # found by its key
+                    word = self.last_word.said(machine.name, "keep")
+                    self.last_word.confirm(word)
+                    word.said_at = began_at
 
         self._spawn(host, run)
+
+    def _job(self, host):
+        text = self.draw.choice([_REQUESTS[0], _REQUESTS[2], _REQUESTS[3]])
+        self._spawn(host, lambda service: guests.run(self.guests.install(service), text, rm=True))
+
+    def _preempt(self, _):
+        """Often with no stock left, so that keep-alive is still trying when somebody acts."""
+        world = self.world
+        sql = "SELECT name FROM resources JOIN hunts ON hunts.id = hunt_id WHERE text LIKE '%--keep-alive%'"
+        fleet = {name for host in self.hosts for (name,) in host.rows(sql)}
+        for machine in world.gce.alive(world.now):
+            if machine.name in fleet and machine.status is Status.RUNNING:
+                world.gce.preempt(machine.name, world.now)
+                world.gce.set_stock(machine.zone, self.draw.choice([0, 0, 9]), world.now)
+                world.gce.schedule_stock(machine.zone, 9, world.now + 200)
 
     def _act(self, host):
         if not self.handed_over:
             return
         name, for_s = self.draw.choice(sorted(self.handed_over)), self.draw.choice([1, 2, 7]) * 86400
-        verb = self.draw.choice(["delete", "stop", "restart", "keep", "keep"])
+        verb = self.draw.choice(_VERBS)
 
         async def act(service):
             self.tally["acts_on_team_machines"] += (await service.machines.get(name)).team
-            if verb == "delete":
-                self.asked_to_delete.add(name)
-                await service.delete(name)
-            elif verb == "keep":
-                await service.machines.keep(name, for_s, service.me)
-            else:
-                self.asked_to_stop.add(name)
-                await service.machines.stop(name, service.me)
-            if verb == "restart":
-                hunt = await service.machines.start(name, service.me, timeout_s=60)
-                async for _ in service.hunts.follow([hunt.id]):
-                    pass
+            for step in ["stop", "start"] if verb == "restart" else [verb]:
+                word = self.last_word.said(name, "keep" if step == "adopt" else step)
+                if await self._ask(service, step, name, for_s):
+                    self.last_word.confirm(word)
 
         self._spawn(host, act)
+
+    async def _ask(self, service, verb, name, for_s):
+        """Returns whether the command reported that all went well."""
+        if verb == "delete":
+            self.asked_to_delete.add(name)
+            await service.delete(name)
+        elif verb == "keep":
+            await service.machines.keep(name, for_s, service.me)
+            await service.upkeep.settle()
+            return not (await service.machines.get(name)).problem
+        elif verb == "adopt":
+            self.adopted.add(name)
+            return (await service.machines.adopt(name, "bob", service.me))[1] is None
+        elif verb == "stop":
+            self.asked_to_stop.add(name)
+            await service.machines.stop(name, service.me)
+        else:
+            self.asked_to_stop.add(name)  # if it comes up too late
+            hunt = await service.machines.start(name, service.me, timeout_s=60)
+            return (await ended(service, hunt)).hunt.state is HuntState.WON
+        return True
 
     def _delete_key(self, host):
         owner, key = self.draw.choice(_OWNERS), self.draw.choice(list(_KEYED))
@@ -124,6 +171,8 @@ class TeamStory:
         async def delete(service):
             selection, _ = await service.deleting.with_key(key, owner)
             self.asked_to_delete |= self._made_with(owner, key)
+            for name in self._made_with(owner, key):
+                self.last_word.said(name, "delete")
             await service.deleting.confirm(await service.deleting.delete(selection, service.me))
 
         self._spawn(host, delete)
@@ -149,6 +198,9 @@ class TeamStory:
         return {name for host in self.hosts for (name,) in host.rows(sql)}
 
     def _check_safety(self):
+        self.last_word.check()
+        sql = "SELECT name FROM placements JOIN resources ON resources.id = resource_id"
+        self.asked_to_delete |= {name for host in self.hosts for (name,) in host.rows(sql)}  # by --rm
         kept = {
             name for host in self.hosts for (name,) in host.rows("SELECT name FROM resources WHERE kept_at")
         }
@@ -178,12 +230,12 @@ class TeamStory:
         for each in (*(host.world for host in self.hosts), newcomer):
             async with each.process() as service:
                 found = await service.machines.list(team=True)
-                for machine in found.machines:
+                for machine in (each for each in found.machines if each.name not in self.adopted):
                     made_here = machine.labels[JOURNAL_LABEL] == service.journal.uuid
                     assert machine.team != (made_here or machine.hunt_id is not None), (
                         f"whose is {machine.name}?"
                     )
-            views.append(sorted((m.name, m.status, m.owner, m.quiet_until or 0) for m in found.machines))
+            views.append(sorted(map(self._view, found.machines)))
             await asyncio.sleep(5)
         assert [view[:2] for view in views[0]] == sorted((m.name, m.status) for m in world.alive()), (
             "the clouds and `list --team` differ"
@@ -193,13 +245,18 @@ class TeamStory:
             assert all(same), f"the journals differ: {views}"
         await self._use_keys(newcomer)
 
+    def _view(self, machine):
+        """An `adopt` that is killed may leave the old owner's label."""
+        owner = "" if machine.name in self.adopted else machine.owner
+        return machine.name, machine.status, owner, machine.quiet_until or 0
+
     async def _use_keys(self, newcomer):
         world, key = self.world, self.draw.choice(list(_KEYED))
         made = self._made_with("ann", key)
         before = {machine.name for machine in world.alive()}
         wanted = 2 if "--count 2" in _KEYED[key] else 1
         world.gce.settings.gpu_quota = 64
-        if len(before & made) >= wanted and key != "d":
+        if len(before & made) >= wanted and key != "d" and not made & self.adopted:
             found = await newcomer.hunt(f"{_KEYED[key]} --key {key} --owner ann --timeout 5m")
             names = {machine.name for machine in found.machines}
             assert len(names) == wanted and names <= made, f"key {key} gave {names}, and not what it had won"

@@ -3,7 +3,7 @@
 Each is one line of `name=value` words, with percent-encoded values. This format is released: only add to it.
 
     metadata hunter-mark             id=INSTANCE owner=WHO index=N [key=K] [idle=SECONDS] [keep=UNIX_TIME]
-                                     [cancel=1]
+                                     [cancel=1] [ask=ASK]
     metadata hunter-lease            id=INSTANCE until=UNIX_TIME
     guest attribute gpu-hunter/off   id=INSTANCE why=unclaimed|idle at=UNIX_TIME
 """
@@ -12,7 +12,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote, unquote
 
-from hunter.model import Mark, WhyOff
+from hunter.model import Ask, Mark, WhyOff
 
 MARK, LEASE, OFF = "hunter-mark", "hunter-lease", "off"
 UNCLAIMED_AFTER = "hunter-unclaimed-after"  # in seconds, or 0 for never
@@ -24,11 +24,13 @@ def read(metadata: Mapping[str, str], instance_id: str) -> Mark | None:
     if not (fields := _fields(metadata.get(MARK, ""), instance_id)):
         return None
     index, idle_s, keep_until = (number(fields.get(name)) for name in ("index", "idle", "keep"))
-    return Mark(fields.get("owner", ""), index or 0, fields.get("key"), idle_s, keep_until)
+    ask = Ask.parse(fields.get("ask"))
+    return Mark(fields.get("owner", ""), index or 0, fields.get("key"), idle_s, keep_until, ask=ask)
 
 
 def written(metadata: Mapping[str, str], instance_id: str, mark: Mark) -> dict[str, str]:
-    """Of a mark that is there already, only `keep` and `cancel` change. A later release's fields stay too."""
+    """Of a mark that is there already, only `keep`, `cancel` and `ask` change. Unknown fields stay too."""
+    mark = mark.over(read(metadata, instance_id))
     items = dict(metadata)
     fields: dict[str, object] = dict(_fields(metadata.get(MARK, ""), instance_id))
     if not fields:
@@ -41,6 +43,8 @@ def written(metadata: Mapping[str, str], instance_id: str, mark: Mark) -> dict[s
         fields["keep"] = round(mark.keep_until)
     if mark.cancel:
         fields["cancel"] = 1
+    if mark.ask:
+        fields["ask"] = mark.ask
     return items | {MARK: _line(fields)}
 
 

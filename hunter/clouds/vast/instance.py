@@ -12,7 +12,7 @@ from hunter.clouds.provider import Usage
 from hunter.clouds.vast import offer
 from hunter.clouds.vast.offer import NAME, Row, number, text
 from hunter.errors import CloudError, Kind, Scope
-from hunter.model import JOURNAL_LABEL, MANAGED_BY, Resource, Sighting, Status, Tier
+from hunter.model import ASK_LABEL, HUNT_LABEL, JOURNAL_LABEL, MANAGED_BY, Resource, Sighting, Status, Tier
 
 _LONGEST = 256
 _OURS = re.compile(r"(?P<name>[a-z][-a-z0-9]*)(?P<pairs>(?: [\w.~%-]+=[\w.~%-]*)+)(?: \|(?P<note>.*))?", re.A)
@@ -61,6 +61,10 @@ class Label:
         labels = {**self.labels, MANAGED_BY[0]: MANAGED_BY[1]}
         pairs = (f"{quote(key, safe='')}={quote(value, safe='')}" for key, value in labels.items())
         text = f"{self.name} {' '.join(pairs)}"
+        if len(text) > _LONGEST and ASK_LABEL in labels:
+            # Only a restored journal reads the hunt's number. The ask gives way to all the rest.
+            del labels[HUNT_LABEL if HUNT_LABEL in labels else ASK_LABEL]
+            return replace(self, labels=labels).text()
         if len(text) > _LONGEST or not _OURS.fullmatch(text):
             message = f"The name and labels of {self.name} do not fit Vast.ai's {_LONGEST}-character label."
             raise CloudError(Kind.REJECTED, message, scope=Scope.PROVIDER, fix="use a shorter --name.")

@@ -1,6 +1,7 @@
 """Sending one create, and finding out what came of it however many calls go unanswered."""
 
 import asyncio
+import math
 from contextlib import suppress
 
 import structlog
@@ -18,6 +19,7 @@ _MAY_HAVE_HAPPENED = (Kind.UNKNOWN, Kind.EXISTS)
 _LONGEST_CREATE_S = 1800.0  # for one that never shows in a look
 STALE_TOKEN_S = 1.0  # tokens held up by the journal for longer would all be spent at once
 _LARGEST_JUMP_S = 86400.0
+_SWITCHED_OFF = "The machine came up while the hunter was away, and has switched itself off."
 _STILL_CHANGING = (Status.STARTING, Status.STOPPING, Status.UNKNOWN)
 
 
@@ -35,6 +37,7 @@ class Create:
     def __init__(self, context: Context, resource: Resource, order: Order, *, wanted: bool) -> None:
         self.seen = resource.cloud_id is not None  # once seen, its absence means that the create is over
         self.refused = False  # the only send was turned down, so nothing can exist
+        self.unseen_run: tuple[float, float] | None = None  # of a machine that came and went unseen
         self._context = context
         self._resource = resource
         self._order = order
@@ -61,7 +64,7 @@ class Create:
                 await self._find()
             unfinished = None if self._succeeded else self._operation
             if unfinished is not None and (failure := await self._follow(unfinished)):
-                return failure
+                return await self._explain(failure)
             try:
                 if result := await self._look():
                     return result
@@ -86,6 +89,22 @@ class Create:
             self._context.slow_down(self._provider, "creates", error)
         self._succeeded = error is None
         return error
+
+    async def _explain(self, failure: CloudError) -> CloudError:
+        """A cloud that judges a create by the machine's state takes a switch-off for a failure to boot."""
+        if failure.kind is Kind.FAILED and self._has_run_out():
+            with suppress(CloudError):
+                sighting = await self._context.look(self._resource)
+                if sighting and sighting.status.down:
+                    return CloudError(Kind.PASSING, _SWITCHED_OFF)
+        return failure
+
+    def _limit_s(self) -> float:
+        """For how long it runs if nobody claims it."""
+        return min(self._resource.offering.unclaimed_s or math.inf, self._order.request.run_for_s or math.inf)
+
+    def _has_run_out(self) -> bool:
+        return self._context.clock.now() - self._resource.sent_at >= self._limit_s()
 
     async def _send_first(self) -> CloudError | None:
         if error := await self._send():
@@ -141,6 +160,10 @@ class Create:
         if sighting is None:
             if seen:
                 return CloudError(Kind.PASSING, "The machine went away before it was running.")
+            sent_at = self._resource.sent_at
+            if too_late and self._succeeded and self._has_run_out():
+                self.unseen_run = sent_at, sent_at + self._limit_s()
+                return CloudError(Kind.PASSING, _SWITCHED_OFF)
             return CloudError(Kind.PASSING, self._no_machine) if too_late else None
         self.seen = True
         if sighting.status is Status.RUNNING:
@@ -148,5 +171,7 @@ class Create:
         stopped_at_once = self._succeeded and sighting.status is Status.STOPPING
         if sighting.status in _STILL_CHANGING and not stopped_at_once:
             return None
+        if self._has_run_out():
+            return CloudError(Kind.PASSING, _SWITCHED_OFF)
         kind = Kind.PASSING if self._resource.offering.tier is Tier.SPOT else Kind.FAILED
         return CloudError(kind, f"The machine was {sighting.status} as soon as it was made.")

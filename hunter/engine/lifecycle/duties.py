@@ -1,6 +1,7 @@
 """Carrying out the journal's duties: writing a machine's mark, and stopping a machine."""
 
 import asyncio
+from contextlib import suppress
 
 import structlog
 
@@ -8,7 +9,7 @@ from hunter.clouds.provider import Marks
 from hunter.engine.context import Context
 from hunter.engine.lifecycle import power
 from hunter.errors import CloudError, JournalError, Kind
-from hunter.journal import Tx, actions, duties, machines, resources
+from hunter.journal import Tx, actions, asks, duties, machines, resources
 from hunter.journal.duties import Duty
 from hunter.model import HUNTER, Mark, Resource, Sighting, Status
 from hunter.support.tasks import backoff, wait_for
@@ -61,7 +62,7 @@ class Duties:
         except CloudError as error:
             context.slow_down(context.provider_of(machine), "changes", error)
             if duty.kind == "stop" and error.kind in power.LASTING:
-                await context.persist(_refuse_stop, duty, str(error))
+                await self._withdraw_stop(duty, str(error))
                 return True
             doing = "stop it" if duty.kind == "stop" else "mark it as handed over"
             await context.note_problem(machine, error, doing)
@@ -125,9 +126,18 @@ class Duties:
         """True once there is no more to do."""
         context, provider = self._context, self._context.provider_of(machine)
         seen = await power.look(context, machine)
+        machine = await context.persist(machines.note_asks, machine.id, seen)
+        unpublished = None
+        if machine.is_asked_to("stop") and not (seen.mark and seen.mark.ask == machine.asked):
+            try:
+                await power.publish_ask(context, machine, seen)
+                seen = await power.look(context, machine)  # a start that missed the mark shows by now
+                await context.persist(machines.note_asks, machine.id, seen)
+            except CloudError as error:
+                unpublished = error  # which must not hold up the stop
         if seen.status is not Status.STOPPING and not _is_done(duty, seen):
             await provider.changes.take()
-            if await context.journal.read(duties.get, machine.id, "stop") != duty:  # a start has overruled it
+            if await context.journal.read(duties.get, machine.id, "stop") != duty:  # an ask has overruled it
                 return True
             try:
                 operation = await context.power_of(machine).stop(machine, context.request_id())
@@ -140,7 +150,16 @@ class Duties:
             seen = await power.look(context, machine)
         if _is_done(duty, seen):
             await context.persist(machines.observe, [(machine.id, seen)])
+        if unpublished:
+            raise unpublished
         return _is_done(duty, seen)
+
+    async def _withdraw_stop(self, duty: Duty, problem: str) -> None:
+        """The machine runs on as it was, so its mark must not say that it is stopped."""
+        context = self._context
+        machine = await context.persist(_refuse_stop, duty, problem)
+        with suppress(CloudError):
+            await power.publish_ask(context, machine, await power.look(context, machine))
 
 
 def _load(tx: Tx, resource_id: int, kind: duties.Kind) -> tuple[Duty | None, Resource]:
@@ -152,7 +171,11 @@ def _is_done(duty: Duty, seen: Sighting) -> bool:
     return seen.status is Status.STOPPED or (seen.stopped_at or 0) > duty.at
 
 
-def _refuse_stop(tx: Tx, duty: Duty, problem: str) -> None:
-    if duties.get(tx, duty.resource_id, "stop") == duty:
-        machines.set_parked(tx, duty.resource_id, False)  # it runs on, as it was
+def _refuse_stop(tx: Tx, duty: Duty, problem: str) -> Resource:
+    machine = resources.get(tx, duty.resource_id)
+    if duties.get(tx, machine.id, "stop") == duty:
+        machines.set_parked(tx, machine.id, False)
         duties.finish(tx, duty, f"It was not stopped: {problem}")
+        if machine.is_asked_to("stop"):
+            asks.add(tx, machine, "run")
+    return resources.get(tx, machine.id)

@@ -8,6 +8,7 @@ import structlog
 from hunter.engine.context import Context
 from hunter.engine.hunt import ActiveHunt
 from hunter.engine.lifecycle import sweep
+from hunter.engine.lifecycle.duties import Duties
 from hunter.engine.lifecycle.power import Start, Terms
 from hunter.engine.lifecycle.supervisor import Supervisor
 from hunter.engine.scheduling.prices import SpotPrices
@@ -30,8 +31,14 @@ class _Losses:
 
 class KeepAlive:
     def __init__(
-        self, context: Context, supervisor: Supervisor, hunts: Mapping[int, ActiveHunt], prices: SpotPrices
+        self,
+        context: Context,
+        supervisor: Supervisor,
+        duties: Duties,
+        hunts: Mapping[int, ActiveHunt],
+        prices: SpotPrices,
     ) -> None:
+        self._duties = duties
         self._prices = prices
         self._context = context
         self._supervisor = supervisor
@@ -53,7 +60,7 @@ class KeepAlive:
         for machine in after:
             vanished = machine.state is ResourceState.GONE
             down = machine.state is ResourceState.KEPT and machine.status.down
-            is_lost = (down or vanished) and not machine.parked
+            is_lost = (down or vanished) and not (machine.stays_down or machine.team)
             if is_lost and machine.hunt_id and machine.id not in self._restoring:
                 self._restoring.add(machine.id)
                 hunt = fleets[machine.hunt_id]
@@ -71,6 +78,7 @@ class KeepAlive:
             if provider.traits.restarts_preempted and machine.state is ResourceState.KEPT:
                 terms = Terms.of(hunt.row, self._prices)
                 await Start(self._context, machine, hunt.id, hunt.closed, terms=terms).run()
+                self._duties.start(machine.id, "stop")  # if a stop met the start
             else:
                 await self._replace(hunt, machine)
         except CloudError as error:

@@ -6,19 +6,22 @@ from dataclasses import dataclass
 
 import structlog
 
+from hunter.clouds.provider import Marks
 from hunter.engine.context import Context
 from hunter.engine.hunt import ActiveHunt
 from hunter.engine.scheduling.availability import cooldown_s
 from hunter.engine.scheduling.prices import SpotPrices
 from hunter.errors import CloudError, Kind
 from hunter.journal import Tx, attempts, hunts, machines, resources
-from hunter.model import Cause, Hunt, HuntState, Outcome, Resource, ResourceState, Sighting, Status
+from hunter.model import HUNTER, Cause, Hunt, HuntState, Outcome, Resource, ResourceState, Sighting, Status
 from hunter.support.tasks import backoff, wait_for
 from hunter.support.units import format_usd
 
 log = structlog.get_logger()
 
 LASTING = (Kind.REJECTED, Kind.QUOTA_LIMIT)
+_PASSING = (Kind.UNKNOWN, Kind.BUSY, Kind.THROTTLED, Kind.PASSING)
+_PUBLISH_S = 30.0
 _LEAST_RUN_S = 60
 _PRICE_CHECK_S = 60.0
 
@@ -30,11 +33,12 @@ async def run_start_hunt(context: Context, hunt: ActiveHunt, resource_id: int) -
     timer = context.tasks.spawn(f"deadline {hunt.id}", _end_at_deadline(context, hunt))
     try:
         if await start.run() is None:
+            hunt.update(await context.persist(_end_if_overruled, hunt.id, machine.id))
             return
         row = await context.persist(_won, hunt.id)
         hunt.update(row)
         if start.sent and row.state.ended and not row.won:
-            await context.persist(_undo_start, machine.id, row, context.process)
+            await context.persist(_undo_start, machine, row, context.process)
     except CloudError as error:
         cause = Cause.QUOTA if error.kind is Kind.QUOTA_LIMIT else Cause.SETUP
         await context.persist(hunts.end, hunt.id, HuntState.FAILED, cause, str(error))
@@ -42,11 +46,20 @@ async def run_start_hunt(context: Context, hunt: ActiveHunt, resource_id: int) -
         timer.cancel()
 
 
-def _undo_start(tx: Tx, resource_id: int, hunt: Hunt, process: str) -> None:
-    latest = machines.last_start(tx, resource_id)
-    if latest and latest.id == hunt.id and resources.get(tx, resource_id).state is ResourceState.KEPT:
+def _end_if_overruled(tx: Tx, hunt_id: int, resource_id: int) -> Hunt:
+    machine = resources.get(tx, resource_id)
+    if not machine.stays_down:
+        return hunts.get(tx, hunt_id)
+    why = f"Somebody has since asked for {machine.name} to be stopped or deleted."
+    return hunts.end(tx, hunt_id, HuntState.CANCELLED, error=why)
+
+
+def _undo_start(tx: Tx, before: Resource, hunt: Hunt, process: str) -> None:
+    machine = resources.get(tx, before.id)
+    is_wanted_since = machine.asked != before.asked and not machine.is_asked_to("stop")
+    if machine.state is ResourceState.KEPT and not is_wanted_since:
         why = f"it came up after hunt {hunt.id} had ended"
-        machines.ask_to_stop(tx, resource_id, hunt.actor, process, why)
+        machines.ask_to_stop(tx, machine.id, hunt.actor, process, why)
 
 
 async def _end_at_deadline(context: Context, hunt: ActiveHunt) -> None:
@@ -76,7 +89,11 @@ class Terms:
 
 
 class Start:
-    """Tries to start one stopped machine, as attempts of `hunt_id`, until it runs or `unwanted` is set."""
+    """Tries to start one stopped machine, as attempts of `hunt_id`, until it runs or `unwanted` is set.
+
+    It reads the mark before and after each try, and gives way to a stop or a delete asked for anywhere.
+    That may leave a stop duty, for the caller to start.
+    """
 
     def __init__(
         self,
@@ -92,6 +109,7 @@ class Start:
         self._terms = terms
         self._hunt_is_open = hunt_is_open
         self.sent = False  # a start of ours may have taken effect
+        self._has_tried = False
         self._context = context
         self._machine = machine
         self._hunt_id = hunt_id
@@ -105,11 +123,16 @@ class Start:
         while self.sent or not self._unwanted.is_set():  # once one is sent, its result must be seen
             try:
                 sighting = await look(self._context, self._machine)
+                machine = await self._context.persist(machines.note_asks, self._machine.id, sighting)
+                if machine.is_asked_to("run"):
+                    await publish_ask(self._context, machine, sighting)
             except CloudError as error:
                 if error.kind in LASTING:
                     raise
                 await asyncio.sleep(next(pauses))
                 continue
+            if self._has_tried and await self._undo_if_overruled(machine, sighting):
+                break
             if sighting.status is Status.RUNNING:
                 await self._context.persist(_started, self._machine.id, sighting)
                 return sighting
@@ -119,6 +142,14 @@ class Start:
                 break
         await self._context.persist(attempts.conclude, self._machine.id, Outcome.ERROR, "It did not start.")
         return None
+
+    async def _undo_if_overruled(self, machine: Resource, sighting: Sighting) -> bool:
+        """Another journal's stop may have found the machine down, just before our start reached it."""
+        if machine.parked or not machine.is_asked_to("stop") or sighting.status is Status.STOPPED:
+            return False
+        why = "it was restarted just as somebody stopped it"
+        await self._context.persist(machines.ask_to_stop, machine.id, HUNTER, self._context.process, why)
+        return True
 
     async def _try_once(self) -> bool:
         context, machine = self._context, self._machine
@@ -133,7 +164,7 @@ class Start:
         if not await context.persist(record):
             return False
         await self._provider.changes.take()
-        self.sent = True
+        self.sent = self._has_tried = True
         log.info("attempt.started", hunt=self._hunt_id, zone=machine.offering.zone, name=machine.name)
         try:
             await self._limit_run()
@@ -189,6 +220,25 @@ async def look(context: Context, machine: Resource) -> Sighting:
         return sighting
     await context.persist(machines.vanished, machine.id)
     raise CloudError(Kind.REJECTED, f"{machine.name} no longer exists: it was deleted elsewhere.")
+
+
+async def publish_ask(context: Context, machine: Resource, sighting: Sighting) -> None:
+    """Put the latest ask into the mark, for other journals. Raises only an error that may pass."""
+    provider = context.provider_of(machine)
+    if not isinstance(provider, Marks) or sighting.mark is None or machine.asked in (None, sighting.mark.ask):
+        return
+    mark = await context.journal.read(machines.mark_of, machine)
+    await provider.changes.take()
+    try:
+        async with asyncio.timeout(_PUBLISH_S):
+            await provider.write_mark(machine, mark)
+    except TimeoutError:
+        raise CloudError(Kind.UNKNOWN, f"The mark of {machine.name} is still being written.") from None
+    except CloudError as error:
+        context.slow_down(provider, "changes", error)
+        if error.kind in _PASSING:
+            raise
+        log.warning("ask.unpublished", name=machine.name, error=str(error))
 
 
 def _started(tx: Tx, resource_id: int, sighting: Sighting) -> None:

@@ -14,9 +14,10 @@ import structlog
 from hunter.clouds.provider import SwitchesOff
 from hunter.engine.context import Context
 from hunter.engine.hunt import Launch
+from hunter.engine.lifecycle import power
 from hunter.engine.lifecycle.create import STALE_TOKEN_S, Create, record_send
 from hunter.errors import CloudError, Kind
-from hunter.journal import Tx, attempts, duties, hunts, machines, resources
+from hunter.journal import Tx, attempts, duties, hunts, machines, resources, sightings
 from hunter.model import CreateResult, Hunt, Order, Outcome, Resource, ResourceState, Sighting, Status
 from hunter.support.tasks import backoff, wait_for, wait_for_any
 
@@ -52,6 +53,7 @@ class ResourceTask:
         self._has_result = False
         self._create_over = asyncio.Event()  # and its result is in the journal
         self._deletes = 0
+        self._has_published = False  # it has tried to, since the latest delete
         self._delete_sent = resource.state is ResourceState.SURPLUS  # so a delete may have met its create
         self._log = log.bind(hunt=resource.hunt_id, zone=resource.offering.zone, name=resource.name)
 
@@ -137,6 +139,8 @@ class ResourceTask:
         def write(tx: Tx) -> Resource:
             attempts.save_result(tx, self.resource.offering, learned)
             resources.create_failed(tx, self.resource.id, outcome, detail)
+            if create.unseen_run:
+                sightings.add_run(tx, self.resource.id, *create.unseen_run)
             if create.refused:
                 return resources.gone(tx, self.resource.id)
             return resources.get(tx, self.resource.id)
@@ -246,6 +250,12 @@ class ResourceTask:
             self._log.warning("resource.doubtful")
         if self.resource.state is not ResourceState.SURPLUS:
             return True
+        if sighting.mark and sighting.mark.ask != self.resource.asked and not self._has_published:
+            self._has_published = True
+            with suppress(CloudError):  # which must not hold up the delete
+                await power.publish_ask(self._context, self.resource, sighting)
+            return True  # to read the mark once more
+        self._has_published = False
         await self._provider.deletes.take()
         self._delete_sent = True
         self._deletes += 1

@@ -11,7 +11,7 @@ from hunter.clouds.provider import Listing
 from hunter.engine.context import Context
 from hunter.engine.lifecycle.supervisor import Supervisor
 from hunter.errors import CloudError, Kind, UsageError
-from hunter.journal import Tx, machines, pruning, resources, sightings, team
+from hunter.journal import Tx, asks, machines, pruning, resources, sightings, team
 from hunter.model import JOURNAL_LABEL, MANAGED_BY, Resource, ResourceState, Sighting, Status
 
 log = structlog.get_logger()
@@ -63,8 +63,9 @@ async def refresh(context: Context, known: Sequence[Resource], *, everywhere: bo
             held = {machine.cloud_id for machine in there}
             others = tuple(each for each in listing.sightings if each.cloud_id not in held)
             await recover_marked(context, Listing(others))
-        await record_team(context, listing)
-        return await _reconcile(context, there, listing)
+        problems = await _reconcile(context, there, listing)
+        await record_team(context, listing)  # which names the new owner of a machine that was adopted
+        return problems
 
     results = await asyncio.gather(*(one(*where) for where in dict.fromkeys([*projects, *required])))
     return [problem for problems in results for problem in problems]
@@ -79,7 +80,7 @@ async def examine(context: Context, resource_id: int) -> tuple[Resource, bool]:
         machine = await context.journal.read(resources.get, resource_id)
     # A machine counts as starting while its failed host is repaired.
     is_off = machine.status.down or machine.status is Status.STARTING
-    if machine.parked or (machine.state is ResourceState.KEPT and not is_off):
+    if machine.stays_down or (machine.state is ResourceState.KEPT and not is_off):
         return machine, False
     return machine, await context.preempted(machine)
 
@@ -132,12 +133,12 @@ async def _reconcile(context: Context, known: Sequence[Resource], listing: Listi
                 f"{machine.offering.zone} did not answer, so {machine.name} is shown as last seen."
             )
             return
-        # A listing can lag, so a change of status or of `keep` is believed only from a look of its own.
+        # A listing can lag, so a change of status or of the mark is believed only from a look of its own.
         if (
             sighting is None
             or not machine.is_seen_in(sighting)
             or sighting.status is not machine.status
-            or sightings.other_keep(machine, sighting)
+            or asks.has_news(machine, sighting)
         ):
             try:
                 sighting = await context.look(machine)

@@ -10,6 +10,7 @@ from hunter import clouds
 from hunter.engine.context import Context
 from hunter.engine.hunt import ActiveHunt
 from hunter.engine.lifecycle import sweep
+from hunter.engine.lifecycle.duties import Duties
 from hunter.errors import CloudError, HunterError, Kind
 from hunter.journal import hunts, keys, machines
 from hunter.model import Hunt, Resource, Status
@@ -19,7 +20,8 @@ _SHARED_S = 10.0
 
 
 class MarkedWinners:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, duties: Duties) -> None:
+        self._duties = duties
         self._context = context
         self._turn = asyncio.Lock()
         self._listed_at: dict[str, float] = {}  # by provider
@@ -63,6 +65,8 @@ class MarkedWinners:
                 raise result
         if won := [machine.id for machine, result in zip(found, results, strict=True) if result]:
             await context.journal.write(keys.take_over, hunt.id, won)
+        for machine_id in won:
+            self._duties.start(machine_id, "mark")
 
     async def _is_handed_over(self, machine: Resource) -> bool:
         """A listing can lag behind a delete, and an unmarked machine may be another journal's surplus."""

@@ -107,3 +107,11 @@ CREATE TABLE hosted_runs (
 -- A background process was asked to see the hunt or job to its end, and has not done so yet.
 ALTER TABLE hunts ADD COLUMN background INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE hunts ADD COLUMN has_secrets INTEGER NOT NULL DEFAULT 0;  -- metadata or a startup script
+
+-- The latest thing asked of a machine through any journal, as its mark spells it.
+ALTER TABLE resources ADD COLUMN asked TEXT;
+UPDATE resources SET asked = 'd' || CAST(surplus_at AS INTEGER) WHERE delete_action IS NOT NULL;
+UPDATE resources SET asked = 's' || (SELECT CAST(at AS INTEGER) FROM duties WHERE resource_id = resources.id AND kind = 'stop')
+    WHERE asked IS NULL AND parked;
+ALTER TABLE placements ADD COLUMN spared INTEGER NOT NULL DEFAULT 0;  -- somebody has kept or adopted its machine
+UPDATE placements SET spared = true WHERE resource_id IN (SELECT id FROM resources WHERE quiet_until);
