@@ -28,7 +28,6 @@ from hunter.model.resources import (
     OWNER_LABEL,
     SEEN_FIELDS,
     SUPERVISOR_NAME,
-
     Ask,
     Attempt,
     CreateResult,

@@ -1,4 +1,4 @@
-"""What people asked of each machine, and whether any journal undid it. It goes by the calls that were sent."""
+"""What people asked of each machine, and whether any journal undid it. It goes by the calls sent."""
 
 import math
 from dataclasses import dataclass

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 
 import structlog
 
@@ -11,7 +12,7 @@ from hunter.engine.lifecycle import power
 from hunter.errors import CloudError, JournalError, Kind
 from hunter.journal import Tx, actions, asks, duties, machines, resources
 from hunter.journal.duties import Duty
-from hunter.model import HUNTER, Mark, Resource, Sighting, Status
+from hunter.model import HUNTER, Ask, Mark, Resource, Sighting, Status
 from hunter.support.tasks import backoff, wait_for
 
 log = structlog.get_logger()
@@ -62,7 +63,8 @@ class Duties:
         except CloudError as error:
             context.slow_down(context.provider_of(machine), "changes", error)
             if duty.kind == "stop" and error.kind in power.LASTING:
-                await self._withdraw_stop(duty, str(error))
+                await self._withdraw_stop(machine)
+                await context.persist(_refuse_stop, duty, str(error))
                 return True
             doing = "stop it" if duty.kind == "stop" else "mark it as handed over"
             await context.note_problem(machine, error, doing)
@@ -154,12 +156,12 @@ class Duties:
             raise unpublished
         return _is_done(duty, seen)
 
-    async def _withdraw_stop(self, duty: Duty, problem: str) -> None:
+    async def _withdraw_stop(self, machine: Resource) -> None:
         """The machine runs on as it was, so its mark must not say that it is stopped."""
-        context = self._context
-        machine = await context.persist(_refuse_stop, duty, problem)
-        with suppress(CloudError):
-            await power.publish_ask(context, machine, await power.look(context, machine))
+        if machine.asked and machine.is_asked_to("stop"):
+            machine = replace(machine, asked=Ask("run", machine.asked.at + 1))
+            with suppress(CloudError):
+                await power.publish_ask(self._context, machine, await power.look(self._context, machine))
 
 
 def _load(tx: Tx, resource_id: int, kind: duties.Kind) -> tuple[Duty | None, Resource]:
@@ -171,11 +173,10 @@ def _is_done(duty: Duty, seen: Sighting) -> bool:
     return seen.status is Status.STOPPED or (seen.stopped_at or 0) > duty.at
 
 
-def _refuse_stop(tx: Tx, duty: Duty, problem: str) -> Resource:
+def _refuse_stop(tx: Tx, duty: Duty, problem: str) -> None:
     machine = resources.get(tx, duty.resource_id)
     if duties.get(tx, machine.id, "stop") == duty:
         machines.set_parked(tx, machine.id, False)
         duties.finish(tx, duty, f"It was not stopped: {problem}")
         if machine.is_asked_to("stop"):
             asks.add(tx, machine, "run")
-    return resources.get(tx, machine.id)

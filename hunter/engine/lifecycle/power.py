@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import structlog
 
@@ -231,7 +231,7 @@ async def publish_ask(context: Context, machine: Resource, sighting: Sighting) -
     await provider.changes.take()
     try:
         async with asyncio.timeout(_PUBLISH_S):
-            await provider.write_mark(machine, mark)
+            await provider.write_mark(machine, replace(mark, ask=machine.asked))
     except TimeoutError:
         raise CloudError(Kind.UNKNOWN, f"The mark of {machine.name} is still being written.") from None
     except CloudError as error:
