@@ -5,7 +5,7 @@ from hunter.clouds.provider import HasQuotas
 from hunter.config import Config
 from hunter.engine import Context, Engine
 from hunter.errors import CloudError, UsageError
-from hunter.journal import machines, resources
+from hunter.journal import machines, processes, resources
 from hunter.model import Resource, Sighting
 from hunter.watch.reports import cost, quota, stats
 from hunter.watch.reports.cost import Cost, Period
@@ -23,7 +23,9 @@ class Reports:
     async def cost(self, span: Period, owner: str | None = None) -> Cost:
         """Machines are checked against the cloud first, as one that was stopped elsewhere costs no more."""
         owner = owner and self._context.people.person(owner)
-        problems = await self._engine.refresh(await self._journal.read(machines.kept, owner))
+        kept = await self._journal.read(machines.kept, owner)
+        unsettled = await self._journal.read(processes.may_be_billing, self._context.locks, owner)
+        problems = await self._engine.refresh([*kept, *unsettled])
         return await self._journal.read(cost.read, span, owner, tuple(problems))
 
     def since(self, text: str) -> Period:

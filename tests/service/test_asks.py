@@ -108,9 +108,9 @@ async def test_keep_alive_leaves_what_another_journal_stopped_until_one_starts_i
 async def test_a_restart_that_crosses_a_stop_is_undone(world):
     async with world.process() as service:
         [machine] = (await service.hunt(FLEET)).machines
-        world.network.faults.append(Fault("start", "arrive_late", delay_s=5))
+        world.network.faults.append(late := Fault("start", "arrive_late", delay_s=5))
         world.gce.preempt(machine.name, world.now)
-        while world.network.faults:
+        while late.times:
             await asyncio.sleep(0.5)
         await act(world.elsewhere(), "stop", machine.name)
         await asyncio.sleep(600)
