@@ -77,13 +77,13 @@ class Ask:
 
 
 def latest_ask(ours: Ask | None, theirs: Ask | None) -> Ask | None:
-    """A tie goes to a delete, and else to ours. A `keep` starts nothing, so it leaves a stop a stop."""
+    """A tie goes to a delete, and else to ours. A keep leaves a stop standing, and a stop a delete."""
     if ours is None or theirs is None:
         return ours or theirs
     if theirs.at > ours.at or theirs == Ask("delete", ours.at):
         return theirs
-    if (theirs.verb, ours.verb) == ("stop", "keep"):
-        return Ask("stop", ours.at)
+    if (theirs.verb, ours.verb) in (("stop", "keep"), ("delete", "stop")):
+        return Ask(theirs.verb, ours.at)
     return ours
 
 

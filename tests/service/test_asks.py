@@ -284,7 +284,7 @@ async def test_a_machine_that_ran_and_switched_itself_off_unseen_is_costed(world
         await service.upkeep.settle()
         total = (await service.reports.cost(service.reports.since("1d"))).total
         assert total.hours == pytest.approx(0.25, abs=0.02)
-        assert (await service.hunts.get([1]))[0].hunt.duplicates_usd == pytest.approx(total.duplicates_usd)
+        assert (await service.hunts.get([1]))[0].duplicates_usd == pytest.approx(total.duplicates_usd)
 
 
 async def test_a_run_between_two_looks_is_costed(world):
