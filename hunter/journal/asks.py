@@ -35,6 +35,10 @@ def note(tx: Tx, machine: Resource, sighting: Sighting) -> Resource:
     """Follow what a look shows that people have asked. `machine` was read in this transaction."""
     if ask := _other_ask(machine, sighting):
         machine = _follow(tx, machine, ask)
+        if ask.verb == "run":  # a job's old disk that somebody starts is theirs
+            tx.run(
+                "UPDATE placements SET spared = 1 WHERE resource_id = ? AND state = 'replaced'", machine.id
+            )
     until = _other_keep(machine, sighting)
     if until and not duties.get(tx, machine.id, "mark"):  # or else a newer one is yet to be written
         tx.update("resources", machine.id, quiet_until=until)
@@ -65,10 +69,7 @@ def _follow(tx: Tx, machine: Resource, ask: Ask) -> Resource:
     tx.update("resources", machine.id, asked=str(machine.asked))
     if ask.verb == "keep":
         return _call_off(tx, machine)
-    if ask.verb == "run":  # an old disk that somebody starts is theirs
-        tx.run("UPDATE placements SET spared = true WHERE resource_id = ? AND state = 'replaced'", machine.id)
-        return _drop_stop(tx, machine)
-    return machine
+    return _drop_stop(tx, machine) if ask.verb == "run" else machine
 
 
 def _call_off(tx: Tx, machine: Resource) -> Resource:
