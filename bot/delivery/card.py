@@ -1,4 +1,4 @@
-"""One hunt's messages: its card, edited in place, and a new message for each outcome."""
+"""One hunt's messages: its card, edited while it has machines, and a new message for each outcome."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
@@ -36,7 +36,7 @@ class Card:
         self.hunt = hunt
         self.record = record
         self.placed = asyncio.Event()  # Slack has had a first message, or none is due
-        self.booting: list[Resource] = []  # the card is kept up until these are ready, or long overdue
+        self.booting: list[Resource] = []  # these are watched until they are ready, or long overdue
         self._boots: dict[str, str] = {}
         self._service, self._api, self._writer = shared.service, shared.api, shared.writer
         self._clock = shared.service.clock
@@ -46,8 +46,10 @@ class Card:
         self._shown_state: tuple[HuntState, int] | None = None
         self._posted_state: tuple[HuntState, int] | None = None
         self._was_deleted = False
+        self._was_told_before = record.end_told  # by an earlier run of the bot, so others' news goes first
         self._shown_at = 0.0
         self._shown_last = False  # nothing will change after what the card shows
+        self.at_rest = False  # only its machines can still change
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._refused = False  # Slack refuses its card everywhere
         self._closed = False
@@ -73,9 +75,10 @@ class Card:
             if not hunt.state.ended and not self._refused:
                 self._writer.posts.submit(self._place, ("card", hunt.id), self._post_card)
         elif _state(hunt) != self._shown_state:
-            self._after("edit", 0, lambda: self.edit_soon(urgent=True))
+            self._after("edit", 0, lambda: self.edit_soon(urgent=not self._was_told_before))
         else:
-            gap_s = min((self._clock.now() - hunt.created_at) / 20, _LONGEST_EDIT_GAP_S)
+            age_s = 0 if self.at_rest else self._clock.now() - hunt.created_at
+            gap_s = min(age_s / 20, _LONGEST_EDIT_GAP_S)
             self._after("edit", self._shown_at + gap_s - self._clock.monotonic(), self.edit_soon)
 
     def learn(self, readiness: Mapping[str, Readiness]) -> None:
@@ -197,17 +200,20 @@ class Card:
         hunt = snapshot.hunt
         self._shown, self._shown_at = message, self._clock.monotonic()
         self._shown_state = _state(hunt)
+        for machine in snapshot.machines:
+            if machine.status.down:  # it will boot afresh
+                self._boots.pop(machine.name, None)
         self.booting = [machine for machine in snapshot.machines if self._is_awaited(machine)]
         tidying = any(not resource.doubtful for resource in snapshot.unsettled)
-        working = any(not run.state.ended for run in snapshot.commands)
-        self._shown_last = hunt.state.ended and not (tidying or working or self.booting)
+        self.at_rest = not snapshot.is_under_way and not snapshot.spares
+        self._shown_last = not (snapshot.is_under_way or tidying or snapshot.machines)
         if hunt.state.active and self.record.ts:
             self._after("tick", max(_TICK_S, (self._clock.now() - hunt.created_at) / 20), self.redraw)
 
     async def _render(self, snapshot: Snapshot) -> Message:
         by = await self._cancelled_by(snapshot.hunt)
         notes: list[Block] = [context(f"Cancelled by {who(by)}.")] if by else []
-        if trouble := self._service.upkeep.journal_trouble():
+        if (trouble := self._service.upkeep.journal_trouble()) and not self.at_rest:
             notes.append(footnote(f"⚠️ {trouble}"))
         return view.card(snapshot, self._clock.now(), self._boots, notes)
 
@@ -276,7 +282,8 @@ class Cards:
                 trouble += await upkeep.cloud_trouble() if self._cards else []
             if trouble != said:
                 for card in self._cards.values():
-                    card.edit_soon()
+                    if not card.at_rest:
+                        card.edit_soon()
             said = trouble
             if cards := [card for card in self._cards.values() if card.booting]:
                 with suppress(JournalError):

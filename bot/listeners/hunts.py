@@ -11,7 +11,8 @@ from bot.views.text import code, lines
 from hunter.errors import RepeatedRequestError
 from hunter.model import Hunt, HuntState
 from hunter.request import describe
-from hunter.support.units import plural
+from hunter.support.units import plural, some_of
+from hunter.watch.reports.wording import hourly_cost
 
 _CARD_WAIT_S = 10.0
 _ATTEMPTS_SHOWN = 300
@@ -102,14 +103,14 @@ async def press_cancel(interaction: Interaction, value: str) -> None:
 async def _cancel(interaction: Interaction, hunt_id: int) -> None:
     hunt = await interaction.service.hunts.cancel(hunt_id, interaction.actor)
     [snapshot] = await interaction.service.hunts.get([hunt_id])
-    see_list = f"see `{interaction.command} list`."
     if ending := sum(not run.state.ended for run in snapshot.commands):
-        machines = plural(ending, "machine")
-        text = f"The command of hunt {hunt.id} is being ended on {machines}. Machines stay: {see_list}"
+        text = f"The command of hunt {hunt.id} is being ended on {plural(ending, 'machine')}."
     elif hunt.state is not HuntState.CANCELLED:
         text = f"Hunt {hunt.id} had already ended ({hunt.state.replace('_', ' ')})."
-    elif hunt.won:
-        text = f"Hunt {hunt.id} is cancelled. It leaves {plural(hunt.won, 'machine')}: {see_list}"
     else:
         text = f"Hunt {hunt.id} is cancelled."
+    if left := snapshot.machines:
+        names, command = some_of([code(machine.name) for machine in left], 5), interaction.command
+        text += f" It leaves {plural(len(left), 'machine')}, {hourly_cost(left)}: {names}."
+        text += f" `{command} delete {left[0].name if len(left) == 1 else 'NAME'}` ends one."
     await interaction.replace(say(text))

@@ -60,7 +60,7 @@ def card(snapshot: Snapshot, now: float, boots: machines.BootStates, notes: Sequ
     if body:
         blocks.append(section(body))
     blocks += [context(progress(snapshot, now)), *problems(snapshot), *notes]
-    if not hunt.state.ended:
+    if snapshot.is_under_way:
         blocks.append(actions(cancel(hunt)))
     return Message(title, blocks)
 
@@ -109,17 +109,20 @@ def moved(channel: str) -> Block:
 
 
 def _duplicates(snapshot: Snapshot) -> str | None:
-    if snapshot.unsettled and snapshot.hunt.state is not HuntState.HUNTING:
-        return f"deleting {plural(len(snapshot.unsettled), 'spare attempt')}"
-    return wording.duplicates([snapshot]) if snapshot.duplicates and not snapshot.unsettled else None
+    if snapshot.spares and snapshot.hunt.state is not HuntState.HUNTING:
+        return wording.clearing(snapshot.spares)
+    return wording.duplicates([snapshot]) if snapshot.duplicates and not snapshot.spares else None
 
 
 def _machines(snapshot: Snapshot, boots: machines.BootStates) -> str:
-    if len(snapshot.machines) > _MACHINES_BY_NAME:
-        states = Counter(machines.state(machine, boots) for machine in snapshot.machines)
-        return "*Machines:* " + ", ".join(f"{count} {word}" for word, count in states.most_common())
+    shown = [*snapshot.machines, *(each for each in snapshot.unsettled if each.kept_at is not None)]
+    gone = snapshot.hunt.won - len(shown)
+    deleted = f"{plural(gone, 'machine')} deleted" if gone > 0 else None
+    if len(shown) > _MACHINES_BY_NAME:
+        states = Counter(machines.state(machine, boots) for machine in shown)
+        return lines("*Machines:* " + ", ".join(f"{n} {word}" for word, n in states.most_common()), deleted)
     return lines(
-        *(dotted(code(m.name), escape(m.offering.zone), machines.state(m, boots)) for m in snapshot.machines)
+        *(dotted(code(m.name), escape(m.offering.zone), machines.state(m, boots)) for m in shown), deleted
     )
 
 
@@ -202,7 +205,7 @@ def _ended(snapshot: Snapshot, command: str, cancelled_by: str | None) -> Messag
 def _advice(hunt: Hunt, command: str) -> str | None:
     log = f"`{command} why {hunt.id}` sums up its attempts."
     if hunt.cause is Cause.CAPACITY and hunt.starts is not None:
-        return f"It is still stopped, with its disk whole. Try `{command} {escape(hunt.text)}` later."
+        return f"It is still stopped. Try `{command} {escape(hunt.text)}` later."
     if hunt.cause is Cause.CAPACITY:
         longer = format_duration(max(6 * 3600, 2 * ((hunt.ended_at or 0) - hunt.created_at) // 3600 * 3600))
         spot = "" if Tier.SPOT in hunt.request.tiers else " try `spot`,"

@@ -59,7 +59,7 @@ def row(snapshot: Snapshot, now: float, viewer: str, *, may_act: bool = True) ->
     whose = "" if hunt.owner == viewer else f" for {who(hunt.owner)}"
     title = f"{card.STATES[hunt.state]} {code(hunt.text)}{whose}"
     text = section(lines(title, card.wanted(snapshot), commands.summary(snapshot), card.waiting(hunt, now)))
-    if may_act and not hunt.state.ended:
+    if may_act and snapshot.is_under_way:
         text["accessory"] = card.cancel(hunt)
     return [text, context(card.progress(snapshot, now)), *card.problems(snapshot)]
 
@@ -72,8 +72,8 @@ def one(snapshot: Snapshot, now: float, viewer: str, *, admin: bool) -> Pages:
 
 def status(snapshots: Sequence[Snapshot], now: float, viewer: str, *, admin: bool) -> Pages:
     """Those under way first, then the newest."""
-    ordered = sorted(snapshots, key=lambda each: (each.hunt.state.ended, -each.hunt.id))
-    under_way = sum(not each.hunt.state.ended for each in snapshots)
+    ordered = sorted(snapshots, key=lambda each: (not each.is_under_way, -each.hunt.id))
+    under_way = sum(each.is_under_way for each in snapshots)
     return Pages(
         f"*{plural(under_way, 'hunt')} under way*" if under_way else "No hunts under way.",
         [row(each, now, viewer, may_act=admin or each.hunt.owner == viewer) for each in ordered],

@@ -46,6 +46,12 @@ def untold(tx: Tx) -> list[tuple[Resource, CommandRun]]:
     return _where(tx, "NOT told")
 
 
+def unended_hunts(tx: Tx, owner: str | None) -> set[int]:
+    """The hunts whose command is still to end on some machine."""
+    found = (machine for machine, run in untold(tx) if not run.state.ended)
+    return {machine.hunt_id for machine in found if machine.hunt_id and owner in (None, machine.owner)}
+
+
 def get(tx: Tx, resource_id: int) -> CommandRun | None:
     return next((run for _, run in _where(tx, "resource_id = ?", resource_id)), None)
 

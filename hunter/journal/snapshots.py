@@ -12,7 +12,7 @@ from hunter.model import Hunt, Outcome, ResourceState, Snapshot, ZoneState
 def of(tx: Tx, hunt: Hunt, locks: Locks, *, with_items: bool = True) -> Snapshot:
     live = resources.live(tx, "hunt_id = ?", hunt.id)
     if hunt.starts is not None and hunt.won:
-        live += resources.live(tx, "id = ? AND state = 'kept'", hunt.starts)
+        live += resources.live(tx, "id = ?", hunt.starts)
     zones = []
     for row in tx.all("SELECT * FROM hunt_zones WHERE hunt_id = ?", hunt.id):
         outcome = row["outcome"] and Outcome(row["outcome"])
@@ -48,10 +48,10 @@ def by_id(tx: Tx, hunt_ids: Iterable[int], locks: Locks) -> list[Snapshot]:
 
 
 def recent(tx: Tx, owner: str | None, limit: int, locks: Locks) -> list[Snapshot]:
-    """Every hunt that has not ended, and the latest `limit`, oldest first."""
+    """Every hunt that is under way, and the latest `limit`, oldest first."""
     if owner is None:
         latest = tx.all("SELECT id FROM hunts ORDER BY id DESC LIMIT ?", limit)
     else:
         latest = tx.all("SELECT id FROM hunts WHERE owner = ? ORDER BY id DESC LIMIT ?", owner, limit)
     hunt_ids = {row["id"] for row in latest} | {hunt.id for hunt in hunts.unended(tx, owner)}
-    return by_id(tx, sorted(hunt_ids), locks)
+    return by_id(tx, sorted(hunt_ids | commands.unended_hunts(tx, owner)), locks)

@@ -151,5 +151,15 @@ class Snapshot:
         return sum(zone.tries for zone in self.zones)
 
     @property
+    def is_under_way(self) -> bool:
+        """Whether a cancel would end anything: the hunt, or a command that was sent with it."""
+        return not self.hunt.state.ended or any(not run.state.ended for run in self.commands)
+
+    @property
+    def spares(self) -> list[Resource]:
+        """The unsettled attempts, without any machine that is being deleted."""
+        return [resource for resource in self.unsettled if resource.kept_at is None]
+
+    @property
     def problems(self) -> list[str]:
         return problems_of([*self.machines, *self.unsettled])

@@ -92,7 +92,9 @@ class Office:
 
     def owed(self):
         """What the journal says that Slack has yet to be told."""
-        return self.world.disk.db.execute("SELECT hunt_id FROM cards UNION SELECT key FROM outbox").fetchall()
+        return self.world.disk.db.execute(
+            "SELECT hunt_id FROM cards WHERE NOT end_told UNION SELECT key FROM outbox"
+        ).fetchall()
 
     def names(self):
         return sorted(machine.name for machine in self.world.alive())

@@ -182,3 +182,18 @@ async def test_the_demo_allows_commands_unless_told_not_to(office, world, settin
     async with office.bot():
         await office.ann.type(f"/gpu l4 {ZONE} -- {TEXT}")
         await office.ann.sees(answer)
+
+
+async def test_a_running_command_is_under_way_everywhere_and_can_be_cancelled_there(office, world):
+    world.gce.settings.command_s = 10**6
+    async with office.bot():
+        await office.ann.win(f"l4 {ZONE} -- {TEXT}")
+        card = await office.ann.sees("Command: running", button="Cancel")
+        status = await office.ann.ask("/gpu status")
+        assert "1 hunt under way" in status.text and status.button("Cancel")
+        assert "No hunts under way" in (await office.bob.ask("/gpu status")).text
+        await office.ann.open_home()
+        await office.ann.click(await office.ann.home("Command: running"), "Cancel")
+        await office.ann.home("None under way", timeout_s=600)
+        await office.until(lambda: "Command: cancelled" in card.text)
+    assert not card.controls()

@@ -9,7 +9,7 @@ from bot.demo import Fault
 from hunter.clouds.transport import Reply
 from hunter.demo import network
 from tests.bot.office import ZONE
-from tests.world import virtual_time
+from tests.world import ANN, virtual_time
 
 pytestmark = virtual_time
 DAY = 86400
@@ -203,3 +203,33 @@ async def test_a_reminder_with_nowhere_else_to_go_waits_out_an_error_that_may_pa
     office.api.faults.append(Fault("chat.postMessage", times=12, error="internal_error"))
     async with office.bot():
         await office.ann.sees("1 machine is idle", channel=office.ann.dm)
+
+
+async def test_a_card_follows_its_machine_across_restarts_of_the_bot(office, world):
+    world.stock([ZONE])
+    async with office.bot():
+        _, name = await office.ann.win()
+        first = await office.ann.sees(f"Won.*{name}.*Hunt 1")
+        await asyncio.sleep(7200)
+    async with office.bot() as service:
+        await service.machines.stop(name, ANN)
+        await asyncio.sleep(5)
+        assert f"{name} · {ZONE} · stopped" in first.text
+        await office.ann.type(f"/gpu start {name}")
+        second = await office.ann.sees(f"Won start.*{name} · ")
+        await asyncio.sleep(1200)
+        assert "stopped" not in first.text
+        await service.deleting.delete(await service.deleting.named([name], ANN), ANN)
+        await asyncio.sleep(5)
+        assert all("being deleted" in card.text and "spare" not in card.text for card in (first, second))
+        await asyncio.sleep(60)
+        assert all("1 machine deleted" in card.text for card in (first, second))
+    assert world.disk.db.execute("SELECT * FROM cards").fetchall() == []
+
+
+async def test_a_cancel_that_comes_too_late_names_the_machine_that_bills(office, world):
+    world.stock([ZONE])
+    async with office.bot():
+        _, name = await office.ann.win()
+        answer = (await office.ann.ask("/gpu cancel 1")).text
+    assert "already ended" in answer and "$0.71/h" in answer and f"/gpu delete {name}" in answer

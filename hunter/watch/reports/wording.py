@@ -69,8 +69,15 @@ def duplicates(snapshots: Sequence[Snapshot]) -> str:
     cost = "under $0.01" if usd < 0.005 else f"about {format_usd(usd)}"
     if any(each.duplicates and each.hunt.usd_high is None for each in snapshots):
         cost = "an unknown amount" if usd < 0.005 else f"{format_usd(usd)} or more"
-    gone = "" if any(each.unsettled for each in snapshots) else " deleted"
+    gone = "" if any(each.spares for each in snapshots) else " deleted"
     return f"{plural(count, 'duplicate')}{gone}, costing {cost}"
+
+
+def clearing(spares: Sequence[Resource]) -> str:
+    """What is being done about attempts that are no longer wanted."""
+    if all(each.offering.queues and each.status is not Status.RUNNING for each in spares):
+        return f"leaving the queue in {plural(len(spares), 'zone')}"
+    return f"deleting {plural(len(spares), 'spare attempt')}"
 
 
 def race_cost(snapshots: Sequence[Snapshot]) -> str:
