@@ -37,8 +37,10 @@ async def stand_in(config: Config) -> AsyncIterator[tuple[Config, Tokens, str]]:
             slack = await stack.enter_async_context(serve(port=port, page=[f"/gpu {e}" for e in _EXAMPLES]))
         except OSError as error:
             raise HunterError(f"Cannot listen on port {port}: {error.strerror}. Change --port.") from None
-        # A real workspace's users and channels do not exist here. TPUs need a service account.
-        settings = SlackConfig(api_url=slack.api_url, allow_vast=True, service_account="default")
+        # A real workspace's users and channels would shut the page's user out. TPUs need a service account.
+        settings = SlackConfig(
+            api_url=slack.api_url, allow_vast=True, service_account="default", admins=config.slack.admins
+        )
         caps = _CAPS | config.caps.model_dump(include=_CAPS.keys() & config.caps.model_fields_set)
         update = {"slack": settings, "idle": IdleConfig(), "caps": config.caps.model_copy(update=caps)}
         yield config.model_copy(update=update), Tokens(slack.bot_token, slack.app_token), slack.url
@@ -116,7 +118,9 @@ async def _serve(config: Config) -> None:
         if page:
             await hunter.plant_idle_machine(YOU)
             print(
-                f"Open {page} to try the bot. Slack and the cloud are simulated. Ctrl-C ends it.", flush=True
+                f"Open {page} to try the bot, as the member {YOU}. Slack and the cloud are simulated. "
+                "Ctrl-C ends it.",
+                flush=True,
             )
         await Bot(hunter, secrets, Pace()).run(stop)
 

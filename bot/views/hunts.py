@@ -31,9 +31,7 @@ def plan(request: Request, found: Plan, worst_case_usd: float) -> Pages:
     for offering in found.offerings:
         price = format_price(offering.usd_per_hour)
         zones[dotted(f"*{price}*", machines.hardware(offering), offering.tier)].append(offering.zone)
-    skipped: dict[str, list[str]] = defaultdict(list)
-    for skip in found.skipped:
-        skipped[skip.reason].append(skip.place)
+    skipped = found.skipped_by_reason
     rows = [[verbatim(f"⚠️ This hunt would not start. {found.error}")]] if found.error else []
     rows += in_sections([f"{kind}: {escape(some_of(names, 4))}" for kind, names in zones.items()], 8)
     rows += [[footnote(f"Skipped {some_of(places, 10)}: {reason}")] for reason, places in skipped.items()]

@@ -10,7 +10,7 @@ from hunter import clouds
 from hunter.model import Resource, Status
 from hunter.support.units import format_duration, format_usd, plural
 from hunter.watch.idle import wording
-from hunter.watch.idle.findings import Assessment, Findings, Others
+from hunter.watch.idle.findings import Assessment, Findings, Others, idle_first
 from hunter.watch.notices.kinds import (
     ActedOn,
     Alert,
@@ -129,7 +129,7 @@ class NoticeView:
     def _others(self, others: Others) -> list[Block]:
         """Strays are for admins, so the channel learns only their number and cost."""
         blocks, where = [], f"Admins see them all with `{self.command} idle all`."
-        if shown := use.idle_first(others.unmanaged)[:_MOST_OTHERS]:
+        if shown := idle_first(others.unmanaged)[:_MOST_OTHERS]:
             entries = [f"{e.machine.name} ({e.machine.offering.zone}): {wording.use(e)}" for e in shown]
             hidden = len(others.unmanaged) - len(shown)
             more = f"And {hidden} more. {where} " if hidden else ""

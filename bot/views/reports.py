@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 
 from bot.views import machines
-from bot.views.blocks import Block, Pages, context, footnote, in_sections, section
+from bot.views.blocks import Block, Pages, context, in_sections, section
 from bot.views.text import clip, code_block, dotted, escape, who
-from hunter import catalog
-from hunter.service.catalog import Entry, Lookup
 from hunter.watch.reports.tables import Page, Style, Table
 
 _ROWS_A_TABLE = 25
@@ -24,8 +22,9 @@ def report(page: Page, problems: Sequence[str] = ()) -> Pages:
         if table.phrases:  # Slack shows no mention inside a code block
             rows += in_sections([*heading, *(_sentence(table, row) for row in table.rows)], 8)
         else:
-            rows += in_sections(heading) + _tables(table.headers, table.rows)
-    return Pages(f"*{escape(page.title)}*", rows, [*map(context, page.notes), *machines.unchecked(problems)])
+            rows += in_sections(heading) + _tables(table)
+    notes = [context(escape(note)) for note in page.notes]
+    return Pages(f"*{escape(page.title)}*", rows, [*notes, *machines.unchecked(problems)])
 
 
 def _sentence(table: Table, row: Sequence[str]) -> str:
@@ -33,35 +32,10 @@ def _sentence(table: Table, row: Sequence[str]) -> str:
     return dotted(*(phrase.format(cell) for phrase, cell in zip(table.phrases, row, strict=True) if cell))
 
 
-def gpus(found: Lookup, command: str) -> Pages:
-    footer = (
-        f"An hour, without disks, as of {catalog.PRICES_DATE} unless live; a dash is unknown or not sold."
-    )
-    if found.detailed:
-        rows = [row for entry in found.entries for row in _entry(entry)]
-        return Pages("*Sizes and regions*", rows, [context(footer)])
-    cells = [
-        (e.accelerator, f"{e.memory_gb} GB" if e.memory_gb else "", *e.prices.cells, str(len(e.regions)))
-        for e in found.entries
-    ]
-    return Pages(
-        "*Accelerators*, each at its smallest machine and cheapest region",
-        _tables(("name", "memory", "from", "spot", "regions"), cells),
-        [context(f"{footer} `{command} gpus l4` shows sizes and regions.")],
-    )
-
-
-def _entry(entry: Entry) -> list[list[Block]]:
-    hosts = [(host.request, host.machine_type, *host.prices.cells) for host in entry.hosts]
-    regions = [(a.region, a.city, str(len(a.zones)), *a.prices.cells) for a in entry.regions]
-    return [
-        *_tables(("ask for", "machine", "from", "spot"), hosts),
-        *_tables((entry.machine_type, "", "zones", "price", "spot"), regions),
-        *([footnote(note)] for note in entry.notes),
-    ]
-
-
-def _tables(heading: Sequence[str], rows: Sequence[Sequence[str]]) -> list[list[Block]]:
+def _tables(table: Table) -> list[list[Block]]:
+    """Slack wraps a wide table, and a phone is narrow."""
+    columns = [at for at, name in enumerate(table.headers) if name not in table.optional]
+    heading, *rows = ([row[at] for at in columns] for row in (table.headers, *table.rows))
     chunks = (rows[start : start + _ROWS_A_TABLE] for start in range(0, len(rows), _ROWS_A_TABLE))
     return [[section(code_block(_table([heading, *chunk])))] for chunk in chunks]
 

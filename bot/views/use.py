@@ -21,11 +21,10 @@ from bot.views.text import code, dotted, escape, lines, when, who
 from hunter.model import Resource, Sighting
 from hunter.support.units import format_duration, plural, some_of
 from hunter.watch.idle import wording
-from hunter.watch.idle.findings import Assessment, Cleaned, Findings, Preview, Review
+from hunter.watch.idle.findings import Assessment, Cleaned, Findings, Preview, Review, idle_first
 from hunter.watch.idle.judge import Use
 
 CLEANED_AT_ONCE = 25  # what is deleted must all have been shown, in one message
-_ORDER = (Use.IDLE, Use.UNKNOWN, Use.BUSY)
 
 
 def title(machine: Resource, reader: str) -> str:
@@ -54,10 +53,6 @@ def stopped_and_doubtful(
         adopt = f" An admin adopts it with: hunter adopt {resource.name}" if resource.doubtful else ""
         entries.append((resource, wording.unsettled(resource) + adopt, machines.buttons(resource)))
     return [(m, [divider(), section(title(m, reader)), footnote(note), last]) for m, note, last in entries]
-
-
-def idle_first(assessments: Sequence[Assessment]) -> list[Assessment]:
-    return sorted(assessments, key=lambda each: (_ORDER.index(each.use), -(each.usd_per_day or 0)))
 
 
 def idle(
@@ -91,12 +86,13 @@ def idle(
 
 def cleanup(preview: Preview, strays: Sequence[Sighting], reader: str, token: str, command: str) -> Message:
     shown, last = preview.idle[:CLEANED_AT_ONCE], machines.unchecked(preview.problems)
+    last[:0] = [section(escape(line)) for line in wording.left_out(preview)]
     if strays:
         names = some_of([f"{code(stray.name)} ({escape(stray.offering.zone)})" for stray in strays], 20)
         advice = f"They may be someone's. `{command} delete NAME` deletes one."
         last.insert(0, section(lines(f"*{wording.STRAYS}:* {names}", advice)))
     if not shown:
-        return say("No idle machines to clean up.", *last)
+        return say("Nothing to clean up.", *last)
     count, later = plural(len(shown), "idle machine"), len(preview.idle) - len(shown)
     return say(
         f"*Deleting {count} would save {wording.daily(shown)}.*",

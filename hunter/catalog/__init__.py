@@ -38,4 +38,12 @@ from hunter.catalog.places import (
     unknown_place,
     zones_offering,
 )
-from hunter.catalog.prices import PRICES_DATE, disk_price, price, price_item, price_source, tpu_price
+from hunter.catalog.prices import (
+    ESTIMATES,
+    PRICES_DATE,
+    disk_price,
+    price,
+    price_item,
+    price_source,
+    tpu_price,
+)

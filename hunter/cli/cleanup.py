@@ -67,9 +67,11 @@ async def _clean_idle(cli: Cli, *, delete: bool, yes: bool) -> None:
     hunter, out = cli.hunter, cli.out
     preview = await hunter.idle.preview()
     out.document |= {"idle": list(map(documents.assessment, preview.idle))}
+    for line in wording.left_out(preview) if delete else ():
+        out.result.line(line)
     if not preview.idle:
         if delete:
-            out.result.line("No machine is known to be idle, apart from any under `keep`.")
+            out.result.line("No idle machine is left to delete.")
         return
     stream = out.preview if delete else out.result
     what, saving = plural(len(preview.idle), "idle machine"), wording.daily(preview.idle)

@@ -10,7 +10,7 @@ from hunter.cli.job_follow import JobFollower
 from hunter.cli.runner import Cli, command
 from hunter.cli.tables import Cell, when
 from hunter.model import Attempt, Snapshot
-from hunter.support.units import format_duration, plural
+from hunter.support.units import format_duration, plural, some_of
 from hunter.watch.reports.wording import hourly_cost, race_cost
 
 _ID = typer.Argument(metavar="ID", parser=options.hunt_id, help="The hunt.")
@@ -110,6 +110,7 @@ async def cancel(cli: Cli, hunt_id: Annotated[int, _ID]) -> None:
         out.result.line(f"Its process is deleting {plural(len(after.unsettled), 'attempt')}.")
     if after.machines:
         kept = f"{plural(len(after.machines), 'machine')} kept, {hourly_cost(after.machines)}"
+        kept += f": {some_of((machine.name for machine in after.machines), 5)}"
         out.result.line(f"{kept}. To delete: {out.hint('delete', '--hunt', hunt_id)}")
 
 

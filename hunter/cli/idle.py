@@ -103,10 +103,9 @@ def _show(cli: Cli, review: "Review") -> None:
 
 
 def show_use(stream: Stream, assessments: Sequence["Assessment"]) -> None:
-    from hunter.watch.idle import wording
+    from hunter.watch.idle import findings, wording
 
-    order = list(_USE_STYLES)
-    for each in sorted(assessments, key=lambda each: (order.index(each.use), -(each.usd_per_day or 0))):
+    for each in findings.idle_first(assessments):
         kept = f" Kept until {when(each.machine.quiet_until)}." if each.kept else ""
         _entry(stream, each.machine, (each.use, _USE_STYLES[each.use]), wording.use(each) + kept)
 

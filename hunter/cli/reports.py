@@ -55,7 +55,7 @@ async def cost(
     if csv:
         write_csv(out, _COST, rows)
     else:
-        _show(out, tables.cost(report, _style(out)))
+        show_page(out, tables.cost(report, style_of(out)))
 
 
 def _spend(spend: "Spend") -> Document:
@@ -81,7 +81,7 @@ async def quota(cli: Cli, gpu: Gpu = None, csv: Csv = False) -> None:
         ]
         write_csv(out, _QUOTA, rows)
     else:
-        _show(out, tables.quota(report, _style(out), in_full=bool(gpu)))
+        show_page(out, tables.quota(report, style_of(out), in_full=bool(gpu)))
 
 
 @command
@@ -104,7 +104,7 @@ async def stats(cli: Cli, gpu: Gpu = None, since: Since = "30d", csv: Csv = Fals
     if csv:
         write_csv(out, _STATS, (row | {"by": by} for by, rows in parts.items() for row in rows))
     else:
-        _show(out, tables.stats(report, period_s, _style(out), in_full=bool(gpu)))
+        show_page(out, tables.stats(report, period_s, style_of(out), in_full=bool(gpu)))
 
 
 def _odds(odds: "HitRate", **where: object) -> Document:
@@ -116,20 +116,20 @@ def _rounded(value: object) -> object:
     return round(value, 4) if isinstance(value, float) else value
 
 
-def _style(out: Output) -> "Style":
+def style_of(out: Output) -> "Style":
     from hunter.watch.reports.tables import Style
 
     return Style(person=str, command=out.hint)
 
 
-def _show(out: Output, page: "Page") -> None:
+def show_page(out: Output, page: "Page") -> None:
     stream = out.result
     stream.line(("Simulated. " if out.simulated else "", "magenta"), (page.title, "bold"))
     for table in page.tables:
         stream.line()
         if table.title:
             stream.line((table.title, "bold"))
-        stream.table(table.headers, table.rows)
+        stream.table(table.headers, table.rows, optional=table.optional)
     stream.line()
     for note in page.notes:
         stream.line((note, "dim"))

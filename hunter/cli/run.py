@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from hunter import catalog
 from hunter.cli import documents, job_views, options, views
 from hunter.cli.follow import HuntFollower, exit_code, left_to_background
 from hunter.cli.job_follow import JobFollower
@@ -226,7 +227,7 @@ async def _dry_run(cli: Cli, requests: Sequence[Request]) -> int:
     for request, plan, usd in zip(requests, found, worst, strict=True):
         views.show(out.result, request, plan, usd)
         out.result.line()
-    caveat = "The cloud is simulated." if out.simulated else views.ESTIMATES
+    caveat = "The cloud is simulated." if out.simulated else catalog.ESTIMATES
     out.result.line((f"Nothing was created. {caveat}", "dim"))
     return exit_code([plan.cause for plan in found])
 

@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from hunter import catalog
 from hunter.cli.output import Output, Stream
 from hunter.cli.tables import Cell, when
 from hunter.model import (
@@ -52,7 +51,6 @@ _STATE_STYLES = {
 }
 
 Machine = Resource | Sighting
-ESTIMATES = f"Google's prices are estimates without disks: list prices of {catalog.PRICES_DATE}, unless live."
 
 
 def accelerators(offering: Offering) -> str:
@@ -166,10 +164,7 @@ def show(stream: Stream, request: Request, plan: "Plan", worst_case_usd: float) 
     stream.line((f"{name}{describe(request.public())}", "bold"))
     if plan.offerings:
         _offerings(stream, plan.offerings)
-    reasons: dict[str, list[str]] = {}
-    for skip in plan.skipped:
-        reasons.setdefault(skip.reason, []).append(skip.place)
-    for reason, places in reasons.items():
+    for reason, places in plan.skipped_by_reason.items():
         stream.line(("Skipped ", "yellow"), f"{', '.join(places)}: {reason}")
     for note in plan.notes:
         stream.line(("Note: ", "yellow"), note)

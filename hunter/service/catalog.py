@@ -12,7 +12,6 @@ from hunter.errors import HunterError, UsageError
 from hunter.model import Choice, Offer, Offering, Request, Tier
 from hunter.request.draft import check_length
 from hunter.request.targets import read_targets
-from hunter.support.units import format_usd
 
 _Shape = catalog.Shape | catalog.Tpu
 _LivePrices = Mapping[str, float | None]  # for Spot, by region
@@ -25,13 +24,7 @@ class Prices:
     usd_per_hour: float | None
     spot_usd_per_hour: float | None
     spot_is_live: bool = False
-
-    @property
-    def cells(self) -> tuple[str, str]:
-        """On demand and Spot, for a table."""
-        usual = "-" if self.usd_per_hour is None else format_usd(self.usd_per_hour)
-        spot = "-" if self.spot_usd_per_hour is None else format_usd(self.spot_usd_per_hour)
-        return usual, f"{spot} live" if self.spot_is_live else spot
+    flex_usd_per_hour: float | None = None  # at most
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,7 +163,7 @@ class Catalog:
 
         spot_usd = lowest(Tier.SPOT)
         is_live = any(region in spot and spot[region] == spot_usd for region in regions)
-        return Prices(lowest(Tier.ON_DEMAND), spot_usd, is_live)
+        return Prices(lowest(Tier.ON_DEMAND), spot_usd, is_live, lowest(Tier.FLEX))
 
 
 def _one_of_each() -> tuple[Choice, ...]:

@@ -54,7 +54,9 @@ class Idle:
 
     async def preview(self, owner: str | None = None) -> Preview:
         review = await self.review(owner)
-        return Preview(tuple(each for found in review.findings for each in found.idle), review.problems)
+        idle = tuple(each for found in review.findings for each in found.idle)
+        left_out = tuple(each for each in review.assessments if each.use is not Use.BUSY and each not in idle)
+        return Preview(idle, review.problems, left_out)
 
     async def delete(self, machine_ids: Sequence[int], actor: Actor) -> Cleaned:
         """Of the machines that were shown and confirmed, begin to delete those that are idle still."""

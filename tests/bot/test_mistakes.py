@@ -13,6 +13,7 @@ async def test_a_habit_is_understood_and_a_slip_gets_its_fix(office, world):
     expected = {
         "machines": "No machines",
         "price h100": "a3-highgpu-8g",
+        "gpus h200": "FLEX",
         "kill 3": "no hunt 3",
         "kill box": "stop or delete",
         "remove box": "no machine named 'box'",

@@ -233,3 +233,15 @@ async def test_a_cancel_that_comes_too_late_names_the_machine_that_bills(office,
         _, name = await office.ann.win()
         answer = (await office.ann.ask("/gpu cancel 1")).text
     assert "already ended" in answer and "$0.71/h" in answer and f"/gpu delete {name}" in answer
+
+
+async def test_cleanup_names_a_kept_idle_machine_and_list_prices_stopped_disks(office, world):
+    world.stock([ZONE])
+    async with office.bot() as service:
+        _, name = await office.ann.win(f"l4 {ZONE} disk=200")
+        office.make_idle(name, DAY)
+        await service.machines.keep(name, DAY, ANN)
+        answer = await office.ann.ask("/gpu cleanup")
+        assert f"idle but under keep: {name}" in answer.text and not answer.controls()
+        await service.machines.stop(name, ANN)
+        assert "none running, about $0.66 a day for stopped disks" in (await office.ann.ask("/gpu list")).text

@@ -40,3 +40,11 @@ async def test_a_place_alone_lists_what_it_offers(world):
 async def test_a_mistake_names_what_would_work(world, text, hint):
     with pytest.raises(UsageError, match=hint):
         await lookup(world, text)
+
+
+async def test_what_is_sold_as_flex_start_has_its_price(world):
+    async with world.process() as service:
+        [entry] = (await service.catalog.lookup("h100 us-central1")).entries
+    assert entry.prices.usd_per_hour is None and entry.prices.flex_usd_per_hour == pytest.approx(
+        11.06, abs=0.01
+    )

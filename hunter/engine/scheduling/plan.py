@@ -48,6 +48,10 @@ class Plan:
         return replace(self, offerings=known, skipped=(*self.skipped, *skipped), unpriced=zones)
 
     @property
+    def skipped_by_reason(self) -> dict[str, list[str]]:
+        return _by_reason(self.skipped)
+
+    @property
     def machine_types(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(offering.machine_type for offering in self.offerings))
 
@@ -241,9 +245,13 @@ def _with_count_checked(plan: Plan, quotas: dict[str, Quota]) -> Plan:
     return replace(plan, cause=Cause.QUOTA, error=error, field="count")
 
 
-def _reasons(skipped: Iterable[Skipped], most: int = 3) -> str:
+def _by_reason(skipped: Iterable[Skipped]) -> dict[str, list[str]]:
     places: dict[str, list[str]] = {}
     for skip in skipped:
         places.setdefault(skip.reason, []).append(skip.place)
-    lines = [f"{some_of(names)}: {reason}" for reason, names in list(places.items())[:most]]
+    return places
+
+
+def _reasons(skipped: Iterable[Skipped], most: int = 3) -> str:
+    lines = [f"{some_of(names)}: {reason}" for reason, names in list(_by_reason(skipped).items())[:most]]
     return "; ".join(line.rstrip(".") for line in lines) + "."

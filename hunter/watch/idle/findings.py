@@ -48,6 +48,12 @@ class Assessment:
         return None if price is None else price * 24
 
 
+def idle_first(assessments: Iterable[Assessment]) -> list[Assessment]:
+    """Then those of unknown use, and the dearest first among equals."""
+    order = (Use.IDLE, Use.UNKNOWN, Use.BUSY)
+    return sorted(assessments, key=lambda each: (order.index(each.use), -(each.usd_per_day or 0)))
+
+
 def usd_per_day(assessments: Iterable[Assessment]) -> float:
     """Of those whose price is known."""
     return sum(each.usd_per_day or 0 for each in assessments)
@@ -88,6 +94,7 @@ class Review:
 class Preview:
     idle: tuple[Assessment, ...]
     problems: tuple[str, ...]
+    left_out: tuple[Assessment, ...] = ()  # idle but under `keep`, or of unknown use
 
     @property
     def usd_per_day(self) -> float:

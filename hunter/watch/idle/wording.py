@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from hunter.config.schema import IdleConfig
 from hunter.model import Resource, ResourceState, Status
-from hunter.support.units import format_duration, format_usd
-from hunter.watch.idle.findings import Assessment, Review, needs_attention, usd_per_day
+from hunter.support.units import format_duration, format_usd, some_of
+from hunter.watch.idle.findings import Assessment, Preview, Review, idle_first, needs_attention, usd_per_day
 from hunter.watch.idle.judge import Use
 
 _MOST_LINES = 15  # under one heading of a report
@@ -73,6 +73,16 @@ def daily(assessments: Sequence[Assessment]) -> str:
     return total if len(priced) == len(assessments) else f"over {total}"
 
 
+def left_out(preview: Preview) -> list[str]:
+    """The machines that a clean-up passes over though they are not known to be busy."""
+    reasons = {Use.IDLE: "idle but under `keep`", Use.UNKNOWN: "of unknown use"}
+    return [
+        f"Left out, as {why}: {some_of((each.machine.name for each in group), 8)}, at {daily(group)}."
+        for kind, why in reasons.items()
+        if (group := [each for each in preview.left_out if each.use is kind])
+    ]
+
+
 def report(review: Review, now: float, config: IdleConfig) -> str:
     """Everyone's reminders and the digest as one text. Empty if there is nothing to fix."""
     if not (review.findings or needs_attention(review.others, config)):
@@ -84,8 +94,8 @@ def report(review: Review, now: float, config: IdleConfig) -> str:
         entries += [(resource, unsettled(resource)) for resource in found.doubtful]
         lines += _section(f"For {found.owner}", entries)
     for heading, others in ((STRAYS, review.others.strays), (UNMANAGED, review.others.unmanaged)):
-        if idle_first := sorted(others, key=lambda each: each.use is not Use.IDLE):
-            lines += _section(heading, [(each.machine, use(each)) for each in idle_first])
+        if others:
+            lines += _section(heading, [(each.machine, use(each)) for each in idle_first(others)])
     if idle := [each for found in review.findings for each in found.idle]:
         lines.append(f"`hunter cleanup --idle` would save {daily(idle)}. `hunter keep NAME 2d` silences one.")
     return "\n".join([*lines, *review.problems[:_MOST_LINES]])

@@ -22,6 +22,7 @@ class Table:
     title: str = ""
     # For a printer that cannot put a person in a column: how to write each cell in a sentence.
     phrases: Sequence[str] = ()
+    optional: Sequence[str] = ()  # the columns that a narrow screen drops, first to last
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,14 +18,26 @@ def usd_per_hour(machines: Sequence[Resource | Sighting]) -> float:
 
 
 def hourly_cost(machines: Sequence[Resource | Sighting], *, per_day: bool = False) -> str:
-    """What those that run cost together."""
+    """What those that run cost together, and what the others' disks do."""
     prices = [each.offering.usd_per_hour for each in machines if not each.status.down]
+    stopped = [each for each in machines if each.status.down]
+    if stopped and not prices:
+        return f"none running, {_disks(stopped)}"
+    disks = f"; {_disks(stopped)}" if stopped else ""
     if prices and all(price is None for price in prices):
-        return "price unknown"
+        return f"price unknown{disks}"
     usd = usd_per_hour(machines)
     day = f", {format_usd(usd * 24)} a day" if per_day else ""
     unknown = f", and {prices.count(None)} at an unknown price" if None in prices else ""
-    return f"about {format_price(usd)}{day}{unknown}"
+    return f"about {format_price(usd)}{day}{unknown}{disks}"
+
+
+def _disks(stopped: Sequence[Resource | Sighting]) -> str:
+    machines = [each.as_resource() if isinstance(each, Sighting) else each for each in stopped]
+    rates = [clouds.named(each.offering.provider).disk_usd_per_hour(each) for each in machines]
+    if not any(rates):
+        return "stopped disks may still be billed"
+    return f"{'about' if all(rates) else 'at least'} {format_usd(sum(rates) * 24)} a day for stopped disks"
 
 
 def counted(billing: Sequence[Resource], noun: str = "machine") -> str:
