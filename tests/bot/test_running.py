@@ -17,14 +17,16 @@ from bot.delivery.api import proxy_for
 from bot.delivery.writer import Pace
 from bot.demo import Fault, Undelivered, User, Workspace, serve
 from bot.running.bot import Bot
-from bot.running.main import app
+from bot.running.main import app, stand_in
 from bot.running.tokens import Tokens
-from hunter.demo.compute import Delay
+from hunter.clouds.reading import config_class
+from hunter.demo.compute import ComputeCloud, Delay
 from hunter.errors import HunterError, UsageError
 from hunter.journal.database import open_journal
 from hunter.support.clock import Clock
 from tests.bot.blockkit import violations
 from tests.bot.office import ZONE
+from tests.world import World
 
 QUICK = Pace(channel_gap_s=0, card_gap_s=0, edits_per_second=100, retry_s=0.05)
 
@@ -222,3 +224,13 @@ async def test_the_demo_needs_no_tokens_reminds_at_once_and_ends_cleanly(tmp_pat
             bot.kill()
             await bot.communicate()
     assert bot.returncode == 0 and b'"error"' not in logs
+
+
+async def test_the_demo_keeps_the_configs_admins_and_has_quota_for_every_gpu(world):
+    world.set("slack", users=["U0ELSE"])
+    async with stand_in(config_class().model_validate(world.config)) as (config, _, _):
+        assert config.slack.admins == ("U0ADMIN",) and not config.slack.users
+    async with World(gce=ComputeCloud.demo(0, world.now)).process() as service:
+        for gpu in ("h200", "b200"):
+            plan = await service.hunts.plan(service.hunts.parse(f"{gpu}:8 spot", service.me), service.me)
+            assert plan.offerings and not plan.error
