@@ -196,4 +196,4 @@ async def test_a_running_command_is_under_way_everywhere_and_can_be_cancelled_th
         await office.ann.click(await office.ann.home("Command: running"), "Cancel")
         await office.ann.home("None under way", timeout_s=600)
         await office.until(lambda: "Command: cancelled" in card.text)
-    assert not card.controls()
+    assert not list(card.controls())

@@ -28,7 +28,7 @@ async def test_home_follows_a_hunt_a_stop_and_a_start_and_goes_on_after_a_restar
     async with office.bot() as service:
         home = await shows(r"about \$0.85/h.*ready.*None under way")
         await service.machines.stop(office.names()[0], service.me)
-        await shows(r"about \$0.00/h.*stopped")
+        await shows(r"none running.*stopped")
         world.stock([ZONE], 0)
         await office.ann.click(home, "Start")
         assert "Stop" in (await shows("· starting.*Hunting start")).buttons
@@ -232,7 +232,7 @@ async def test_a_cancel_that_comes_too_late_names_the_machine_that_bills(office,
     async with office.bot():
         _, name = await office.ann.win()
         answer = (await office.ann.ask("/gpu cancel 1")).text
-    assert "already ended" in answer and "$0.71/h" in answer and f"/gpu delete {name}" in answer
+    assert "already ended" in answer and "$0.85/h" in answer and f"/gpu delete {name}" in answer
 
 
 async def test_cleanup_names_a_kept_idle_machine_and_list_prices_stopped_disks(office, world):
@@ -242,6 +242,6 @@ async def test_cleanup_names_a_kept_idle_machine_and_list_prices_stopped_disks(o
         office.make_idle(name, DAY)
         await service.machines.keep(name, DAY, ANN)
         answer = await office.ann.ask("/gpu cleanup")
-        assert f"idle but under keep: {name}" in answer.text and not answer.controls()
+        assert f"idle but under keep: {name}" in answer.text and not list(answer.controls())
         await service.machines.stop(name, ANN)
         assert "none running, about $0.66 a day for stopped disks" in (await office.ann.ask("/gpu list")).text

@@ -49,7 +49,7 @@ class ComputeCloud:
             stockout=Delay(1.2, 0.3),
             success=Delay(3, 0.2),
             delete=Delay(1, 0.1),
-            preemptible_quota=64,  # some GPUs have no other
+            preemptible_quota=1024,  # some GPUs have no other
             driver_s=0,
             guest_script=True,
             scripted={
