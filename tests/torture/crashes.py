@@ -1,7 +1,8 @@
 """Kills a real `run` at each commit and each cloud call in turn: `python -m tests.torture.crashes`.
 
-After each death the journal is picked up in one of three ways, and the cloud must end with exactly the
-machines that were handed over. This covers the death of a process, not the loss of power.
+After each death the journal is picked up in one of four ways, and the cloud must end with exactly the
+machines that were handed over. For `attach` the run is `--async`, and either side of the hand-over dies.
+This covers the death of a process, not the loss of power.
 """
 
 import asyncio
@@ -12,12 +13,13 @@ import signal
 import sqlite3
 import sys
 import tempfile
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 from bot import demo
 from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.demo.network import Network, serve
+from hunter.journal import FileLocks, processes
 from hunter.support.clock import Clock
 from tests.credentials import write_key
 
@@ -25,7 +27,15 @@ _ROOT = Path(__file__).parents[2]
 _REQUEST = ("run", "l4", "asia-southeast1", "--json")
 _SCRIPT = {"a": (False, 0.2), "b": (True, 0.5), "c": (True, 0.7)}  # a stockout, a winner and a duplicate
 _PATIENCE_S = 120
-RESTARTS = ("key", "cleanup", "bot")
+RESTARTS = ("key", "cleanup", "bot", "attach")
+_DRIVER = """#!/bin/bash
+{python} -m tests.torture.victim {nth} "${{@:4}}" <&0 &
+echo $! > driver.pid
+wait $!
+code=$?
+echo $code > driver.code
+exit $code
+"""
 
 
 class Scene:
@@ -70,8 +80,37 @@ class Scene:
         assert child.returncode in (0, -signal.SIGKILL), (self.folder / "log").read_text()
         return child.returncode != 0
 
+    async def die_in_hand_over(self, at, nth):
+        """As `die`, for the command that hands over and then for its background process."""
+        calls, pid, code = itertools.count(1), self.folder / "driver.pid", self.folder / "driver.code"
+        text = _DRIVER.format(python=sys.executable, nth=nth * (at == "background commit"))
+        (self.folder / "driver").write_text(text)
+        (self.folder / "driver").chmod(0o755)
+
+        def kill(_):
+            if next(calls) == nth and at == "call":
+                with suppress(ProcessLookupError):
+                    os.kill(int(pid.read_text()) if pid.exists() else child.pid, signal.SIGKILL)
+
+        victim = ("-m", "tests.torture.victim", str(nth * (at == "commit")))
+        async with self.python(*victim, *_REQUEST, "--async") as child:
+            self.network.watchers.append(kill)
+            await child.communicate()
+        await self.background_ended()
+        self.network.watchers.clear()
+        return child.returncode == -signal.SIGKILL or int(code.read_text()) == 128 + signal.SIGKILL
+
+    async def background_ended(self):
+        while processes.is_driven(FileLocks(self.folder / "hunter.db"), 1):
+            await asyncio.sleep(0.05)
+
     async def restart(self, how):
-        if how == "key":
+        if how == "attach":
+            if json.loads(await self.hunter("status", "--json"))["hunts"]:
+                [hunt] = json.loads(await self.hunter("attach", "1", "--json"))["hunts"]
+                await self.background_ended()
+                assert (hunt["state"], len(hunt["machines"])) == ("won", 1)
+        elif how == "key":
             [hunt] = json.loads(await self.hunter(*_REQUEST, "--key", "job"))["hunts"]
             assert [machine["name"] for machine in hunt["machines"]] == self.journal("state = 'kept'")
             assert len(hunt["machines"]) == 1
@@ -92,7 +131,8 @@ class Scene:
         assert len(kept) <= 1
         assert not self.journal("state NOT IN ('kept', 'gone')")
         assert {created.name for created in self.cloud.history(later)} <= set(self.journal("true"))
-        assert "Traceback" not in (self.folder / "log").read_text()
+        for log in [self.folder / "log", *self.folder.glob("hunter.db.logs/*")]:
+            assert "Traceback" not in log.read_text()
 
 
 async def crash(folder, at, nth, how):
@@ -107,7 +147,10 @@ async def crash(folder, at, nth, how):
             f'[limits]\nretry_after = "1s"\n[slack]\napi_url = "{slack.api_url}"\n'
         )
         scene = Scene(folder, cloud, network, slack)
-        died = await scene.die(at, nth, *_REQUEST, *(("--key", "job") if how == "key" else ()))
+        if how == "attach":
+            died = await scene.die_in_hand_over(at, nth)
+        else:
+            died = await scene.die(at, nth, *_REQUEST, *(("--key", "job") if how == "key" else ()))
         kept_at_death = scene.journal("state = 'kept'")
         await scene.restart(how)
         scene.check(kept_at_death)
@@ -127,8 +170,10 @@ async def _sweep(at, how):
 
 
 async def main():
-    for how in RESTARTS:
+    for how in sys.argv[1:] or RESTARTS:
         await asyncio.gather(_sweep("commit", how), _sweep("call", how))
+        if how == "attach":
+            await _sweep("background commit", how)
 
 
 if __name__ == "__main__":

@@ -22,5 +22,7 @@ def arm(nth):
 
 
 if __name__ == "__main__":
+    if os.path.exists("driver"):  # noqa: PTH110
+        sys.executable = "./driver"  # which makes a victim of the background process too
     arm(int(sys.argv.pop(1)))
     main()
