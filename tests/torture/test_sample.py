@@ -38,7 +38,8 @@ def test_a_seed_replays_exactly(seed):
 
 
 @pytest.mark.parametrize(
-    ("at", "nth", "how"), [("commit", 5, "cleanup"), ("call", 14, "key"), ("commit", 9, "bot")]
+    ("at", "nth", "how"),
+    [("commit", 5, "cleanup"), ("call", 14, "key"), ("commit", 9, "bot"), ("background commit", 6, "attach")],
 )
 async def test_a_real_sigkill(tmp_path, at, nth, how):
     assert await crash(tmp_path, at, nth, how)
