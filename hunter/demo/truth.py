@@ -34,6 +34,7 @@ class Created:
     up_at: float | None = None
     delete_asked_at: float | None = None  # through the API
     gone_at: float | None = None
+    copy_of: str | None = None  # the machine whose disk it booted from
 
 
 class SimulatedCloud(Cloud, Protocol):

@@ -81,6 +81,14 @@ class Guests:
                 self.losses.append((name, how))
                 self.reboot(name)
 
+    def disk_of(self, name):
+        """The runs on a machine's disk. A copy begins with its original's."""
+        if name not in self.named:
+            originals = {each.name: each.copy_of for each in self.world.gce.history(self.world.now)}
+            if original := originals.get(name):
+                self.named[name] = dict(self.disk_of(original))
+        return self.named[name]
+
     def is_up(self, machine):
         alive = self.world.clouds[machine.offering.provider].alive(self.world.now)
         return any(each.name == machine.name and each.status is Status.RUNNING for each in alive)
@@ -92,7 +100,7 @@ class _Link:
     def __init__(self, guests, job, machine, step):
         self._job = job
         self.machine, self._guests, self._step = machine, guests, step
-        self._runs = guests.named[machine.name]
+        self._runs = guests.disk_of(machine.name)
 
     async def _cross(self):
         """One way of a call. A cut on the way back leaves the call done, and its caller not knowing."""

@@ -17,7 +17,9 @@ from hunter.clouds.transport import Call, Reply, decode
 from hunter.errors import CloudError, Kind, Scope
 from hunter.support.tls import CERTIFICATE_FIX
 
-_PATH = re.compile(r"/compute/v1/projects/([^/]+)/zones/([^/]+)/instances(?:/([^/]+)(/\w+)?)?")
+_PATH = re.compile(
+    r"/compute/v1/projects/([^/]+)/(?:zones/([^/]+)/instances|global/images)(?:/([^/]+)(/\w+)?)?"
+)
 # By HTTP method and the path after the machine's name: the SDK's method, its request, and the body's field.
 _METHODS = {
     "POST": ("insert", compute_v1.InsertInstanceRequest, "instanceResource"),
@@ -32,6 +34,10 @@ _METHODS = {
     "POST/setMetadata": ("set_metadata", compute_v1.SetMetadataInstanceRequest, "metadataResource"),
     "POST/setScheduling": ("set_scheduling", compute_v1.SetSchedulingInstanceRequest, "schedulingResource"),
 }
+_IMAGE_METHODS = {
+    "POST": ("insert", compute_v1.InsertImageRequest, "imageResource"),
+    "DELETE": ("delete", compute_v1.DeleteImageRequest, None),
+}
 
 
 class Clients:
@@ -39,15 +45,17 @@ class Clients:
         self._endpoint = endpoint
         self._caller = threading.local()
         self._pool = HTTPAdapter(pool_maxsize=connections)  # the SDK's own pool holds only ten
-        self._instances = compute_v1.InstancesClient(
-            credentials=AnonymousCredentials(), client_options={"api_endpoint": endpoint}
-        )
-        transport: Any = self._instances.transport
-        session = transport._session  # the SDK offers no public way to set these
-        session.mount(endpoint, self._pool)
-        session.trust_env = endpoint.startswith("https:")
+        self._instances = self._open(compute_v1.InstancesClient)
+        self._images = self._open(compute_v1.ImagesClient)
+
+    def _open(self, kind: Any) -> Any:
+        client = kind(credentials=AnonymousCredentials(), client_options={"api_endpoint": self._endpoint})
+        session = client.transport._session  # the SDK offers no public way to set these
+        session.mount(self._endpoint, self._pool)
+        session.trust_env = self._endpoint.startswith("https:")
         session.auth = self._authorize
         session.max_redirects = session._max_refresh_attempts = 0
+        return client
 
     def send(self, call: Call, token: str) -> Reply:
         method, request = self._prepare(call)
@@ -70,19 +78,24 @@ class Clients:
 
     def _prepare(self, call: Call) -> tuple[Any, Any]:
         match = _PATH.fullmatch(call.path)
-        route = _METHODS.get(call.method + (match[4] or "")) if match else None
+        is_image = bool(match and not match[2])
+        methods: dict[str, Any] = _IMAGE_METHODS if is_image else _METHODS
+        route = methods.get(call.method + (match[4] or "")) if match else None
         if not match or not route:
             message = f"Compute Engine has no call {call.method} {call.path}."
             raise CloudError(Kind.REJECTED, message, scope=Scope.REQUEST)
         method, request_type, body_field = route
-        fields: dict[str, Any] = {"project": match[1], "zone": match[2]}
+        fields: dict[str, Any] = {"project": match[1]}
+        if match[2]:
+            fields["zone"] = match[2]
         if match[3]:
-            fields["instance"] = match[3]
+            fields["image" if is_image else "instance"] = match[3]
         fields |= {name: True if value == "true" else value for name, value in call.query.items()}
         if body_field:
             fields[body_field] = call.body
         # This form returns a plain Operation. The other wraps it in a poller that ignores the endpoint.
-        return getattr(self._instances, f"{method}_unary"), _request(request_type, fields)
+        client = self._images if is_image else self._instances
+        return getattr(client, f"{method}_unary"), _request(request_type, fields)
 
     def _unanswered(self, error: Exception) -> CloudError:
         reason = getattr(error.args[0], "reason", None) if error.args else None

@@ -70,6 +70,7 @@ _RULES = (
     _Rule(r"\[quota_?exceeded\]", Kind.QUOTA),
     _Rule(r"\[(resource_)?already_?exists\]", Kind.EXISTS),
     _Rule(r"\[resource_?not_?ready\]|^<(operation )?400>.* is not ready|^<412>.* fingerprint ", Kind.BUSY),
+    _Rule(r"\[resource_?in_?use_?by_?another_?resource\]", Kind.BUSY),  # a disk, by its image or its machine
     _Rule(r"^<409>", Kind.EXISTS),
     _Rule(r"due to preemption|(was|been|got) preempted", Kind.STOCKOUT, fix=PREEMPTED_FIX),
     _Rule(r"^<operation 409>", Kind.PASSING),  # it was deleted while it was being created
@@ -85,7 +86,8 @@ _RULES = (
     _fatal(r"compute\.requireShieldedVm", "set gce.secure_boot = true, with an image that supports it."),
     _fatal(r"compute\.requireOsLogin", "set gce.os_login = true."),
     _fatal(
-        r"compute\.trustedImageProjects", "set gce.image to an image from a project that the policy trusts."
+        r"compute\.trustedImageProjects",
+        "set gce.image to an image from a project that the policy trusts. A move needs yours trusted.",
     ),
     _fatal(r"compute\.disableGuestAttributesAccess", "set gce.reporter = false."),
     _fatal(r"compute\.restrictSharedVpcSubnetworks", _SUBNET_FIX, Scope.REGION),
@@ -99,6 +101,7 @@ _RULES = (
         f"grant roles/compute.networkUser on that subnet, or {_SUBNET_FIX}",
         Scope.REGION,
     ),
+    _fatal(r"permission for '[^']*/images(/image-\d+-\w+)?'", ROLE_FIX),  # of a disk that is being moved
     _fatal(r"permission for '[^']*/images/", f"grant roles/compute.imageUser on it, or {IMAGE_FIX}"),
     _fatal(
         r"\[SERVICE_ACCOUNT_ACCESS_DENIED\]|serviceAccounts\.actAs|access to service account",

@@ -1,80 +1,22 @@
-"""The simulated API: which call is which, who may make it, and its answer."""
+"""The simulated API: who may make a call, and its answer."""
 
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import TypeVar
 
-from hunter.clouds.transport import Call, Reply
-from hunter.demo.compute import guest, quota, use, validate, wire
+from hunter.clouds.transport import Reply
+from hunter.demo.compute import guest, images, quota, use, validate, wire
 from hunter.demo.compute.life import Life
 from hunter.demo.compute.project import Project, Rows
-from hunter.demo.compute.state import Json, Machine, Operation
+from hunter.demo.compute.routes import Asked
+from hunter.demo.compute.state import Image, Json, Machine, Operation
 from hunter.demo.compute.wire import Refused
 from hunter.demo.network import NotYet
 
+T = TypeVar("T", Machine, Image)
+
 _BOOTING = ("PROVISIONING", "STAGING")
-_INSTANCE = "zones/*/instances/*"
-# By method and path, with * for names: the call's kind, the method of `Api` that answers, its permission.
-_ROUTES = {
-    "POST zones/*/instances": ("create", "insert", "compute.instances.create"),
-    f"GET {_INSTANCE}": ("look", "get", "compute.instances.get"),
-    f"DELETE {_INSTANCE}": ("delete", "delete", "compute.instances.delete"),
-    f"POST {_INSTANCE}/stop": ("stop", "stop", "compute.instances.stop"),
-    f"POST {_INSTANCE}/start": ("start", "start", "compute.instances.start"),
-    f"POST {_INSTANCE}/setLabels": ("read", "set_labels", "compute.instances.setLabels"),
-    f"POST {_INSTANCE}/setMetadata": ("mark", "set_metadata", "compute.instances.setMetadata"),
-    f"POST {_INSTANCE}/setScheduling": ("read", "set_scheduling", "compute.instances.setScheduling"),
-    f"GET {_INSTANCE}/getGuestAttributes": (
-        "read",
-        "guest_attributes",
-        "compute.instances.getGuestAttributes",
-    ),
-    f"POST {_INSTANCE}/testIamPermissions": ("read", "test_permissions", ""),
-    "POST zones/*/operations/*/wait": ("poll", "wait", "compute.zoneOperations.get"),
-    "GET zones/*/operations": ("poll", "operations", "compute.zoneOperations.list"),
-    "POST regions/*/advice/capacityHistory": ("read", "price_history", "compute.advice.capacityHistory"),
-    "GET aggregated/instances": ("list", "instances", "compute.instances.list"),
-    "GET aggregated/machineTypes": ("read", "types", "compute.machineTypes.list"),
-    "GET aggregated/acceleratorTypes": ("read", "types", "compute.acceleratorTypes.list"),
-    "GET aggregated/subnetworks/listUsable": ("read", "subnets", "compute.subnetworks.list"),
-    "GET aggregated/reservations": ("read", "reservations", "compute.reservations.list"),
-    "GET aggregated/routers": ("read", "routers", "compute.routers.list"),
-    "GET global/firewalls": ("read", "firewalls", "compute.firewalls.list"),
-    "GET global/images/*": ("read", "image", "compute.images.get"),
-    "GET zones": ("read", "zones", "compute.zones.list"),
-    "GET regions": ("read", "regions", "compute.regions.list"),
-    "GET ": ("read", "project", "compute.projects.get"),
-    "GET quotaInfos": ("read", "quota_info", "cloudquotas.quotas.get"),
-    "GET timeSeries": ("read", "time_series", "monitoring.timeSeries.list"),
-}
-_UNKNOWN = ("read", "unknown", "")
-
-
-@dataclass(slots=True)
-class Asked:
-    call: Call
-    path: str  # from `projects/` on
-    project: str
-    zone: str
-    name: str
-    route: tuple[str, str, str]
-
-
-def route(call: Call) -> Asked:
-    path = call.path[call.path.find("projects/") :]
-    _, project, *parts = path.split("/") if "/" in path else ("", "")
-    zone = name = ""
-    if len(parts) > 2 and parts[0] == "zones":
-        zone, parts[1] = parts[1], "*"
-        if len(parts) > 3:
-            name, parts[3] = parts[3], "*"
-    elif len(parts) > 2 and parts[0] == "regions":
-        name, parts[1] = parts[1], "*"
-    elif parts[-2:-1] == ["quotaInfos"]:
-        name, parts = parts[-1], ["quotaInfos"]
-    elif parts[:2] == ["global", "images"]:
-        parts[2:] = ["*"]
-    return Asked(call, path, project, zone, name, _ROUTES.get(f"{call.method} {'/'.join(parts)}", _UNKNOWN))
 
 
 class Api:
@@ -118,8 +60,8 @@ class Api:
         self,
         asked: Asked,
         kind: str,
-        target: Callable[[Asked], Machine],
-        act: Callable[[Machine, Operation], object],
+        target: Callable[[Asked], T],
+        act: Callable[[T, Operation], object],
     ) -> Json:
         """Begin an operation on the machine that `target` admits, unless the request ID has one."""
         self._count_write(asked.zone)
@@ -140,7 +82,7 @@ class Api:
     def _count_write(self, zone: str) -> None:
         if (limit := self._state.settings.writes_per_minute) is None:
             return
-        region, minute = self._world.zones[zone], int(self._life.now // 60)
+        region, minute = self._world.zones.get(zone, "global"), int(self._life.now // 60)
         then, count = self._state.writes.get(region, (minute, 0))
         count = count + 1 if then == minute else 1
         self._state.writes[region] = (minute, count)
@@ -154,6 +96,7 @@ class Api:
     def _new_machine(self, asked: Asked) -> Machine:
         body = dict(asked.call.body or {})
         shape = validate.check_insert(self._world, self._state.settings, asked.project, asked.zone, body)
+        images.check_boot(self._state, asked.project, body)
         if f"{asked.zone}/{body['name']}" in self._state.machines:
             raise Refused(409, "alreadyExists", f"The resource '{asked.path}/{body['name']}' already exists")
         gpus = (shape.accelerator, shape.accelerator_count, shape.local_ssd_gb > 0)
@@ -176,6 +119,7 @@ class Api:
             raise Refused(400, "invalidResourceUsage", message)
         if machine.status in _BOOTING and not self._state.settings.delete_while_creating:
             raise wire.not_ready(asked.path)
+        images.check_not_held(self._state, machine)
         return machine
 
     def _stop(self, asked: Asked) -> Json:
@@ -203,6 +147,7 @@ class Api:
     def _startable(self, asked: Asked) -> Machine:
         if (machine := self._machine(asked)).status not in ("RUNNING", "TERMINATED"):
             raise wire.not_ready(asked.path)
+        images.check_not_held(self._state, machine)
         if machine.fixed_end is not None and machine.fixed_end <= self._life.now:
             until = machine.scheduling["terminationTime"]
             raise wire.invalid("scheduling.terminationTime", until, "Must be in the future.")
@@ -307,7 +252,44 @@ class Api:
         return self._list(asked, self._world.firewall_rows(asked.project))
 
     def _image(self, asked: Asked) -> Json:
+        if asked.name.startswith("image-"):
+            return images.row(self._own_image(asked))
         return self._world.image(asked.path)
+
+    def _own_image(self, asked: Asked) -> Image:
+        if asked.name not in self._state.images:
+            raise wire.missing(asked.path)
+        return self._state.images[asked.name]
+
+    def _images(self, asked: Asked) -> Json:
+        return self._list(asked, [images.row(image) for image in self._state.images.values()])
+
+    def _disk(self, asked: Asked) -> Json:
+        return images.disk_row(self._machine(asked))
+
+    def _insert_image(self, asked: Asked) -> Json:
+        return self._write(asked, "insert", self._new_image, self._life.make_image)
+
+    def _new_image(self, asked: Asked) -> Image:
+        body = dict(asked.call.body or {})
+        *_, zone, _, name = body["sourceDisk"].split("/")
+        machine = self._machine(replace(asked, zone=zone, name=name))
+        if machine.status != "TERMINATED":
+            raise images.in_use(machine, f"zones/{zone}/instances/{name}")
+        if body["name"] in self._state.images:
+            raise Refused(409, "alreadyExists", f"The resource '{asked.path}/{body['name']}' already exists")
+        size = int(images.disk_row(machine)["sizeGb"])
+        return Image(
+            self._life.new_id(), body["name"], asked.project, body, machine.key, size, self._life.now
+        )
+
+    def _delete_image(self, asked: Asked) -> Json:
+        def settled(asked: Asked) -> Image:
+            if (image := self._own_image(asked)).status in ("PENDING", "DELETING"):
+                raise wire.not_ready(asked.path)
+            return image
+
+        return self._write(asked, "delete", settled, self._life.delete_image)
 
     def _zones(self, asked: Asked) -> Json:
         return self._list(asked, self._world.zone_rows(asked.project))

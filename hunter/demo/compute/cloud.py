@@ -6,10 +6,11 @@ from typing import Self
 from hunter import catalog
 from hunter.clouds.transport import Call, Reply
 from hunter.demo.compute import quota
-from hunter.demo.compute.api import Api, route
+from hunter.demo.compute.api import Api
 from hunter.demo.compute.life import Life
 from hunter.demo.compute.project import Project
-from hunter.demo.compute.state import Delay, Luck, Machine, Settings, State, Use
+from hunter.demo.compute.routes import route
+from hunter.demo.compute.state import Delay, Image, Luck, Machine, Settings, State, Use
 from hunter.demo.network import NotYet
 from hunter.demo.truth import Alive, Created, codec
 from hunter.model import Status
@@ -50,6 +51,7 @@ class ComputeCloud:
             success=Delay(3, 0.2),
             delete=Delay(1, 0.1),
             preemptible_quota=1024,  # some GPUs have no other
+            image=Delay(3),
             driver_s=0,
             guest_script=True,
             scripted={
@@ -91,6 +93,10 @@ class ComputeCloud:
     def history(self, now: float) -> Sequence[Created]:
         self._life.advance(now)
         return list(self._state.history.values())
+
+    def images(self, now: float) -> list[Image]:
+        self._life.advance(now)
+        return list(self._state.images.values())
 
     def machine(self, name: str, now: float) -> Machine:
         """Its own record: `body` is what the create sent; `driver_works` and `published` may be set."""

@@ -5,8 +5,8 @@ import math
 import random
 
 from hunter import catalog
-from hunter.demo.compute import guest, quota, wire
-from hunter.demo.compute.state import Machine, Operation, State, Use
+from hunter.demo.compute import guest, images, quota, wire
+from hunter.demo.compute.state import Image, Machine, Operation, State, Use
 from hunter.demo.truth import Created
 
 _FIRST_ID = 7_300_000_000_000_000_000
@@ -35,6 +35,8 @@ class Life:
                 self._forget(key)
             elif what == "finish":
                 self._finish(key)
+            elif what == "image":
+                self._settle_image(self.state.images[key])
             elif (machine := self.state.machines.get(key)) and machine.turn == number:
                 getattr(self, what)(machine)
         self.now = now
@@ -53,7 +55,9 @@ class Life:
             self._take_stock(machine)
             self._stage(machine, self.state.settings.success.at(machine.draws[_SUCCESS]))
 
-    def begin(self, kind: str, machine: Machine, project: str, request_id: str | None = None) -> Operation:
+    def begin(
+        self, kind: str, machine: Machine | Image, project: str, request_id: str | None = None
+    ) -> Operation:
         name = f"operation-{self._count()}"
         operation = Operation(
             name, kind, project, machine.zone, machine.name, machine.id, self.now, request_id
@@ -68,11 +72,40 @@ class Life:
         self.schedule(operation.due, "finish", operation.name)
 
     def insert(self, machine: Machine, operation: Operation) -> None:
-        self.state.history[machine.id] = Created(machine.name, machine.zone, self.now)
+        image = images.booted_by(self.state, machine.body)
+        original = image.source.partition("/")[2] if image else None
+        self.state.history[machine.id] = Created(machine.name, machine.zone, self.now, copy_of=original)
         if self.boot(machine, operation):
             self.state.machines[machine.key] = machine
         else:
             self._record_gone(machine)
+
+    def make_image(self, image: Image, operation: Operation) -> None:
+        state = self.state
+        lately = [at for at in state.imaged_at.get(image.source, []) if at > self.now - 3600]
+        if len(lately) >= images.MOST_AN_HOUR:
+            self.finish_soon(operation, images.TOO_OFTEN)
+            return
+        state.imaged_at[image.source] = [*lately, self.now]
+        state.images[image.name] = image
+        luck = random.Random(f"{state.seed}/{image.id}").gauss()
+        self._change_image(image, operation, "PENDING", state.settings.image.at(luck))
+
+    def delete_image(self, image: Image, operation: Operation) -> None:
+        self._change_image(image, operation, "DELETING", self.state.settings.delete.median_s)
+
+    def _change_image(self, image: Image, operation: Operation, status: str, after_s: float) -> None:
+        image.status, image.operation, operation.due = status, operation.name, self.now + after_s
+        self.schedule(operation.due, "image", image.name)
+
+    def _settle_image(self, image: Image) -> None:
+        if self._breaks("image"):
+            image.status, self.state.operations[image.operation].error = "FAILED", wire.INTERNAL
+        elif image.status == "PENDING":
+            image.status = "READY"
+        else:
+            del self.state.images[image.name]
+        self._finish(image.operation)
 
     def boot(self, machine: Machine, operation: Operation) -> bool:
         """Try for capacity; False if quota forbids it."""

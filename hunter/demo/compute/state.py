@@ -36,6 +36,7 @@ class Settings:
     stockout: Delay = Delay(10, 0.45)
     success: Delay = Delay(40, 0.25)
     delete: Delay = Delay(30, 0.3)  # a stop too
+    image: Delay = Delay(420, 0.2)
     driver_s: float = 30  # from running until the reporter says that the driver works
 
     # Capacity, where `set_stock` was never called for the zone. With neither, it is stocked out.
@@ -58,6 +59,7 @@ class Settings:
     api_enabled: bool = True
     denied: list[str] = field(default_factory=list)  # permissions, such as compute.instances.delete
     policies: list[str] = field(default_factory=list)  # constraints, such as compute.vmExternalIpAccess
+    distrusts_own_images: bool = False  # compute.trustedImageProjects
     allowed_regions: list[str] | None = None  # gcp.resourceLocations
     network: str = "default"  # or projects/HOST/global/networks/NAME
     subnet_regions: list[str] | None = None  # makes the network custom-mode
@@ -79,7 +81,7 @@ class Settings:
     page_size: int = 500
     operation_memory_s: float = 86400  # then a finished operation and its request ID are forgotten
     delete_while_creating: bool = True  # False: refused as not ready
-    # How many operations of each type (insert, stop, delete) are yet to fail, leaving the machine running.
+    # How many operations of each type (insert, stop, delete, image) are yet to fail, leaving their target.
     internal_errors: dict[str, int] = field(default_factory=dict)
     keep_history: bool = True
 
@@ -157,6 +159,22 @@ class Machine:
 
 
 @dataclass(slots=True)
+class Image:
+    """One of the project's own."""
+
+    id: str
+    name: str
+    project: str
+    body: Json  # as it was sent
+    source: str  # its machine's ZONE/NAME
+    disk_gb: int
+    created_at: float
+    status: str = "PENDING"
+    operation: str = ""  # the insert or delete under way
+    zone: str = ""  # its operations are global
+
+
+@dataclass(slots=True)
 class Operation:
     name: str
     type: str
@@ -187,6 +205,8 @@ class State:
     used: dict[str, float] = field(default_factory=dict)  # quota, by PLACE/METRIC
     writes: dict[str, tuple[int, int]] = field(default_factory=dict)  # by region: the minute, how many
     machines: dict[str, Machine] = field(default_factory=dict)  # by ZONE/NAME
+    images: dict[str, Image] = field(default_factory=dict)  # by name
+    imaged_at: dict[str, list[float]] = field(default_factory=dict)  # in the last hour, by ZONE/NAME
     operations: dict[str, Operation] = field(default_factory=dict)
     operations_of: dict[str, list[str]] = field(default_factory=dict)  # by request ID and by target ID
     history: dict[str, Created] = field(default_factory=dict)  # by machine ID

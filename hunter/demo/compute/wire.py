@@ -106,9 +106,10 @@ def instance(machine: Machine, project: str) -> Json:
     disk = {
         "boot": True,
         "type": "PERSISTENT",
+        "source": f"{zone}/disks/{machine.name}",
         "diskSizeGb": body["disks"][0]["initializeParams"]["diskSizeGb"],
     }
-    row = {key: value for key, value in body.items() if key != "params"} | {
+    row: Json = {key: value for key, value in body.items() if key != "params"} | {
         "id": machine.id,
         "status": machine.status,
         "zone": zone,
@@ -120,6 +121,7 @@ def instance(machine: Machine, project: str) -> Json:
         "disks": [disk, {"type": "SCRATCH", "diskSizeGb": "375"}] if machine.local_ssd else [disk],
         "networkInterfaces": [_interface(machine)],
     }
+    row["disks"] += [disk for disk in body["disks"] if "source" in disk]  # attached since
     if gpu := catalog.find_gpu(machine.gpu):
         card = f"{zone}/acceleratorTypes/{gpu.api_name}"
         row["guestAccelerators"] = [{"acceleratorType": card, "acceleratorCount": machine.gpu_count}]
