@@ -14,7 +14,7 @@ from hunter.cli.follow import HuntFollower
 from hunter.cli.job_follow import JobFollower
 from hunter.cli.runner import Cli, command
 from hunter.errors import HunterError
-from hunter.model import HuntState, Job, Snapshot, names_and_zones
+from hunter.model import HuntState, ItemState, Job, Snapshot, names_and_zones
 from hunter.support import webhook
 from hunter.support.units import plural
 from hunter.watch.reports.wording import hourly_cost
@@ -103,7 +103,8 @@ class _Word:
         parts = [f"{'has ended' if hunt.state.ended else 'is paused'}: {how}.", error or hunt.error]
         if machines:
             parts.append(f"It keeps {plural(len(machines), 'machine')}: {names_and_zones(machines)}.")
-        parts.append(f"{'For its results' if hunt.state.ended else 'To go on'}: {self._attach}")
+        is_over = hunt.state.ended and all(item.state is not ItemState.QUEUED for item in snapshot.items)
+        parts.append(f"{'For its results' if is_over else 'To take it up again'}: {self._attach}")
         await self._post(" ".join(filter(None, parts)))
 
     async def _post(self, text: str) -> None:

@@ -113,10 +113,16 @@ def test_detach_returns_at_the_first_start_and_a_follower_silences_the_word(here
     assert ((home / "starts").read_text(), here.alive(), here.posts) == ("a\nb\n", [], [])
 
 
-def test_a_failed_set_up_is_shown_later_without_its_secrets(here):
+def test_a_failed_set_up_is_shown_to_a_follower_without_its_secrets(here, home):  # noqa: F811
     here.env["TOKEN"] = "hush-hush"
-    words = "--env TOKEN --rm --async --setup 'echo no wheel for $TOKEN; exit 1' -- true"
-    assert here.hunter(f"{RUN} {words}").code == 0
+    setup = f"{GATE}; echo no wheel for $TOKEN; exit 1"
+    assert here.hunter(f"{RUN} --env TOKEN --rm --async --setup '{setup}' -- true").code == 0
+
+    def go():
+        until(lambda: FileLocks(here.folder / "hunter.db").is_held("followed-1"))
+        (home / "go").touch()
+
+    threading.Thread(target=go).start()
     done = here.hunter("attach 1")
     assert done.code == 125 and "no wheel for [redacted]" in done.err
     assert not files_with(here, b"hush-hush") and here.alive() == []
