@@ -111,7 +111,8 @@ async def _show_ssh(interaction: Interaction, name: str) -> None:
 
 
 async def _named(interaction: Interaction, text: str, verb: str) -> Resource:
-    machine = await interaction.service.machines.get(machine_name(text, f"{interaction.command} {verb}"))
+    machines, name = interaction.service.machines, machine_name(text, f"{interaction.command} {verb}")
+    machine = await machines.get(await machines.full_name(name, interaction.actor))
     interaction.require_owner(machine, "log in to" if verb == "ssh" else verb)
     return machine
 

@@ -30,7 +30,7 @@ def request_words(incomplete: str) -> list[str]:
 
 
 def machine_names(ctx: typer.Context, incomplete: str) -> list[str]:
-    """As the journal last saw them."""
+    """As the journal last saw them. `delete` takes no short name."""
     import asyncio
 
     from hunter.clouds.reading import load
@@ -41,7 +41,10 @@ def machine_names(ctx: typer.Context, incomplete: str) -> list[str]:
         if not config.demo and not config.database.exists():  # opening it would make it
             return []
         async with Hunter.open(config, wind_down=False) as hunter:
-            return [machine.name for machine in (await hunter.machines.list(check=False)).machines]
+            full = [machine.name for machine in (await hunter.machines.list(check=False)).machines]
+            return (
+                full if ctx.info_name == "delete" else [*await hunter.machines.short_names(hunter.me), *full]
+            )
 
     with suppress(HunterError):
         return [name for name in asyncio.run(names()) if name.startswith(incomplete)]

@@ -103,6 +103,9 @@ class Cli:
     def can_ask(self) -> bool:
         return sys.stdin is not None and sys.stdin.isatty() and self.out.notes.file.isatty()
 
+    async def full_name(self, name: str) -> str:
+        return await self.hunter.machines.full_name(name, self.hunter.me)
+
     async def confirm(self, question: str, *, yes: bool) -> None:
         """Returns only if the answer is yes. Off a terminal, that takes --yes."""
         if yes:

@@ -64,6 +64,7 @@ async def ssh_config(
 
     hunter, out, problems = cli.hunter, cli.out, []
     if names:
+        names = [await cli.full_name(name) for name in names]
         machines = [await hunter.machines.get(name, check=True) for name in dict.fromkeys(names)]
         for machine in machines:
             login.require_up(machine)
@@ -102,6 +103,7 @@ async def _command_line(
     from hunter.jobs import login
 
     hunter, notes = cli.hunter, cli.out.notes
+    name = await cli.full_name(name)
     if hunter.simulated:
         login.require_up(await hunter.machines.get(name, check=True))
         ports = "".join(f"forward {forward} and " for forward in forwards)

@@ -47,16 +47,15 @@ def folder_for(config: Config) -> Path:
     return journal.with_name(f"{journal.name}.jobs")
 
 
-def pack(root: Path, entries: Mapping[str, Entry], into: Path, earlier: Job | None = None) -> tuple[str, int]:
-    """Returns the archive, and where its manifest is. Entries that are packed already are `earlier`'s."""
+def pack(root: Path, entries: Mapping[str, Entry], into: Path, earlier: str | None = None) -> tuple[str, int]:
+    """Returns the archive, and where its manifest is. Entries that are packed already are in `earlier`."""
     path, packed = into / f"{secrets.token_hex(8)}.tar.gz", dict(entries)
     try:
         into.mkdir(mode=0o700, exist_ok=True)
         in_use = sum(entry.size for entry in entries.values())
         appends = False
-        if in_use and earlier and earlier.archive:
-            appends = Path(earlier.archive).stat().st_size < 2 * in_use + _MOST_WASTE
-            path = Path(earlier.archive) if appends else path
+        if earlier and Path(earlier).stat().st_size < 2 * in_use + _MOST_WASTE:
+            appends, path = True, Path(earlier)
         with path.open("r+b" if appends else "xb") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             file.seek(0, os.SEEK_END)

@@ -111,6 +111,8 @@ class Driver:
         )
 
     def _why_no_machine(self) -> str:
+        if self._job.machine:
+            return f"{self._job.machine} went down before the job was through."
         if self._why_not_rent:
             return f"No machine was rented. {self._why_not_rent}"
         return "No machine is left for its items, and a --same-zone set cannot be topped up."

@@ -80,7 +80,7 @@ class Recovery:
     async def _note_stopped(self) -> bool:
         """Returns whether to start it again. A person's stop stands, if this process saw it happen."""
         stake, machine = await self._stake(), self._machine
-        has_work = bool(stake.open_try or stake.claim or self._is_owed(stake))
+        has_work = bool(stake.open_try or self._has_own_item(stake) or self._is_owed(stake))
         if has_work and (machine.why_off or not self._reach.was_up):
             if attempt := stake.open_try:
                 await self._context.persist(tries.note_cut, attempt, Ending.STOPPED, machine.stopped_at)
@@ -123,7 +123,10 @@ class Recovery:
         number = stake.open_try.number if stake.open_try else stake.claim
         self._watcher.doing(self._machine, "starting the machine", number)
         if how is Ending.STOPPED:
-            self._watcher.say(f"Starting {name}, which has stopped with results on it.")
+            why = "has stopped with results on it" if stake.unsafe else "is stopped"
+            self._watcher.say(f"Starting {name}, which {why}.")
+        elif self._job.machine:
+            self._watcher.warn(f"{name} was preempted. Its disk is kept: starting it again.")
         elif self._is_owed(stake):
             self._watcher.warn(
                 f"{name} was preempted. Its disk is kept: starting it again to fetch its results."
@@ -158,7 +161,11 @@ class Recovery:
         if attempt := stake.open_try:
             may_have_finished = attempt.cut_by is Ending.STOPPED or not self._reach.was_up
             return may_have_finished or not stake.hunt.state.ended
-        return stake.has_next and (is_patient or stake.claim is not None)
+        return stake.has_next and (is_patient or self._has_own_item(stake))
+
+    def _has_own_item(self, stake: Stake) -> bool:
+        """Whether a queued item is for this machine, and not for any."""
+        return stake.claim is not None or (stake.has_next and self._job.machine is not None)
 
     def _is_owed(self, stake: Stake) -> bool:
         return any(each.id not in self.fetched for each in stake.owed)
@@ -177,7 +184,7 @@ class Recovery:
             self._watcher.warn(f"Another machine starts afresh. {machine.name} is kept until that succeeds.")
         elif stake.open_try and stake.claim:
             self._watcher.warn(f"{machine.name} did not start. {start.obstacle or ''}".strip())
-        elif stake.open_try or self._is_owed(stake):
+        elif stake.open_try or self._is_owed(stake) or (self._job.machine and stake.has_next):
             raise HunterError(f"It could not be started. {start.obstacle or ''}".strip())
         return False
 

@@ -63,6 +63,13 @@ def scan(
     return found
 
 
+def source_name(folder: Path, owner: str) -> str:
+    """What a machine calls its lasting copy of this folder."""
+    root = Path(os.path.realpath(folder.expanduser()))
+    digest = hashlib.sha256(os.fsencode(f"{owner}\0{root}")).hexdigest()
+    return f"{re.sub('[^A-Za-z0-9_]', '_', root.name)[:32]}.{digest[:12]}"
+
+
 def _included(root: Path, text: str) -> str:
     path = Path(os.path.normpath(root / Path(text).expanduser()))
     if not path.is_relative_to(root) or not os.path.lexists(path):

@@ -16,7 +16,7 @@ from hunter.jobs.assignment import Assignment
 from hunter.jobs.link import Phase, Report, Sign
 from hunter.jobs.reach import DownError, Reach
 from hunter.jobs.recovery import Recovery
-from hunter.journal import placements, tries
+from hunter.journal import named, placements, tries
 from hunter.journal.placements import Stake
 from hunter.journal.tries import Try
 from hunter.model import Ending, Resource, ResourceState
@@ -63,6 +63,9 @@ class Worker:
         stake = await self._stake()
         is_lost = self._is_lost or stake.state == "replaced"
         has_work_alone = any(each.owed or not self._job.rm or self._job.asks_back for each in stake.unsafe)
+        # What else is on a disk that is not this job's alone is unknown here.
+        others = await self._context.journal.read(named.other_jobs, self._job, self.machine.id)
+        has_work_alone = has_work_alone or bool(others or self._job.machine)
         why_not = None
         if has_work_alone and (is_lost or self._job.deletes) and not self.machine.status.down:
             why_not = await self._why_not_stop(stake)
@@ -81,6 +84,10 @@ class Worker:
             engine.start_duty(machine.id, "stop")
         elif stake.spared and self._job.deletes and machine.state is ResourceState.KEPT:
             self._watcher.warn(f"{machine.name} is not deleted, as somebody has kept or adopted it.")
+        elif self._job.deletes and (
+            other := await context.journal.read(named.other_user, self._job, machine.id)
+        ):
+            self._watcher.warn(f"{machine.name} is not deleted, as job {other} is using it.")
         elif why_not and machine.state is ResourceState.KEPT:
             cost = format_price(machine.offering.usd_per_hour)
             self._watcher.warn(f"{machine.name} has work on it, and is left running at {cost}. {why_not}")

@@ -11,7 +11,7 @@ A placement is in one of four states:
 import sqlite3
 from dataclasses import dataclass
 
-from hunter.journal import hunts, jobs, machines, resources, rows, tries
+from hunter.journal import hunts, jobs, machines, named, resources, rows, tries
 from hunter.journal.database import Tx
 from hunter.journal.tries import Try
 from hunter.model import Ending, Hunt, Item, ItemState, Job, Resource, ResourceState, Status
@@ -197,26 +197,34 @@ def _take_from_lost_machine(tx: Tx, job: Job, number: int, taker_id: int) -> Non
 
 def work_at_stake_s(tx: Tx, job: Job, machine: Resource) -> float:
     """How long it would take to redo what is on its disk alone, set-up included."""
-    first_try_at = tx.value("SELECT min(started_at) FROM tries WHERE resource_id = ?", machine.id)
+    sql = "SELECT min(started_at) FROM tries WHERE resource_id = ? AND job_id = ?"
+    first_try_at = tx.value(sql, machine.id, job.id)
+    came_at = max(machine.kept_at or 0, hunts.get(tx, job.id).created_at)
     ready_at = first_try_at or min(machine.stopped_at or tx.now, tx.now)
     worked_s = tx.value(
         """SELECT total(coalesce(cut_at, ended_at, ?) - started_at) FROM tries
            WHERE resource_id = ? AND job_id = ? AND safe IS NULL""",
         *(tx.now, machine.id, job.id),
     )
-    return float(max(0, ready_at - (machine.kept_at or ready_at)) + worked_s)
+    return float(max(0, ready_at - came_at) + worked_s)
 
 
 def offer(tx: Tx, job: Job, resource_id: int) -> None:
     """Let another machine take this machine's place. An item that a person stopped is not queued again."""
     _set_state(tx, job, resource_id, "replaceable")
-    tx.update("resources", resource_id, index=-1)
+    _give_up_index(tx, job, resource_id)
     attempt = tries.open_on(tx, job, resource_id)
     if attempt is None or attempt.cut_by not in (Ending.PREEMPTED, Ending.HALTED):
         return
     if tries.has_retries_left(job, attempt):
         state = ItemState.CANCELLED if jobs.is_cancelled(tx, job.id) else ItemState.QUEUED
         jobs.set_item(tx, job.id, attempt.number, state=state, ending=Ending.PREEMPTED)
+
+
+def _give_up_index(tx: Tx, job: Job, resource_id: int) -> None:
+    """So that its replacement has the same HUNTER_INDEX."""
+    if not job.machine:
+        tx.update("resources", resource_id, index=-1)
 
 
 def ask_to_start(tx: Tx, job: Job, machine: Resource) -> None:
@@ -266,14 +274,19 @@ def release(tx: Tx, job: Job, resource_id: int, process: str, *, is_lost: bool, 
     """
     found, machine = stake(tx, job, resource_id), resources.get(tx, resource_id)
     _set_state(tx, job, resource_id, "left")
-    if is_lost:  # so that its replacement has the same HUNTER_INDEX
-        tx.update("resources", resource_id, index=-1)
+    if is_lost:
+        _give_up_index(tx, job, resource_id)
     why = _why_it_should_go(tx, job, found, machine, is_lost)
     if why is None or found.spared or machine.state is not ResourceState.KEPT:
         return machine
+    if named.other_user(tx, job, resource_id):
+        return machine
+    may_delete = not job.machine or named.is_asked_to_go(tx, job)
     if job.rm and not job.asks_back:
         tries.write_off(tx, job, resource_id)
-    if not tx.value("SELECT 1 FROM tries WHERE resource_id = ? AND safe IS NULL", resource_id):
+    if job.machine and may_delete:
+        named.write_off_earlier_jobs(tx, job, resource_id)
+    if may_delete and not tx.value("SELECT 1 FROM tries WHERE resource_id = ? AND safe IS NULL", resource_id):
         tx.update("resources", resource_id, deleted_by_job=job.id)  # which the schema checks
         machines.mark_for_deletion(tx, resource_id, found.hunt.actor, process, why)
     elif may_stop and _needs_stop(machine, found):
@@ -290,6 +303,8 @@ def _needs_stop(machine: Resource, found: Stake) -> bool:
 def _why_it_should_go(tx: Tx, job: Job, found: Stake, machine: Resource, is_lost: bool) -> str | None:
     if is_lost:
         return f"preempted while it worked for job {job.id}"
+    if job.machine:
+        return f"job {job.id} asked for --rm" if named.is_asked_to_go(tx, job) else None
     if job.deletes:
         return f"job {job.id} asked for --rm"
     is_unused = not tx.value("SELECT 1 FROM tries WHERE resource_id = ?", machine.id)

@@ -13,6 +13,9 @@ def of(tx: Tx, hunt: Hunt, locks: Locks, *, with_items: bool = True) -> Snapshot
     live = resources.live(tx, "hunt_id = ?", hunt.id)
     if hunt.starts is not None and hunt.won:
         live += resources.live(tx, "id = ?", hunt.starts)
+    if hunt.open_ended:  # `exec` runs on another hunt's machine
+        placed = "id IN (SELECT resource_id FROM placements WHERE job_id = ?1) AND hunt_id IS NOT ?1"
+        live += resources.live(tx, placed, hunt.id)
     zones = []
     for row in tx.all("SELECT * FROM hunt_zones WHERE hunt_id = ?", hunt.id):
         outcome = row["outcome"] and Outcome(row["outcome"])

@@ -35,20 +35,20 @@ class Try:
 
 def unsafe(tx: Tx, job: Job, resource_id: int) -> list[Try]:
     """The tries whose work is on this disk and nowhere else, oldest first."""
-    return [_try(row) for row in tx.all(f"{_TRIES} ORDER BY id", resource_id, job.id)]
+    return [_try(job, row) for row in tx.all(f"{_TRIES} ORDER BY id", resource_id, job.id)]
 
 
 def open_on(tx: Tx, job: Job, resource_id: int) -> Try | None:
     row = tx.one(f"{_TRIES} AND ended_at IS NULL", resource_id, job.id)
-    return _try(row) if row else None
+    return _try(job, row) if row else None
 
 
-def _try(row: sqlite3.Row) -> Try:
+def _try(job: Job, row: sqlite3.Row) -> Try:
     words = tuple(json.loads(row["arguments"]))
     return Try(
         id=row["id"],
         number=row["number"],
-        name=f"{row['number']}.{row['nth']}",
+        name=f"{job.try_prefix}{row['number']}.{row['nth']}",
         line=Line(words, row["line"] or shlex.join(words)),
         losses=row["losses"],
         booted_at=row["booted_at"],
@@ -119,7 +119,8 @@ def end(
     )
     if never_ran:  # so there is no work, unless it was to go on from an earlier try's
         earlier = """SELECT 1 FROM tries AS earlier WHERE earlier.resource_id = tries.resource_id
-                     AND earlier.number = tries.number AND earlier.id < tries.id AND earlier.safe IS NULL"""
+                     AND (earlier.job_id, earlier.number) = (tries.job_id, tries.number)
+                     AND earlier.id < tries.id AND earlier.safe IS NULL"""
         tx.run(f"UPDATE tries SET safe = 'unwanted' WHERE id = ? AND NOT EXISTS ({earlier})", attempt.id)
     jobs.set_item(tx, job.id, attempt.number, state=state, exit_code=exit_code, ending=ending)
     return jobs.item(tx, job, attempt.number)
@@ -172,7 +173,7 @@ def unfetched_in_a_row(tx: Tx, job: Job, most: int) -> int:
 
 def write_off(tx: Tx, job: Job, resource_id: int) -> None:
     """`--rm` was typed and nothing was asked back. A success still waits for its log."""
-    assert job.rm and not job.asks_back
+    assert not job.asks_back
     tx.run(
         """UPDATE tries SET safe = 'unwanted', owed = false
            WHERE resource_id = ? AND job_id = ? AND safe IS NULL AND ended_at IS NOT NULL

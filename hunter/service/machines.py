@@ -1,6 +1,7 @@
 """A machine's life after the win: list, stop, start, keep and adopt."""
 
 import difflib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -25,7 +26,7 @@ from hunter.model import (
     labels_for,
     names_and_zones,
 )
-from hunter.service import caps, rules
+from hunter.service import caps, names, rules
 from hunter.support.units import format_duration
 
 _MARK_WAIT_S = 60.0
@@ -107,6 +108,19 @@ class Machines:
             await self._engine.refresh([machine])
             machine = await self._journal.read(find, name, True)
         return machine
+
+    async def full_name(self, name: str, actor: Actor) -> str:
+        """For a name that was typed, which may be the --name or --key of one of the actor's machines."""
+        owners = self._context.people.names(actor.name)
+        with suppress(UsageError):  # some of those that it fits may have been deleted elsewhere
+            found = await self._journal.read(names.full_name, name, owners)
+            if await self._journal.read(names.is_known, found):
+                return found
+        await self.list(actor.name, team=True)
+        return await self._journal.read(names.full_name, name, owners)
+
+    async def short_names(self, actor: Actor) -> Sequence[str]:
+        return await self._journal.read(names.to_complete, self._context.people.names(actor.name))
 
     async def by_id(self, resource_id: int) -> Resource | None:
         """Any resource, in whatever state."""
