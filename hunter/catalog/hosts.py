@@ -91,7 +91,8 @@ def _on_n1(choice: Choice, machine_type: str) -> Shape:
     if (size := n1_size(machine_type)) is None:
         raise UsageError(
             f"The {choice.accelerator} attaches to N1 hosts only, and {quote(machine_type)} is not one."
-            f"{did_you_mean(machine_type, n1_types())} Or leave out --machine-type."
+            f"{did_you_mean(machine_type, n1_types())} Or leave out --machine-type.",
+            typed=machine_type,
         )
     most_vcpus, most_gb = n1_limits()[choice]
     if size[0] > most_vcpus or size[1] > most_gb:

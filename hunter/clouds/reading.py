@@ -103,7 +103,8 @@ def check_request(request: Request) -> None:
 
 def _not_sold(request: Request, choice: Choice, sold: list[Tier]) -> UsageError:
     ways = {Tier.ON_DEMAND: "on demand", Tier.SPOT: "as Spot", Tier.FLEX: "as Flex-start"}
-    typed = {Tier.ON_DEMAND: "--tier on-demand", Tier.SPOT: "--spot", Tier.FLEX: "--flex --for 8h"}
+    flex = "--flex" if request.run_for_s else "--flex --for 1h"
+    typed = {Tier.ON_DEMAND: "--tier on-demand", Tier.SPOT: "--spot", Tier.FLEX: flex}
     return UsageError(
         f"{choice.accelerator}:{choice.count} is not sold {either(ways[t] for t in request.tiers)} here. "
         f"Ask for it {either(f'{ways[t]} ({typed[t]})' for t in ways if t in sold)}.",

@@ -9,6 +9,7 @@ from hunter import catalog
 from hunter.errors import UsageError
 from hunter.model import Choice, Request, Tier
 from hunter.request.draft import Draft, check_length, from_table, from_text, from_words, merge
+from hunter.request.guesses import read_or_guess
 from hunter.request.options import OPTIONS, describe
 from hunter.request.text import without_curly_quotes
 from hunter.request.values import MAX_FLEX_RUN_S, MAX_METADATA_BYTES, MIN_FLEX_RUN_S
@@ -23,7 +24,7 @@ _JOB_KEYS = (*_JOB_TEXTS, *_JOB_LISTS, "retries")
 
 
 def parse_words(text: str | Sequence[str], presets: Presets, *, slack: bool) -> Request:
-    typed = from_text(text) if isinstance(text, str) else from_words(without_curly_quotes(text))
+    typed = _typed(text)
     if not slack:
         return _build(_expand(typed, presets))
     _check_allowed(typed)
@@ -42,6 +43,10 @@ def parse_words(text: str | Sequence[str], presets: Presets, *, slack: bool) -> 
     return replace(_build(draft), startup_script=None, metadata=(), slack_preset=preset if lent else None)
 
 
+def _typed(text: str | Sequence[str]) -> Draft:
+    return from_text(text) if isinstance(text, str) else from_words(without_curly_quotes(text))
+
+
 def lent_to_slack(wanted: str, presets: Presets) -> Draft:
     """The startup script and metadata of a preset that says `slack = true`."""
     name, table = _find_preset(wanted, presets)
@@ -55,7 +60,7 @@ def lent_to_slack(wanted: str, presets: Presets) -> Draft:
 
 def check_words(text: str) -> None:
     """Raise `UsageError` unless each word of part of a request makes sense by itself, from Slack."""
-    _check_allowed(from_text(text))
+    read_or_guess(lambda words: _check_allowed(_typed(words)), text)
 
 
 def parse_table(
@@ -133,7 +138,7 @@ def _find_preset(wanted: str, presets: Presets) -> tuple[str, Mapping[str, objec
         if name.lower() == wanted.lower():
             return name, table
     hint = did_you_mean(wanted, presets) or f" The config has {', '.join(list(presets)[:20]) or 'none'}."
-    raise UsageError(f"There is no preset {quote(wanted)}.{hint}")
+    raise UsageError(f"There is no preset {quote(wanted)}.{hint}", typed=wanted)
 
 
 def _check_allowed(draft: Draft) -> None:
@@ -189,4 +194,6 @@ def _implied_choice(machine_type: str | None) -> Choice:
     if catalog.n1_size(machine_type):
         raise UsageError(f"Name the GPU to attach, as in t4 --machine-type {machine_type}.")
     hint = did_you_mean(machine_type, (shape.machine_type for shape in catalog.shapes()))
-    raise UsageError(f"{quote(machine_type)} is not a machine type with whole GPUs built in.{hint}")
+    raise UsageError(
+        f"{quote(machine_type)} is not a machine type with whole GPUs built in.{hint}", typed=machine_type
+    )

@@ -32,6 +32,7 @@ async def test_the_whole_form_is_judged_and_the_hunt_says_which_zone_has_no_pric
         ({"More options": "BEGIN OPENSSH PRIVATE KEY"}, "More options", "make a new pair"),
         ({"Where": "us", "Machines": 200}, "Machines", "cap of $100.00"),
         ({"Accelerator": "tpu-v3-8"}, "Accelerator", "service_account"),
+        ({"More options": "ownr=me"}, "More options", "owner is not allowed from Slack"),
         ({"Where": "us", "More options": "max-price=0.01"}, "More options", "raise max-price"),
     ],
 )

@@ -82,6 +82,12 @@ def test_a_guess_parses_in_its_front_end(request_words, slack):
             parse([*before, guess[1] + value, *after], slack=slack)
 
 
+def test_a_guess_that_fails_does_not_quote_the_value():
+    with pytest.raises(UsageError) as refusal:
+        parse("l4 --tiar=hunter2")
+    assert str(refusal.value) == "Unknown option '--tiar'."
+
+
 @pytest.mark.parametrize("word", ["echo", "hello", "train", "python", "ls", "bash", "please", "nvidia-smi"])
 def test_a_word_far_from_every_place_gets_no_guess(word):
     with pytest.raises(UsageError, match=rf"'{word}'\. A place is"):
