@@ -26,7 +26,10 @@ async def listing(interaction: Interaction, text: str) -> Pages:
     found = await interaction.service.machines.list(owner)
     under_way = await interaction.service.hunts.recent(owner, limit=0)
     boots = await interaction.service.idle.readiness(found.machines)
-    return view.listing(found.billing, boots, under_way, found.problems, name, admin=interaction.is_admin)
+    now = interaction.service.clock.now()
+    return view.listing(
+        found.billing, boots, under_way, found.problems, name, now, admin=interaction.is_admin
+    )
 
 
 async def ask_to_stop(interaction: Interaction, text: str) -> None:

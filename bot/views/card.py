@@ -19,6 +19,7 @@ from bot.views.blocks import (
 from bot.views.text import code, dotted, escape, lines, roughly, when, who
 from hunter.model import Cause, Hunt, HuntState, Outcome, Resource, Snapshot, Tier, ZoneState
 from hunter.support.units import format_duration, format_price, plural, some_of
+from hunter.watch.idle import stopping
 from hunter.watch.reports import wording
 
 STATES = {
@@ -56,7 +57,10 @@ def card(snapshot: Snapshot, now: float, boots: machines.BootStates, notes: Sequ
     hunt = snapshot.hunt
     title = f"{STATES[hunt.state]} {code(hunt.text)} for {who(hunt.owner)}"
     blocks = [section(lines(title, wanted(snapshot)))]
-    body = lines(_machines(snapshot, boots), commands.summary(snapshot), _zones(snapshot), waiting(hunt, now))
+    stops = stopping.of_machines(snapshot.machines, when, now, code)[:_MACHINES_BY_NAME]
+    body = lines(
+        _machines(snapshot, boots), *stops, commands.summary(snapshot), _zones(snapshot), waiting(hunt, now)
+    )
     if body:
         blocks.append(section(body))
     blocks += [context(progress(snapshot, now)), *problems(snapshot), *notes]
@@ -167,6 +171,7 @@ def _won(snapshot: Snapshot, fresh: Sequence[Resource], command: str) -> Message
         summary = lines(
             some_of([code(machine.name) for machine in fresh], 10),
             dotted(escape(some_of(zones, 6)), machines.hourly_cost(fresh)),
+            *stopping.of_machines(fresh, when, fresh[0].kept_at or 0, code)[:_MACHINES_BY_NAME],
             f"`{command} list` has their SSH lines and buttons.",
         )
         blocks.append(section(summary))
@@ -177,7 +182,8 @@ def _machine(machine: Resource, *, named: bool) -> list[Block]:
     private = machines.ssh_shows_address(machine)
     text = lines(
         f"*{code(machine.name)}*" if named else None,
-        dotted(machines.facts(machine.offering), machines.expiry(machine) or "no time limit"),
+        machines.facts(machine.offering),
+        machines.when_it_stops(machine, machine.kept_at or 0),
         None if private else machines.ssh_line(machine),
     )
     show = [button("Show SSH line", Press.SSH, handle(machine))] if private else []

@@ -26,7 +26,7 @@ def home(
         *machines.unchecked(problems),
     ]
     for machine in owned[:_MOST_MACHINES]:
-        blocks += machines.row(machines.as_asked(machine, under_way), boots, viewer)
+        blocks += machines.row(machines.as_asked(machine, under_way), boots, viewer, now)
     blocks += _more(len(owned) - _MOST_MACHINES, f"{command} list")
     blocks += [header("Your hunts"), *([] if under_way else [section("None under way.")])]
     for snapshot in under_way[:_MOST_HUNTS]:

@@ -26,6 +26,7 @@ from hunter import clouds
 from hunter.config import Config
 from hunter.model import Action, Offering, Resource, ResourceState, Sighting, Snapshot, Status, Tier
 from hunter.support.units import format_price
+from hunter.watch.idle import stopping
 from hunter.watch.idle.assessing import Readiness
 from hunter.watch.idle.wording import unsettled
 from hunter.watch.reports import wording
@@ -66,10 +67,8 @@ def as_asked(machine: Resource, under_way: Sequence[Snapshot]) -> Resource:
     return machine
 
 
-def expiry(machine: Resource) -> str | None:
-    if machine.expires_at is None or machine.status.down:
-        return None
-    return f"{wording.fate(machine)} {when(machine.expires_at)}"
+def when_it_stops(machine: Resource, now: float) -> str:
+    return stopping.of_machine(machine, when, now)
 
 
 def ssh_line(machine: Resource) -> str | None:
@@ -121,13 +120,15 @@ def keep_s(config: Config) -> float:
     return min(2 * 86400, config.caps.max_keep)
 
 
-def row(machine: Resource, boots: BootStates, viewer: str, *, may_act: bool = True) -> list[Block]:
+def row(
+    machine: Resource, boots: BootStates, viewer: str, now: float, *, may_act: bool = True
+) -> list[Block]:
     """For private answers only, as it may hold an address."""
     mine = machine.owner == viewer
     title = dotted(f"*{code(machine.name)}*", state(machine, boots), None if mine else who(machine.owner))
     note = unsettled(machine) if machine.condition else machine.problem
     ssh = ssh_line(machine) if mine and not machine.condition else None
-    text = lines(title, dotted(facts(machine.offering), expiry(machine)), escape(note or ""), ssh)
+    text = lines(title, facts(machine.offering), when_it_stops(machine, now), escape(note or ""), ssh)
     return [divider(), section(text), *([buttons(machine)] if may_act else [])]
 
 
@@ -137,12 +138,16 @@ def listing(
     under_way: Sequence[Snapshot],
     problems: Sequence[str],
     viewer: str,
+    now: float,
     *,
     admin: bool,
 ) -> Pages:
     return Pages(
         f"*{wording.counted(machines)}* · {hourly_cost(machines)}" if machines else "No machines.",
-        [row(as_asked(m, under_way), boots, viewer, may_act=admin or m.owner == viewer) for m in machines],
+        [
+            row(as_asked(m, under_way), boots, viewer, now, may_act=admin or m.owner == viewer)
+            for m in machines
+        ],
         unchecked(problems),
     )
 

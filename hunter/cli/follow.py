@@ -87,6 +87,7 @@ class HuntFollower:
             except UnsettledError:
                 await self._hooks.wait()  # a stuck duplicate is no reason to end the winner's job
                 raise
+            self._start_hooks()  # of a machine whose mark was late
             await self._hooks.wait()
         except (Exception, asyncio.CancelledError) as error:
             self._hooks.stop()
@@ -133,6 +134,7 @@ class HuntFollower:
         out.result.line(f"The {'simulated ' if out.simulated else ''}race: {race_cost(snapshots)}.")
         if not (machines := [machine for snapshot in snapshots for machine in snapshot.machines]):
             return
+        views.stopping_lines(out.result, machines, self._hunter.clock.now())
         if len(machines) == 1:
             out.result.line(f"When you are done: {out.hint('delete', machines[0].name)}")
             return

@@ -165,4 +165,4 @@ class JobFollower(Watcher):
                 self._out.line_from("setup", line)
         for problem in outcome.snapshot.problems:
             self._out.warn(problem)
-        job_views.summary(self._out, outcome)
+        job_views.summary(self._out, outcome, self._hunter.clock.now())

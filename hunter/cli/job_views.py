@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from hunter.cli import live, tables
+from hunter.cli import live, tables, views
 from hunter.cli.output import Output, Stream
 from hunter.cli.tables import Cell
 from hunter.model import HuntState, Item, ItemState, Resource, Snapshot
@@ -135,7 +135,7 @@ def failures(out: Output, snapshot: Snapshot) -> None:
         out.result.line(f"And {len(failed) - _MOST_NAMED} more: {where}")
 
 
-def summary(out: Output, outcome: "Outcome") -> None:
+def summary(out: Output, outcome: "Outcome", now: float) -> None:
     line, job, snapshot = out.result.line, outcome.job, outcome.snapshot
     tally = Counter(item.state for item in outcome.items)
     failures(out, snapshot)
@@ -159,6 +159,7 @@ def summary(out: Output, outcome: "Outcome") -> None:
     if outcome.unfetched or tally[ItemState.QUEUED]:
         line(f"To take it up again: {out.hint('attach', job.id)}")
     if snapshot.machines:
+        views.stopping_lines(out.result, snapshot.machines, now)
         held = f"{plural(len(snapshot.machines), 'machine')}, {hourly_cost(snapshot.machines)}"
         line(f"{held}. When you are done: {out.hint('delete', '--hunt', job.id)}")
 

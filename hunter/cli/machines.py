@@ -27,12 +27,13 @@ async def list_machines(
 
     hunter, out, now = cli.hunter, cli.out, cli.hunter.clock.now()
     inventory = await hunter.machines.list(team=team)
-    ours, others, problems = inventory.billing, [], inventory.problems
+    others, problems = [], inventory.problems
     if unmanaged:
         found = await hunter.upkeep.find_others(unmanaged=True)
         others = [*(found.untracked if team else found.strays), *found.unmanaged]
         problems = problems + found.problems
     readiness = await hunter.idle.readiness(inventory.machines)
+    ours = (await hunter.machines.list(team=team, check=False)).billing  # with what their watchers just said
     handed_over = [each for each in ours if each.kept_at is not None]
     rows = [documents.machine(each) | {"readiness": readiness.get(each.name)} for each in handed_over]
     rows += [documents.machine(machine) | {"readiness": None} for machine in others]
@@ -40,6 +41,7 @@ async def list_machines(
     if ours:
         views.machine_table(out.result, ours, now, readiness)
         views.login_lines(out.result, inventory.machines)
+        views.stopping_lines(out.result, ours, now)
         for machine in ours:
             if note := wording.note(machine, when):
                 out.result.line((f"{machine.name}: ", "yellow"), out.with_flags(note))

@@ -159,7 +159,7 @@ async def _run_job(
     checked = await hunter.jobs.check(_request(cli, words), options)
     job_views.plan(out.preview if dry_run else out.notes, checked, in_full=dry_run)
     if dry_run:
-        return ExitCode.NOT_RUN if await _dry_run(cli, [checked.request]) else ExitCode.DONE
+        return ExitCode.NOT_RUN if await _dry_run(cli, [checked.request], is_job=True) else ExitCode.DONE
     return await launch(cli, checked, detach=detach, background=background)
 
 
@@ -214,14 +214,16 @@ def _rows(config: "Config", patterns: Sequence[str], words: Sequence[str]) -> li
     ]
 
 
-async def _plans(cli: Cli, requests: Sequence[Request]) -> list["Plan"]:
-    planning = [asyncio.ensure_future(cli.hunter.hunts.plan(each, cli.hunter.me)) for each in requests]
+async def _plans(cli: Cli, requests: Sequence[Request], *, is_job: bool = False) -> list["Plan"]:
+    planning = [
+        asyncio.ensure_future(cli.hunter.hunts.plan(each, cli.hunter.me, is_job=is_job)) for each in requests
+    ]
     await asyncio.gather(*planning, return_exceptions=True)
     return [each.result() for each in planning]
 
 
-async def _dry_run(cli: Cli, requests: Sequence[Request]) -> int:
-    out, found = cli.out, await _plans(cli, requests)
+async def _dry_run(cli: Cli, requests: Sequence[Request], *, is_job: bool = False) -> int:
+    out, found = cli.out, await _plans(cli, requests, is_job=is_job)
     worst = [cli.hunter.hunts.worst_case_usd(plan) for plan in found]
     out.document["plans"] = list(map(documents.plan, found, worst))
     for request, plan, usd in zip(requests, found, worst, strict=True):

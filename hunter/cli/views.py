@@ -20,7 +20,8 @@ from hunter.model import (
 )
 from hunter.request import describe
 from hunter.support.units import format_duration, format_price, format_usd, plural
-from hunter.watch.reports.wording import fate, if_hunter_dies
+from hunter.watch.idle import stopping
+from hunter.watch.reports.wording import if_hunter_dies
 
 if TYPE_CHECKING:
     from hunter.service import Plan
@@ -99,6 +100,11 @@ def login_lines(stream: Stream, machines: Sequence[Machine]) -> None:
             stream.line((f"{machine.name}: ", "dim"), shlex.join(machine.ssh))
 
 
+def stopping_lines(stream: Stream, machines: Sequence[Resource], now: float) -> None:
+    for line in stopping.of_machines(machines, lambda at: f"at {when(at)}", now):
+        stream.line(line)
+
+
 def winner(out: Output, machine: Resource, *, brief: bool) -> None:
     """`brief` is for one of many."""
     offering = machine.offering
@@ -110,8 +116,7 @@ def winner(out: Output, machine: Resource, *, brief: bool) -> None:
         out.result.line(label, (machine.name, "bold"), f"  {facts}")
         return
     out.result.line(label, (machine.name, "bold"))
-    ends = f"; it {fate(machine)} at {when(machine.expires_at)}" if machine.expires_at else ""
-    out.result.line(f"  {offering.machine_type} in {facts}{ends}")
+    out.result.line(f"  {offering.machine_type} in {facts}")
     out.result.line(f"  {shlex.join(machine.ssh) or out.hint('ssh', machine.name)}")
 
 

@@ -25,6 +25,7 @@ from hunter.model import (
     Resource,
     Series,
     Sighting,
+    StaysOn,
     Survey,
     WhyOff,
 )
@@ -70,6 +71,9 @@ class Report:
     gpu_busy_at: float | None  # the last time that any GPU was busy
     cpu_busy_at: float | None
     logged_in: bool
+    io_busy_at: float | None = None  # its disks or its network
+    stays_on: StaysOn | None = None
+    knows_chores: bool = False  # it tells work from the image's own updates, as the first release's did not
 
 
 @dataclass(frozen=True, slots=True)
@@ -191,7 +195,7 @@ class Preempts(ABC):
 
 
 class SwitchesOff(ABC):
-    """Its machines run the watcher. Their offerings say so, with `stops_when_idle` and `unclaimed_s`."""
+    """Its machines' watchers take a lease, and leave a record when they switch off."""
 
     @abstractmethod
     async def write_lease(self, resource: Resource, until: float) -> None:
@@ -209,9 +213,9 @@ class Publishes(ABC):
     async def reports(self, resources: Sequence[Resource]) -> Mapping[str, Report | None]:
         """By name, for the machines that have a watcher; None until it has published."""
 
-    @abstractmethod
     async def command_run(self, resource: Resource) -> CommandRun | None:
         """What the machine has published of the command that came with its mark."""
+        return None
 
 
 class Meters(ABC):

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from hunter.clouds import Credentials
-from hunter.clouds.gce import reporter
 from hunter.clouds.gce.settings import GceConfig
+from hunter.clouds.google import reporter
 from hunter.clouds.tpu.settings import TpuConfig
 from hunter.clouds.transport import Call, Reply
 from hunter.clouds.vast.settings import VastConfig
@@ -79,8 +79,11 @@ class Demo:
             cloud.plant(_IDLE_ZONE, name, labels, now, _IDLE_TYPE)
             cloud.backdate(name, _IDLE_S + 2 * 3600, now)
             cloud.set_use(name, now, gpu_percent=0, cpu_percent=1, since=now - _IDLE_S)
-            items = reporter.metadata(self.config.idle, None).items()
-            cloud.machine(name, now).body["metadata"] = {"items": [{"key": k, "value": v} for k, v in items]}
+            items = [
+                {"key": reporter.INSTALLED, "value": "on"},
+                {"key": "enable-guest-attributes", "value": "TRUE"},
+            ]
+            cloud.machine(name, now).body["metadata"] = {"items": items}
 
 
 class _Google:

@@ -75,7 +75,7 @@ class Dispatcher:
         return Resource(
             name=f"{prefix.rstrip('-')}-{row.id}-{context.token(6)}",
             project=context.providers[offering.provider].project,
-            offering=offering,
+            offering=offering.limited(hunt.order_now().request, row.idle_stop_s),
             request_id=context.request_id(),
             labels=labels_for(context.journal.uuid, row.owner, row.id) | dict(row.labels),
             hunt_id=row.id,

@@ -2,6 +2,7 @@
 
 import functools
 import shlex
+from collections.abc import Mapping, Sequence
 from importlib.resources import files
 
 
@@ -10,9 +11,11 @@ def script(name: str) -> str:
     return files(__name__).joinpath(f"{name}.sh").read_text()
 
 
-def watcher(gpu_percent: float, cpu_percent: float) -> str:
-    text = script("watcher").replace("@GPU_PERCENT@", f"{gpu_percent:g}")
-    return text.replace("@CPU_PERCENT@", f"{cpu_percent:g}")
+def watcher(settings: Mapping[str, str], parts: Sequence[str]) -> str:
+    """A bash script that starts the watcher. `parts` name a cloud's own scripts."""
+    variables = [f"{name}={shlex.quote(value)}" for name, value in settings.items()]
+    scripts = map(script, ("watcher", "use", "ssd", *parts))
+    return "\n".join(["#!/bin/bash", *variables, *scripts])
 
 
 def command_at_boot() -> str:
@@ -22,4 +25,5 @@ def command_at_boot() -> str:
 
 def runner() -> str:
     """Shell text that defines the functions which start, follow and end a command."""
-    return "\n".join([f"launcher={shlex.quote(script('launch'))}", script("processes"), script("runner")])
+    scripts = map(script, ("processes", "ssd", "runner"))
+    return "\n".join([f"launcher={shlex.quote(script('launch'))}", *scripts])

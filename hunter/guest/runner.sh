@@ -133,14 +133,6 @@ mount_points() {
 # Without those that logins and the system's updates make and remove.
 lasting_mounts() { mount_points | tr '\0' '\n' | grep -Ev '^/(run/(user|snapd|credentials)|snap|proc|sys)/'; }
 
-# Prints one file on a local SSD that passes these tests of `find`, if there is one.
-local_ssd_file() {
-  local point
-  lsblk -nro MOUNTPOINT /dev/disk/by-id/google-local-* | while read -r point; do
-    [[ ! $point ]] || find "$(printf %b "$point")" -xdev -name lost+found -prune -o \( ! -type d -o ! -readable \) "$@" -print -quit
-  done
-} 2> /dev/null
-
 local_ssd() { if [[ $(local_ssd_file -true) ]]; then reply=yes; else reply=no; fi; }
 
 # TRY. Sets $reply and $pid. It looks for the runner before the exit code, so as not to miss an end just now.

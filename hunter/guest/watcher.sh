@@ -1,166 +1,146 @@
-#!/bin/bash
-# GPU Hunter's reporter. At each boot it starts watching this machine's use in the background, then runs
-# your own startup script, which is in the metadata under hunter-startup-script.
+# shellcheck shell=bash disable=SC2154,SC2034
+# GPU Hunter's watcher: when a machine switches itself off. In doubt about the mark, or about use, it stays on.
 #
-# It switches the machine off if that was never handed over or used (hunter-unclaimed-after), or if it has been
-# idle for as long as its mark says (hunter-mark). In any doubt the machine stays on.
+#   unclaimed   it has had no mark, login or work for $unclaimed_s
+#   idle        it is marked, and has had no login or work for $idle_stop_s
+#   expired     it has run for $run_for_s, whatever it is doing
+#
+# A limit of 0 is never. Each cloud's script supplies $read_every_s and three functions:
+#
+#   read_mark          sets $id, $marked, $keep and $lease, and fails in doubt
+#   publish KEY TEXT   for the hunter to read
+#   switch_off WHY     fails if the machine stays on
+#
+# read_mark and switch_off set $unable if the machine lacks the means.
 
-metadata="http://${GCE_METADATA_HOST:-metadata.google.internal}/computeMetadata/v1"
 sample_s=${HUNTER_SAMPLE_S:-5}
-driver_wait_s=${HUNTER_DRIVER_WAIT_S:-900}
-proc_stat=${HUNTER_PROC_STAT:-/proc/stat}
 memory=/var/lib/gpu-hunter
-boot_s=300 # for this long after the driver first works, CPU load is taken for booting
-lock=${HUNTER_LOCK:-/run/gpu-hunter-reporter.lock}
+boot_s=300 # for this long after the driver first works, load is taken for booting
+claiming_windows=3 # a shorter burst of load may be the image's own
 
-ask() { curl --silent --fail --noproxy '*' --max-time 10 -H 'Metadata-Flavor: Google' "$@"; }
-
-sample_gpus() {
-  local percents
-  if percents=$(timeout 30 nvidia-smi --query-gpu=utilization.gpu --format=csv,noheader,nounits) || (($? == 14)); then
-    percents=$(grep -v ^WARNING <<<"$percents") # exit code 14 warns of a card that works
-    driver=ok
-  else
-    percents=
-    if [ "$driver" != loading ] || ((now - booted >= driver_wait_s)); then driver=failed; fi
-  fi
-  if awk '$1 + 0 >= @GPU_PERCENT@ { busy = 1 } END { exit !busy }' <<<"$percents"; then gpu_busy_at=$now; fi
-  # A GPU that gives no figure, as under MIG, is not being watched.
-  if grep -qv '^ *[0-9]' <<<"$percents"; then since=$now; fi
-}
-
-sample_cpu() {
-  local user nice system idle iowait irq softirq busy all
-  read -r _ user nice system idle iowait irq softirq _ <"$proc_stat"
-  busy=$((user + nice + system + irq + softirq))
-  all=$((busy + idle + iowait))
-  if ((all > all_before)) &&
-    awk "BEGIN { exit !(100 * $((busy - busy_before)) >= @CPU_PERCENT@ * $((all - all_before))) }"; then
-    cpu_busy_at=$now
-  fi
-  busy_before=$busy all_before=$all
-}
-
-sample_people() {
-  logged_in=false
-  # An editor's SSH connection has no terminal, so `who` does not list it.
-  if [ -n "$(who)" ] || pgrep -f '^sshd(-session)?: [^ ]+@' >/dev/null; then logged_in=true; fi
-  if pgrep -f 'gpu-hunter-[j]ob' >/dev/null; then cpu_busy_at=$now job_at=$now; fi
-}
-
-# Prints a metadata item, or nothing if there is none. Fails if that cannot be told.
-item() {
-  local reply
-  reply=$(curl --silent --noproxy '*' --max-time 5 -H 'Metadata-Flavor: Google' -w '\n%{http_code}' "$metadata/instance/$1")
-  case ${reply##*$'\n'} in
-    200) printf %s "${reply%$'\n'*}" ;;
-    404) ;;
-    *) return 1 ;;
-  esac
-}
-
-# Prints a number from a line of name=value words, if the line names this very machine.
-field() {
-  if [[ " $1 " == *" id=$id "* && " $1 " =~ \ $2=([0-9]{1,20})\  ]]; then echo "${BASH_REMATCH[1]}"; fi
-}
-
-claim() { claimed=true && mkdir -p "$memory" && touch "$memory/$id.claimed"; }
-
-# Sets `why` to the reason to switch off now, if there is one. Fails in doubt.
-judge() {
-  local mark lease limit idle keep until
-  why=
-  [ -n "$id" ] || id=$(item id) || return
-  [[ $id =~ ^[0-9]+$ ]] && mark=$(item attributes/hunter-mark) || return
-  if [ -e "$memory/$id.claimed" ]; then claimed=true; fi
-  if [ -n "$(field "$mark" id)" ]; then
-    $claimed || claim
-    idle=$(field "$mark" idle) keep=$(field "$mark" keep)
-    if [ -n "$idle" ] && ((now >= ${keep:-0} && now - quiet_since >= idle)); then why=idle; fi
-  elif $used; then
-    $claimed || claim
-  elif ! $claimed; then
-    limit=$(item attributes/hunter-unclaimed-after) || return
-    [[ $limit =~ ^[1-9][0-9]{0,11}$ ]] && ((now - sure_since >= limit)) || return 0
-    lease=$(item attributes/hunter-lease) || return
-    until=$(field "$lease" until)
-    if ((now >= ${until:-0})); then why=unclaimed; fi
-  fi
-}
+claim() { $claimed || { claimed=true read_at=0 && touch "$memory/$id.claimed"; }; }
 
 note_use() {
-  if $logged_in || [ "$gpu_busy_at" = "$now" ] || [ "$job_at" = "$now" ]; then used=true quiet_since=$now; fi
-  if [ "$cpu_busy_at" = "$now" ]; then
+  if $logged_in; then used=true; fi
+  if $logged_in || [ "$gpu_busy_at" = "$now" ] || [ "$job_at" = "$now" ]; then quiet_since=$now; fi
+  # Every duplicate of a copied disk runs whatever that disk starts at boot.
+  $is_copy && return
+  if [ "$gpu_busy_at" = "$now" ] || [ "$job_at" = "$now" ]; then used=true; fi
+  if ((loaded_windows >= claiming_windows)); then used=true; fi
+}
+
+end_window_if_due() {
+  local limit_s=$unclaimed_s
+  if $marked; then limit_s=$idle_stop_s; fi
+  ((now - window_at >= 60 || (limit_s > 0 && now - window_at >= limit_s / 2))) || return 0
+  end_window
+  if [ "$cpu_busy_at" = "$now" ] || [ "$io_busy_at" = "$now" ]; then
     quiet_since=$now
-    if [ -n "$driver_at" ] && ((now - driver_at > boot_s)); then used=true; fi
+    if [ -n "$driver_at" ] && ((now - driver_at > boot_s)); then ((loaded_windows++)); fi
+  else
+    loaded_windows=0
   fi
 }
 
-record() { ask -X PUT "$metadata/instance/guest-attributes/gpu-hunter/off" --data "id=$id why=$1 at=$now"; }
+look() {
+  read_at=$now mark_known=false
+  read_mark || return
+  mark_known=true
+  if [ -e "$memory/$id.claimed" ]; then claimed=true; fi
+  if $marked; then claim; fi
+}
+
+# Sets $why, and succeeds, if by all that is known the machine should switch off now.
+is_due() {
+  $mark_known || return
+  if $marked; then
+    why=idle
+    ((idle_stop_s > 0 && now >= keep && now - quiet_since >= idle_stop_s)) || return
+    ! $spares_ssd || [ -z "$(local_ssd_file -true)" ] || return
+  else
+    why=unclaimed
+    ! $claimed && ! $used || return
+    ((unclaimed_s > 0 && now >= lease && now - sure_since >= unclaimed_s)) || return
+  fi
+}
+
+is_at_work() {
+  if ! $marked && $is_copy; then return 1; fi
+  $was_loaded || measure_load
+}
+
+record() { publish off "id=$id why=$1 at=$now"; }
 
 consider_switching_off() {
-  if [ "$driver" = ok ]; then driver_at=${driver_at:-$now}; else quiet_since=$now; fi
-  if [ "$driver" = failed ] || [ "$since" = "$now" ]; then sure_since=$now quiet_since=$now; fi
-  note_use
-  judge || return
-  [ -n "$why" ] && [ "$driver" = ok ] || return
-  sample_cpu && note_use && judge && [ -n "$why" ] || return
+  local why recorded
+  ((now >= try_at)) && is_due && ! is_at_work || return
   # The hunter writes the mark and then reads the record, so this writes the record and then reads the mark.
+  recorded=$why
   record "$why"
-  sample_gpus && sample_people && note_use
-  if judge && [ -n "$why" ] && [ "$driver" = ok ]; then
-    poweroff
-    sleep 120
+  sample_use
+  if look && is_due && [ "$why" = "$recorded" ]; then
+    switch_off "$why" && sleep 120
+    try_at=$((now + 60))
   fi
   record none
 }
 
-publish() {
-  ask -X PUT "$metadata/instance/guest-attributes/gpu-hunter/report" --data \
-    "{\"at\":$now,\"since\":$since,\"driver\":\"$driver\",\"gpu_busy_at\":$gpu_busy_at,\"cpu_busy_at\":$cpu_busy_at,\"logged_in\":$logged_in}" &&
-    published=$driver
+# A machine that restarts keeps its end, unless that has passed: then somebody wants it again.
+set_end() {
+  ends_at=$(cat "$memory/ends-at")
+  if ! [[ $ends_at =~ ^[0-9]+$ ]] || ((ends_at <= booted)); then ends_at=$((booted + run_for_s)); fi
+  echo "$ends_at" >"$memory/ends-at"
+}
+
+end_if_expired() {
+  ((run_for_s > 0 && now >= ends_at && now >= try_at)) || return
+  switch_off expired && sleep 120
+  try_at=$((now + 60))
+}
+
+sample_use() {
+  sample_accelerators
+  sample_people
+  # Unseen GPUs may be at work, but none can be under a broken driver on a machine that nobody has claimed.
+  if [ "$since" = "$now" ]; then quiet_since=$now; fi
+  if [ "$driver" = ok ] && $unseen; then sure_since=$now; fi
+  if [ "$driver" != loading ]; then driver_at=${driver_at:-$now}; fi
+  note_use
+}
+
+report() {
+  local use="\"gpu_busy_at\":$gpu_busy_at,\"cpu_busy_at\":$cpu_busy_at,\"io_busy_at\":$io_busy_at,\"logged_in\":$logged_in"
+  ((turn % 12 == 0)) || [ "$driver $unable" != "$reported" ] || return
+  echo "$unable" >"$memory/unable" # which a job reads
+  publish report "{\"at\":$now,\"since\":$since,\"driver\":\"$driver\",$use,\"unable\":\"$unable\"}" &&
+    reported="$driver $unable"
 }
 
 watch() {
-  flock --nonblock 9 || return # one reporter, even if the startup scripts are run again
-  local now booted since before turn
-  local driver=loading published=none gpu_busy_at=null cpu_busy_at=null busy_before=0 all_before=0
-  local logged_in job_at=null id="" why used=false claimed=false driver_at="" quiet_since sure_since
+  flock --nonblock 9 || return # one watcher, even if the startup scripts are run again
+  local turn now booted since before quiet_since sure_since ends_at driver_at="" loaded_windows=0
+  local id="" marked=false keep=0 lease=0 mark_known=false read_at=0 try_at=0 unable=""
+  local used=false claimed=false reported=""
+  mkdir -p "$memory"
   booted=$(date +%s)
-  since=$booted before=$booted quiet_since=$booted sure_since=$booted
+  now=$booted since=$booted before=$booted quiet_since=$booted sure_since=$booted
+  set_end
+  begin_sampling
   for ((turn = 0; ; turn++)); do
     now=$(date +%s)
     if ((now - before > 300 || now < before)); then since=$now; fi # suspended, or the clock was set
-    if ((now - before > 60)); then sure_since=$now quiet_since=$now; fi # use may have gone unseen
+    if ((now - before > 60 || now < before)); then sure_since=$now quiet_since=$now read_at=0 try_at=0; fi
     before=$now
-    sample_gpus
-    sample_people
-    if ((turn % 12 == 0)); then sample_cpu; fi
-    if ((turn % 12 == 0)) || [ "$driver" != "$published" ]; then publish; fi
+    sample_chores
+    if ((now - read_at >= read_every_s)); then look; fi
+    end_window_if_due
+    sample_use
+    if $used && [ -n "$id" ]; then claim; fi
+    report
+    end_if_expired
     consider_switching_off
     sleep "$sample_s"
   done
 }
 
-# The command hunter-index. Only a machine that was kept has an index, so on a duplicate it never returns.
-index() {
-  local id mark
-  until id=$(item id) && mark=$(item attributes/hunter-mark) && field "$mark" index | grep .; do sleep "$sample_s"; done
-}
-
-if mkdir -p "$memory/bin" 2>/dev/null; then
-  { echo '#!/bin/bash' && declare -p metadata sample_s && declare -f item field index && echo index; } >"$memory/bin/hunter-index"
-  chmod +x "$memory/bin/hunter-index"
-  export PATH=$PATH:$memory/bin
-fi
-
-watch 9>"$lock" </dev/null >/dev/null 2>&1 &
-
-# A machine's startup script hides the project's, so run that one where the machine has none of its own.
-script=$(mktemp)
-trap 'rm -f "$script"' EXIT
-if ask --retry 5 -o "$script" "$metadata/instance/attributes/hunter-startup-script" ||
-  ask --retry 5 -o "$script" "$metadata/project/attributes/startup-script"; then
-  chmod +x "$script"
-  "$script"
-fi
+start_watching() { watch 9>/run/gpu-hunter-reporter.lock </dev/null >/dev/null 2>&1 & }

@@ -1,11 +1,11 @@
 """When machines ran, and when they were idle."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from hunter.journal import rows
 from hunter.journal.database import Tx
-from hunter.model import Resource, Series
+from hunter.model import Resource, Series, StaysOn
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,3 +113,8 @@ def ready_times(tx: Tx) -> dict[int, float]:
 def note_ready(tx: Tx, resource_ids: Collection[int]) -> None:
     for resource_id in resource_ids:
         tx.update("resources", resource_id, ready_at=tx.now)
+
+
+def note_stays_on(tx: Tx, reasons: Mapping[int, StaysOn | None]) -> None:
+    for resource_id, reason in reasons.items():
+        tx.update("resources", resource_id, stays_on=reason)

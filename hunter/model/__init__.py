@@ -38,6 +38,7 @@ from hunter.model.resources import (
     Series,
     Sighting,
     Status,
+    StaysOn,
     Verb,
     WhyOff,
     ZoneRecord,

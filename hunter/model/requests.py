@@ -129,7 +129,18 @@ class Offering:
     details: tuple[tuple[str, str], ...] = ()  # the provider's own notes, journalled with the resource
     price_source: Literal["table", "config", "live"] = "table"
     stops_when_idle: bool = False  # the machine can enforce --idle-stop
+    deletes_unclaimed: bool = False  # a stop is not enough, or not possible, so it deletes itself
     unclaimed_s: int | None = None  # it switches itself off after this long with no mark and no use
+    idle_stop_s: int | None = None  # and after this long with no use, once it is marked
+    spares_ssd: bool = False  # but not for idleness while its local SSD holds files
+    run_for_s: int | None = None  # it is stopped or deleted after running this long
+
+    def limited(self, request: Request, idle_stop_s: int | None) -> Self:
+        """With the limits of a hunt's machines. An idle stop that nobody typed must cost no data."""
+        idle_stop_s = idle_stop_s if self.stops_when_idle else None
+        spares_ssd = bool(idle_stop_s and self.local_ssd and not request.idle_stop_s)
+        run_for_s = request.run_for_s or self.run_for_s
+        return replace(self, idle_stop_s=idle_stop_s, spares_ssd=spares_ssd, run_for_s=run_for_s)
 
     @cached_property
     def shape(self) -> str:

@@ -16,6 +16,7 @@ ASK_LABEL = "hunter-ask"
 Verb = Literal["run", "stop", "keep", "delete"]
 Series = tuple[tuple[float, float], ...]  # of use: (end of the interval, its peak in percent), oldest first
 WhyOff = Literal["unclaimed", "idle"]  # why a machine switched itself off
+StaysOn = Literal["denied", "key", "client", "driver"]  # why it cannot
 # What a resource takes over from each sighting of it.
 SEEN_FIELDS = (
     "status",
@@ -188,6 +189,7 @@ class Resource:
     ssh: tuple[str, ...] = ()
     problem: str | None = None  # why the hunter cannot follow, mark, start, stop or delete it
     why_off: WhyOff | Literal[""] | None = None  # once it is down; empty if it left no record
+    stays_on: StaysOn | None = None  # as its watcher last said
     team: bool = False  # another journal handed it over
 
     @property

@@ -66,6 +66,10 @@ def with_time_limit(config: Config, request: Request) -> Request:
             f"Machines from Slack must end within {format_duration(most_s)} (`caps.max_for`), and "
             f"{serving[0].title} cannot enforce that. Use the command line, or ask an admin."
         )
+    if unbound := [cloud.place for cloud in serving if cloud.place and not cloud.enforces_for]:
+        # Its watcher would keep to --for, but root can end a watcher.
+        places = tuple(place for place in request.places if place not in unbound)
+        request = replace(request, places=places, query=None, order=None)
     return replace(request, run_for_s=request.run_for_s or min(most_s, config.defaults.run_for or most_s))
 
 

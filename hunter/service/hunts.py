@@ -30,7 +30,8 @@ from hunter.model import (
 from hunter.request import describe, guesses
 from hunter.service import caps, fitting, rules
 from hunter.service.caps import CapError
-from hunter.service.opening import AddJob, Opened, Opening, order_for
+from hunter.service.opening import AddJob, Opened, Opening, idle_stop_s, order_for
+from hunter.watch.idle import stopping
 
 T = TypeVar("T")
 _UNWRITABLE_S = 5.0
@@ -70,9 +71,13 @@ class Hunts:
         self._rules.admit(actor)
         return await self._plan(await order_for(self._config, self._journal, request, actor), actor)
 
-    async def plan(self, request: Request, actor: Actor, *, reply_to: str | None = None) -> Plan:
+    async def plan(
+        self, request: Request, actor: Actor, *, reply_to: str | None = None, is_job: bool = False
+    ) -> Plan:
         """Where the request would be tried, and whatever `begin` would refuse it for. Creates nothing."""
         plan = await self.survey(request, actor)
+        ends = stopping.of_plan(request, plan.offerings, idle_stop_s(self._config, request, is_job=is_job))
+        plan = replace(plan, notes=(*plan.notes, *ends))
         try:
             self._rules.admit(actor, reply_to)
             await self._within_caps(partial(self._check, request, plan, actor), request, plan, actor)

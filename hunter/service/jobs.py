@@ -74,7 +74,7 @@ class Jobs:
         return Checked(request, given, job, lines, folder, unstopped, list(filter(None, notes)))
 
     async def _unstopped(self, request: Request, job: Job) -> str | None:
-        idle_stop_s = opening.idle_stop_s(self._config, request, opening.JOB_IDLE_STOP_S)
+        idle_stop_s = opening.idle_stop_s(self._config, request, is_job=True)
         offerings = (await self._engine.plan(request)).offerings
         unstopped = {
             clouds.named(each.provider).title

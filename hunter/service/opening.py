@@ -58,10 +58,11 @@ async def _script(request: Request) -> str | None:
     return await asyncio.to_thread(read_script, Path(path).expanduser()) if path else None
 
 
-def idle_stop_s(config: Config, request: Request, default_s: int | None = None) -> int | None:
+def idle_stop_s(config: Config, request: Request, *, is_job: bool) -> int | None:
     """No default applies under --then delete: a stop would clear the limit by which the cloud deletes it."""
     if request.idle_stop_s is not None or request.then == "delete":
         return request.idle_stop_s or None
+    default_s = JOB_IDLE_STOP_S if is_job or request.command else None
     return (default_s if config.defaults.idle_stop is None else config.defaults.idle_stop) or None
 
 
@@ -114,7 +115,6 @@ class Opening:
 
     def _new(self, tx: Tx, request: Request, plan: Plan) -> Hunt:
         owner = request.owner or self.actor.name
-        default_idle_stop_s = JOB_IDLE_STOP_S if request.command or self.add_job else None
         return Hunt(
             id=0,
             text=describe(request.public()),
@@ -128,7 +128,7 @@ class Opening:
             created_at=tx.now,
             deadline=self._deadline(tx, request),
             restricted=self.actor.restricted,
-            idle_stop_s=idle_stop_s(self.config, request, default_idle_stop_s),
+            idle_stop_s=idle_stop_s(self.config, request, is_job=bool(self.add_job)),
             resumable=self.resumable,
             open_ended=bool(self.add_job),
             has_secrets=bool(request.metadata or request.startup_script),

@@ -18,11 +18,12 @@ from pathlib import Path
 
 from bot import demo
 from hunter import catalog
-from hunter.clouds.gce import mark, reporter
+from hunter.clouds.gce import mark
+from hunter.clouds.google import reporter
 from hunter.config.schema import IdleConfig
 from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.demo.network import Network, serve
-from hunter.model import HUNT_LABEL, Mark, labels_for
+from hunter.model import HUNT_LABEL, Mark, Offering, labels_for
 from hunter.support.clock import Clock
 from tests.benchmarks.tables import table, verdicts
 from tests.credentials import write_key
@@ -56,11 +57,12 @@ class Run:
 
 def plant_team(cloud, zones, machines, now):
     """Other journals' machines, marked and with the reporter, up for a day. One in ten is idle."""
+    offering = Offering("gce", "", "", "g2-standard-4", "l4", 1)
     for n in range(machines):
         name, owner = f"{_TEAM}{n}", f"U{n % 100:06}"
         cloud.plant(zones[n % len(zones)], name, labels_for(f"laptop-{owner.lower()}", owner), now)
         machine = cloud.machine(name, now)
-        items = mark.written(reporter.metadata(IdleConfig(), None), machine.id, Mark(owner))
+        items = mark.written(reporter.metadata(offering, IdleConfig(), None), machine.id, Mark(owner))
         machine.body["metadata"] = {"items": [{"key": key, "value": value} for key, value in items.items()]}
         cloud.backdate(name, 86400, now)
         if n % 10 == 0:

@@ -126,13 +126,11 @@ async def test_idle_stop_rules_out_what_cannot_enforce_it(world):
         async def plan(text):
             return await service.hunts.plan(service.hunts.parse(text, service.me), service.me)
 
-        with pytest.raises(UsageError, match=r"omit --idle-stop\.$"):
-            await plan("l4 vast --idle-stop 1h")
+        with pytest.raises(UsageError, match="omit --idle-stop"):
+            await plan("tpu-v3-8 us-central1 --spot --idle-stop 1h")
         mixed = await plan(f"l4 vast {ZONE} --idle-stop 1h")
-        assert mixed.providers == ("gce",) and "off after 15m, for about $0.2" in if_hunter_dies(
-            mixed.offerings
-        )
-        assert "until `hunter cleanup`" in if_hunter_dies((await plan(f"l4 vast {ZONE}")).offerings)
+        assert set(mixed.providers) == {"gce", "vast"}
+        assert "off after 15m, for about $0.2" in if_hunter_dies(mixed.offerings)
         assert "local SSD" in " ".join((await plan("h100:8 us-central1 --idle-stop 1h")).notes)
 
 

@@ -7,6 +7,8 @@ from hunter import catalog
 from hunter.demo.compute import guest
 from hunter.engine.scheduling.policy import DUPLICATE_S
 from hunter.model import HUNT_LABEL, MARK_LABEL, HuntState, Status
+from hunter.support.units import parse_duration
+from tests.torture import weather
 from tests.world import ANN
 
 _HOUR_S = 3600
@@ -186,6 +188,27 @@ def living_processes_delete(story, since):
             assert machine.name in asked, (
                 f"{machine.name} is surplus, and its living process leaves it running"
             )
+
+
+def longest_unclaimed_s(story):
+    """From the last hunter's death: a late create, its boot, and then its limit or a lease."""
+    lease_s = 7200 * story.jumps + 600
+    return (
+        weather.VERY_LATE_S + 120 + max(parse_duration(story.world.config["gce"]["unclaimed_after"]), lease_s)
+    )
+
+
+def nothing_unclaimed_runs(story):
+    """With every hunter dead for good. What the cloud is to delete under --then delete has no such limit."""
+    marked, rows = _marked(story), _rows(story)
+    requests = dict(story.world.disk.db.execute("SELECT id, text FROM hunts").fetchall())
+    ups = {created.name: created.up_at for created in story.world.history()}
+    limit_s = parse_duration(story.world.config["gce"]["unclaimed_after"])
+    for name in running(story) - marked:
+        is_left_to_cloud = name in rows and "--then delete" in requests[rows[name]["hunt_id"]]
+        is_young = story.world.now - ups[name] < limit_s  # it came out of a queue
+        assert is_left_to_cloud or is_young, f"{name} was never claimed, and runs past its limit"
+    story.tally["blackouts"] += 1
 
 
 def doubtful(story, names):

@@ -102,7 +102,7 @@ class Story:
                 await mishaps.restore(self, backup)
                 self.tally["restores"] += 1
                 return
-            if draw.random() < 0.15:
+            if draw.random() < 0.25:
                 await self._blackout()
             await self._converge()
         finally:
@@ -233,6 +233,8 @@ class Story:
 
     async def _blackout(self):
         await self.kill_all()
+        await asyncio.sleep(checks.longest_unclaimed_s(self))
+        checks.nothing_unclaimed_runs(self)
         await asyncio.sleep(7200)
 
     async def _calm(self):

@@ -55,8 +55,9 @@ def make_world(seed, draw):
         list_lag_s=draw.choice([0, 5]),
         forget_operation_s=draw.choice([1, 3600]),
         page_size=draw.choice([3, 100]),
+        guest_script=True,
     )
-    vast = VastCloud(seed=seed, boot_s=(8, 30), list_lag_s=draw.choice([0, 5]))
+    vast = VastCloud(seed=seed, boot_s=(8, 30), list_lag_s=draw.choice([0, 5]), guest_script=True)
     for number in (1, 2, 3):
         host = vast.add_host(number, gpu_name="L4", dph_base=0.2 + number / 10)
         host.sniped, host.boots = draw.random() < 0.15, draw.random() < 0.85

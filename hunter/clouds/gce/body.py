@@ -4,10 +4,11 @@ import shlex
 from datetime import UTC, datetime
 
 from hunter import catalog, guest
-from hunter.clouds.gce import mark, reporter, reservations
+from hunter.clouds.gce import mark, reservations
 from hunter.clouds.gce.api import Json
 from hunter.clouds.gce.inventory import network_path
 from hunter.clouds.gce.settings import GceConfig
+from hunter.clouds.google import reporter
 from hunter.clouds.google.cloud import SSH_USER, is_true
 from hunter.config import Config
 from hunter.model import NO_GPU, NO_SERVICE_ACCOUNT, Choice, Offering, Order, Request, Resource, Tier
@@ -162,7 +163,8 @@ def _metadata(order: Order, gpu: catalog.Gpu, offering: Offering, config: Config
     if DRIVER in details and gpu.driver_script:
         items["startup-script"] = in_turn(gpu.driver_script, items.get("startup-script"))
     if reporter.INSTALLED in details:
-        items |= reporter.metadata(config.idle, items.get("startup-script"), offering.unclaimed_s)
+        items |= reporter.metadata(offering, config.idle, items.get("startup-script"))
+        items[mark.UNCLAIMED_AFTER] = str(offering.unclaimed_s or 0)
     if order.request.command:
         items["startup-script"] = in_turn(guest.command_at_boot(), items["startup-script"])
     os_login = GceConfig.of(config).os_login if order.os_login is None else order.os_login

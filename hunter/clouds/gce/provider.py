@@ -7,7 +7,7 @@ from typing import Self
 
 from hunter import catalog
 from hunter.clouds.cache import SharedRead
-from hunter.clouds.gce import body, inventory, reporter
+from hunter.clouds.gce import body, inventory
 from hunter.clouds.gce import mark as marks
 from hunter.clouds.gce.api import API_VERSION, Api, Json, instance_path, zone_path
 from hunter.clouds.gce.checks import Checker
@@ -19,6 +19,7 @@ from hunter.clouds.gce.settings import GceConfig
 from hunter.clouds.gce.sighting import PROVIDER, metadata_of, sighting
 from hunter.clouds.gce.survey import Surveyor
 from hunter.clouds.gce.usage import Meter
+from hunter.clouds.google import reporter
 from hunter.clouds.google.auth import GoogleAuth
 from hunter.clouds.google.cloud import seconds
 from hunter.clouds.google.monitoring import Monitoring

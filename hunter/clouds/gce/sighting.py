@@ -1,11 +1,14 @@
 """Reading an instance back."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Literal
 
 from hunter import catalog
-from hunter.clouds.gce import mark, reporter
+from hunter.clouds import watcher
+from hunter.clouds.gce import mark
 from hunter.clouds.gce.api import Json
+from hunter.clouds.google import reporter
 from hunter.clouds.google.cloud import leaf, plain_ssh, seconds
 from hunter.errors import UsageError
 from hunter.model import NO_GPU, Choice, Offering, Sighting, Status, Tier
@@ -64,7 +67,8 @@ def _offering(row: Json, zone: str, metadata: dict[str, str], prices: Mapping[st
         price = catalog.price(catalog.shape_for(choice, machine_type), region, tier, prices)
     except UsageError:  # made elsewhere, in a shape that the catalogue lacks
         price = None
-    return Offering(
+    marked = mark.read(metadata, str(row["id"]))
+    offering = Offering(
         PROVIDER,
         zone,
         region,
@@ -75,8 +79,12 @@ def _offering(row: Json, zone: str, metadata: dict[str, str], prices: Mapping[st
         price,
         local_ssd=any(disk.get("type") == "SCRATCH" for disk in row.get("disks", ())),
         stops_when_idle=mark.UNCLAIMED_AFTER in metadata,
-        unclaimed_s=mark.number(metadata.get(mark.UNCLAIMED_AFTER)),
         details=((reporter.INSTALLED, "on"),) if reporter.INSTALLED in metadata else (),
+    )
+    return replace(
+        watcher.with_limits(offering, metadata),
+        unclaimed_s=mark.number(metadata.get(mark.UNCLAIMED_AFTER)),
+        idle_stop_s=marked.idle_stop_s if marked and offering.stops_when_idle else None,
     )
 
 

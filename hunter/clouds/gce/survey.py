@@ -8,17 +8,17 @@ from typing import Any
 
 from hunter import catalog
 from hunter.clouds.cache import Cached
-from hunter.clouds.gce import body, firewall, inventory, quota, reporter, reservations
+from hunter.clouds.gce import body, firewall, inventory, quota, reservations
 from hunter.clouds.gce.inventory import RECHECK_S, Image, Inventory, Offered, Subnets, Zones
 from hunter.clouds.gce.quota import Demand, QuotaReader, Readings, counts_as_preemptible
 from hunter.clouds.gce.reservations import Reserved, Target
 from hunter.clouds.gce.settings import GceConfig
 from hunter.clouds.gce.sighting import PROVIDER
+from hunter.clouds.google import reporter
 from hunter.clouds.google.errors import QUOTA_PAGE
 from hunter.config import Config
 from hunter.errors import CloudError, UsageError
 from hunter.model import NO_GPU, Choice, Offering, Request, Skipped, Survey, Tier
-from hunter.support.units import format_duration
 
 NO_ACCOUNT = "Machines get no service account, so they cannot read buckets."
 ACCOUNT_FIX = "set gce.service_account or, for hunts from Slack, slack.service_account."
@@ -268,6 +268,7 @@ class Surveyor:
             local_ssd=shape.local_ssd_gb > 0,
             stops_when_idle=self._gce.reporter,
             unclaimed_s=unclaimed_s,
+            run_for_s=body.run_for_s(draft.request, self._config),
             details=(*details.items(), network),
         )
 
@@ -282,9 +283,6 @@ class Surveyor:
             notes.append(f"The image {image.path} is deprecated.")
         if not request.disk_type and self._gce.disk_type not in (None, want.disk_type):
             notes.append(f"{host} cannot boot from {self._gce.disk_type}, so it gets {want.disk_type}.")
-        if not request.run_for_s and (limit_s := body.run_for_s(request, self._config)):
-            lost = ", and loses its local SSD" if want.shape.local_ssd_gb else ""
-            notes.append(f"A Compute Engine VM stops after {format_duration(limit_s)} (defaults.for){lost}.")
         if Tier.ON_DEMAND in request.tiers and Tier.ON_DEMAND not in want.tiers:
             notes.append(f"{host} is not sold on demand, so it is not tried that way.")
         return notes

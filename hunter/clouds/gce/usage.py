@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hunter.clouds.gce import reporter
 from hunter.clouds.gce.api import Api, instance_path
+from hunter.clouds.google import reporter
 from hunter.clouds.google.monitoring import Monitoring, Readings, step_for
 from hunter.clouds.provider import Report, Usage
 from hunter.config.schema import IdleConfig

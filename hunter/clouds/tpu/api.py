@@ -51,9 +51,12 @@ class Api:
         return leaf(name)
 
     async def get(self, path: str, query: Mapping[str, str] = {}) -> Row:
+        return await self.read(Call("GET", path, query))
+
+    async def read(self, call: Call) -> Row:
         await self._reads.take()
         try:
-            return await self._send(Call("GET", path, query))
+            return await self._send(call)
         except CloudError as error:
             if error.kind is Kind.THROTTLED:
                 self._reads.pause(_READ_PAUSE_S)

@@ -1,18 +1,21 @@
 """A node's JSON: writing it for a create, and reading it back."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from hunter.catalog import Tpu, find_tpu, region_of, tpu_price
-from hunter.clouds import mark_labels
+from hunter.clouds import mark_labels, watcher
 from hunter.clouds.gce.settings import GceConfig
+from hunter.clouds.google import reporter
 from hunter.clouds.google.cloud import SSH_USER, leaf, plain_ssh, seconds
-from hunter.clouds.tpu.api import Row
+from hunter.clouds.tpu.api import Row, location
 from hunter.clouds.tpu.settings import TpuConfig
 from hunter.config import Config
 from hunter.model import Offering, Order, Resource, Sighting, Status, Tier
 
 NAME = "tpu"
+LEASE = "hunter-lease"  # a time in the metadata: a late write to the labels could undo the mark
 _STATUSES = {
     **dict.fromkeys(("CREATING", "STARTING", "RESTARTING", "REIMAGING"), Status.STARTING),
     **dict.fromkeys(("STOPPING", "DELETING"), Status.STOPPING),
@@ -28,10 +31,26 @@ def offering(api_name: str, zone: str, tier: Tier, prices: Mapping[str, float]) 
     return Offering(NAME, zone, region, api_name, tpu.name if tpu else f"tpu-{api_name}", 1, tier, usd)
 
 
+def watched(offering: Offering) -> Offering:
+    """With the watcher. A node that can only be deleted is never switched off for idleness."""
+    tpu = find_tpu(offering.accelerator)
+    can_stop = offering.tier is not Tier.SPOT and not (tpu and tpu.pod)
+    details = ((reporter.INSTALLED, "on"),)
+    return replace(offering, stops_when_idle=can_stop, deletes_unclaimed=True, details=details)
+
+
+def is_watched(resource: Resource) -> bool:
+    return reporter.INSTALLED in dict(resource.offering.details)
+
+
 def node_body(resource: Resource, order: Order, tpu: Tpu, config: Config) -> dict[str, Any]:
     gce, runtimes = GceConfig.of(config), dict[str, str](TpuConfig.of(config).runtimes.items())
     account = order.request.service_account or gce.service_account or "default"
-    spot = resource.offering.tier is Tier.SPOT
+    spot, metadata = resource.offering.tier is Tier.SPOT, _metadata(order, gce)
+    if is_watched(resource):
+        path = f"{location(resource.project, resource.offering.zone)}/nodes/{resource.name}"
+        url = TpuConfig.of(config).endpoint + path
+        metadata |= reporter.metadata(resource.offering, config.idle, metadata.get("startup-script"), url)
     return {
         "acceleratorType": tpu.api_name,
         "runtimeVersion": order.request.image or runtimes.get(tpu.generation, tpu.runtime),
@@ -41,7 +60,7 @@ def node_body(resource: Resource, order: Order, tpu: Tpu, config: Config) -> dic
         "shieldedInstanceConfig": {"enableSecureBoot": gce.secure_boot},
         "labels": {**gce.labels, **resource.labels},
         "tags": list(gce.tags),
-        "metadata": _metadata(order, gce),
+        "metadata": metadata,
     }
 
 
@@ -61,10 +80,13 @@ def sighting(node: Row, project: str, prices: Mapping[str, float]) -> Sighting:
     public = node.get("networkConfig", {}).get("enableExternalIps")
     gcloud = ("gcloud", *ssh) if public else ("gcloud", "alpha", *ssh, "--tunnel-through-iap")
     external_ip = worker.get("accessConfig", {}).get("externalIp")
+    offered = offering(leaf(node.get("acceleratorType", "unknown")), zone, _tier(node), prices)
+    if watcher.LIMITS in node.get("metadata", {}):
+        offered = watcher.with_limits(watched(offered), node["metadata"])
     return Sighting(
         name=name,
         project=project,
-        offering=offering(leaf(node.get("acceleratorType", "unknown")), zone, _tier(node), prices),
+        offering=offered,
         status=status(node),
         cloud_id=str(node.get("id", name)),
         labels=node.get("labels", {}),

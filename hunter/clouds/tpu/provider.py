@@ -2,6 +2,8 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Self
 
@@ -19,19 +21,23 @@ from hunter.clouds.provider import (
     Meters,
     Preempts,
     Provider,
+    Publishes,
+    Report,
     Stops,
+    SwitchesOff,
     Traits,
     Usage,
 )
+from hunter.clouds.tpu import published
 from hunter.clouds.tpu.api import Api, Zone, location
 from hunter.clouds.tpu.errors import for_node
-from hunter.clouds.tpu.node import NAME, node_body, sighting
+from hunter.clouds.tpu.node import LEASE, NAME, is_watched, node_body, sighting
 from hunter.clouds.tpu.settings import TpuConfig
 from hunter.clouds.tpu.survey import Surveyor
 from hunter.clouds.transport import Call, HttpTransport, Transport
 from hunter.config import Config
 from hunter.errors import CloudError, Kind
-from hunter.model import MANAGED_BY, Mark, Order, Request, Resource, Series, Sighting, Status, Survey
+from hunter.model import MANAGED_BY, Mark, Order, Request, Resource, Series, Sighting, Status, Survey, WhyOff
 from hunter.support.clock import Bucket, Clock
 from hunter.support.units import plural
 
@@ -74,7 +80,7 @@ def _worked(idle_for: Series, step_s: float) -> Series:
     )
 
 
-class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters):
+class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, SwitchesOff, Publishes, Meters):
     name = NAME
     traits = Traits(resend_s=0, late_s=120, boot_s=180, restarts_preempted=False)
 
@@ -137,17 +143,36 @@ class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters):
 
     async def adopt(self, resource: Resource) -> None:
         node = await self._api.get(self._path(resource))
-        await self._set_labels(resource, {**node.get("labels", {}), **resource.labels})
+        await self._set(resource, "labels", {**node.get("labels", {}), **resource.labels})
 
     async def write_mark(self, resource: Resource, mark: Mark) -> None:
         seen = sighting(await self._api.get(self._path(resource)), resource.project, self._config.prices)
         if seen.cloud_id != resource.cloud_id:
             raise CloudError(Kind.NOT_FOUND, f"Another node has the name {resource.name} now.")
         if (labels := mark_labels.written(seen.labels, seen.cloud_id, mark)) != seen.labels:
-            await self._set_labels(resource, labels)
+            await self._set(resource, "labels", labels)
 
-    async def _set_labels(self, resource: Resource, labels: dict[str, str]) -> None:
-        call = Call("PATCH", self._path(resource), {"updateMask": "labels"}, {"labels": labels})
+    async def write_lease(self, resource: Resource, until: float) -> None:
+        node = await self._api.get(self._path(resource))
+        await self._set(resource, "metadata", {**node.get("metadata", {}), LEASE: f"{until:.0f}"})
+
+    async def why_off(self, resource: Resource) -> WhyOff | None:
+        return await published.why_off(self._api, self._path(resource)) if is_watched(resource) else None
+
+    async def reports(self, resources: Sequence[Resource]) -> dict[str, Report]:
+        """Leaves out those that have published nothing, or could not be read."""
+        found = {}
+
+        async def read(resource: Resource) -> None:
+            with suppress(CloudError):
+                if report := await published.report(self._api, self._path(resource), self._clock.now()):
+                    found[resource.name] = report
+
+        await asyncio.gather(*map(read, filter(is_watched, resources)))
+        return found
+
+    async def _set(self, resource: Resource, field: str, items: dict[str, str]) -> None:
+        call = Call("PATCH", self._path(resource), {"updateMask": field}, {field: items})
         operation_id = await self._api.begin(call)
         for _ in range(_ADOPT_POLLS):
             if ended := await self._zone(resource).outcome(operation_id):
@@ -155,7 +180,7 @@ class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters):
                     raise ended.error
                 return
             await asyncio.sleep(self.traits.poll_s)
-        raise CloudError(Kind.UNKNOWN, f"Cloud TPU is still writing the labels of {resource.name}.")
+        raise CloudError(Kind.UNKNOWN, f"Cloud TPU is still writing the {field} of {resource.name}.")
 
     async def listing(self, project: str, *, unmanaged: bool = False) -> Listing:
         found = await self._api.pages(f"{location(project, '-')}/nodes")
@@ -168,7 +193,9 @@ class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters):
         return seen is not None and resource.is_seen_in(seen) and seen.status is Status.PREEMPTED
 
     async def usage(self, resources: Sequence[Resource], since: float) -> Mapping[str, Usage]:
-        return await read_usage(self._monitoring, resources, since, self._clock.now())
+        usage = await read_usage(self._monitoring, resources, since, self._clock.now())
+        reports = await self.reports(resources)
+        return {name: replace(each, report=reports.get(name)) for name, each in usage.items()}
 
     async def check(self) -> Sequence[Check]:
         if not self.project:

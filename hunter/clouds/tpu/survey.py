@@ -11,10 +11,10 @@ from hunter.clouds.cache import Cached
 from hunter.clouds.gce.settings import GceConfig
 from hunter.clouds.google.cloud import leaf
 from hunter.clouds.tpu.api import Api, location
-from hunter.clouds.tpu.node import NAME, offering
+from hunter.clouds.tpu.node import NAME, offering, watched
 from hunter.config import Config
 from hunter.errors import CloudError, Kind, Scope, UsageError
-from hunter.model import NO_SERVICE_ACCOUNT, Request, Skipped, Survey, Tier
+from hunter.model import NO_SERVICE_ACCOUNT, Offering, Request, Skipped, Survey, Tier
 from hunter.support.clock import Clock
 
 _CACHE_S = 3600.0
@@ -75,7 +75,7 @@ class Surveyor:
         types = await self._types_in(zone for zone in fenced if _inside(request.places, zone))
         offered = {zone: found for zone, found in types.items() if isinstance(found, frozenset)}
         offerings = tuple(
-            replace(offering(tpu.api_name, zone, tier, self._config.prices), rank=request.rank(choice, tier))
+            replace(self._offering(tpu.api_name, zone, tier), rank=request.rank(choice, tier))
             for choice in request.choices
             if (tpu := find_tpu(choice.accelerator))
             for tier in request.tiers
@@ -87,6 +87,10 @@ class Surveyor:
             raise next(failures, None) or await self._nowhere(request)
         skipped = tuple(Skipped(zone, str(found)) for zone, found in types.items() if zone not in offered)
         return Survey(offerings, skipped, notes=() if self._account(request) else (_DEFAULT_ACCOUNT,))
+
+    def _offering(self, api_name: str, zone: str, tier: Tier) -> Offering:
+        plain, gce = offering(api_name, zone, tier, self._config.prices), GceConfig.of(self._config)
+        return replace(watched(plain), unclaimed_s=gce.unclaimed_after or None) if gce.reporter else plain
 
     async def _nowhere(self, request: Request) -> UsageError:
         tpus = (find_tpu(choice.accelerator) for choice in request.choices)

@@ -19,7 +19,7 @@ _BLACKWELL_NAME = re.compile(r"RTX 50[5-9]0|RTX PRO|G?B[1-3]0", re.IGNORECASE)
 _CUDA = re.compile(
     r"cuda[-_:]?v?([0-9]{1,2})\.([0-9])|(?<![a-z0-9])cu(1[0-9])([0-9])(?![0-9])", re.IGNORECASE
 )
-_LONGEST_ONSTART = 4096
+LONGEST_ONSTART = 4096
 # A login gets none of the container's variables, but reads /etc/environment, which has no escapes.
 _LOGIN_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*=[^\r\n#']*")
 _LONGEST_VARIABLE = 1000
@@ -94,13 +94,13 @@ def _onstart(order: Order) -> str:
     lines = [f"mkdir -p /root/.ssh && printf '\\n%s\\n' {key} >> /root/.ssh/authorized_keys" for key in keys]
     if names := _exported(order.request):
         lines.insert(0, _EXPORT.format(" ".join(names)))
-    script = "\n".join(filter(None, [_SAVE_ENVIRONMENT, *lines, order.script]))
-    if len(script) > _LONGEST_ONSTART:
+    script = "\n".join(filter(None, [*lines, order.script]))
+    if len(script) > LONGEST_ONSTART:
         raise CloudError(
             Kind.REJECTED,
             f"With the lines for SSH keys and metadata, the startup script has {len(script)} characters; "
-            f"Vast.ai takes {_LONGEST_ONSTART}.",
+            f"Vast.ai takes {LONGEST_ONSTART}.",
             scope=Scope.PROVIDER,
             fix="put the long part in the image, or have the script download it.",
         )
-    return script
+    return f"{_SAVE_ENVIRONMENT}\n{script}"

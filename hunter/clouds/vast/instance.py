@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 from urllib.parse import quote, unquote
 
-from hunter.clouds import mark_labels
+from hunter.clouds import mark_labels, watcher
 from hunter.clouds.provider import Usage
 from hunter.clouds.vast import offer
 from hunter.clouds.vast.offer import NAME, Row, number, text
@@ -114,6 +114,9 @@ class Instance:
 
     def sighting(self, project: str) -> Sighting:
         offering = offer.offering(self.row, Tier.SPOT if self.row.get("is_bid") else Tier.ON_DEMAND)
+        env = {str(pair[0]): str(pair[-1]) for pair in self.row.get("extra_env") or () if pair}
+        if watcher.LIMITS in env:
+            offering = watcher.with_limits(replace(offering, stops_when_idle=True), env)
         return Sighting(
             name=self.name,
             project=project,

@@ -5,10 +5,11 @@ A create's operation is its instance's ID. That of a stop or a start is `VERB:ID
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 from hunter.clouds import mark_labels
+from hunter.clouds.gce.settings import GceConfig
 from hunter.clouds.provider import (
     Check,
     Ended,
@@ -27,6 +28,7 @@ from hunter.clouds.transport import Call, HttpTransport, Transport
 from hunter.clouds.vast.account import Account
 from hunter.clouds.vast.api import CREDIT_FIX, KEY_FIX, Api, pace
 from hunter.clouds.vast.body import metadata_notes, public_keys, rent_body
+from hunter.clouds.vast.boot import with_watcher
 from hunter.clouds.vast.instance import Instance, Label, boot_failure
 from hunter.clouds.vast.keys import Keys
 from hunter.clouds.vast.market import Market
@@ -64,6 +66,8 @@ class VastProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters, Mark
     def __init__(self, config: Config, transport: Transport, api_key: str | None, clock: Clock) -> None:
         self.creates, self.deletes, self.changes = pace("create"), pace("destroy"), pace("change")
         self._config = VastConfig.of(config)
+        self._idle = config.idle
+        self._unclaimed_s = GceConfig.of(config).unclaimed_after or None
         self._clock = clock
         self._has_key = bool(api_key)
         self._api = Api(transport, api_key, clock)
@@ -85,7 +89,9 @@ class VastProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters, Mark
                 raise UsageError(reason)
             return Survey(skipped=(Skipped(PLACE, reason),))
         notes = (_NOTE,) if mentions(request.query or "", "geolocation") else (_NOTE, _ANYWHERE)
-        offerings = await self._account.signed(await self._market.offerings(request))
+        found = await self._market.offerings(request)
+        watched = [replace(each, stops_when_idle=True, unclaimed_s=self._unclaimed_s) for each in found]
+        offerings = await self._account.signed(watched)
         return Survey(offerings, notes=(*notes, *metadata_notes(request)))
 
     async def offers(
@@ -99,6 +105,7 @@ class VastProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters, Mark
 
     async def create(self, resource: Resource, order: Order) -> str:
         body = rent_body(resource, order, self._config)
+        body = with_watcher(body, resource.offering, self._idle, self._config.endpoint)
         offer = await self._turn_to_rent(resource, order.request)
         body["price"] = float(offer["bid"]) if "bid" in offer else None
         try:

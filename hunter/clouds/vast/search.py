@@ -39,8 +39,8 @@ class Search:
 
 def obstacle(request: Request) -> str | None:
     """Why Vast.ai cannot fill the request, and what would work."""
-    if request.run_for_s is not None:
-        return "Vast.ai cannot stop a machine after a set time. Leave out --for, or use Compute Engine."
+    if request.then == "delete":
+        return "On Vast.ai --for can only stop a machine. Leave out --then delete, or use Compute Engine."
     if not any(tier in _TYPES for tier in request.tiers):
         return "Vast.ai has no Flex-start. Ask for on demand or --spot."
     if all(find_tpu(choice.accelerator) for choice in request.choices):

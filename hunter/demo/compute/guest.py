@@ -20,11 +20,11 @@ def fields(machine: Machine, key: str) -> dict[str, str]:
 def switch_off(machine: Machine) -> tuple[float, str]:
     """When the machine will switch itself off if nothing changes, and why."""
     booted_at, limit_s = machine.started_at or 0, metadata(machine).get("hunter-unclaimed-after")
-    if limit_s is None or not machine.driver_works or machine.status != "RUNNING":
+    if limit_s is None or machine.status != "RUNNING":
         return math.inf, ""
     if mark := fields(machine, "hunter-mark"):
         use = machine.uses[-1]
-        if use.logged_in or use.gpu_busy or use.cpu_busy or "idle" not in mark:
+        if use.logged_in or use.gpu_busy or use.cpu_busy or "idle" not in mark or not machine.driver_works:
             return math.inf, ""
         return max(max(use.since, booted_at) + int(mark["idle"]), int(mark.get("keep", 0))), "idle"
     if machine.claimed or not int(limit_s):

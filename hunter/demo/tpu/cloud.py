@@ -46,7 +46,7 @@ class TpuCloud(TpuState):
         match call.method, call.path.split("/")[6:]:
             case "POST", ["nodes"]:
                 return "create"
-            case "POST", ["nodes", name]:
+            case "POST", ["nodes", name] if not name.endswith(":getGuestAttributes"):
                 return name.rpartition(":")[2]
             case "DELETE", _:
                 return "delete"
@@ -121,6 +121,10 @@ class TpuCloud(TpuState):
         match verb, node.state:
             case "GET", _:
                 return Reply(200, node.body)
+            case "getGuestAttributes", _:
+                items = [{"key": "off", "value": f"why={node.watcher.why_off}"}]
+                items += [{"key": "report", "value": node.report}]
+                return Reply(200, {"guestAttributes": [{"queryValue": {"items": items}}]})
             case _ if node.operation:
                 return _refusal("ABORTED", "Unable to queue the operation")
             case "DELETE", _:
@@ -128,7 +132,8 @@ class TpuCloud(TpuState):
                     self.created[node.record].delete_asked_at = now
                 return Reply(200, self._begin(node, "delete", "DELETING", now, self.change_s))
             case "PATCH", state:
-                node.change(labels=dict((call.body or {}).get("labels", {})))
+                mask = call.query["updateMask"]
+                node.change(**{mask: dict((call.body or {}).get(mask, {}))})
                 return Reply(200, self._begin(node, "update", state, now, (0, 0)))
             case "stop", _ if int(node.body["acceleratorType"].rpartition("-")[2]) > 8:
                 return _refusal("INVALID_ARGUMENT", '"StopNode" is not supported on pod nodes')

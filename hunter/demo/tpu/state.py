@@ -1,5 +1,6 @@
 """The simulated TPU nodes and operations, and what time does to them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -7,6 +8,7 @@ from typing import Any
 
 from hunter.catalog import tpus
 from hunter.demo.truth import Alive, Created, Span, Timeline
+from hunter.demo.watcher import Watcher
 from hunter.model import Status
 
 Json = dict[str, Any]
@@ -53,6 +55,8 @@ class Node:
     chips_percent: float | None = 0.0  # None: it reports nothing
     cpu_percent: float = 1.0
     worked_at: float | None = None  # when chips that are idle now last worked
+    report: str = ""  # what its watcher has published
+    watcher: Watcher = field(default_factory=Watcher)
 
     @property
     def state(self) -> str:
@@ -87,6 +91,7 @@ class TpuState(Timeline):
     list_lag_s: float = 0.0
     forget_operation_s: float = 3600.0  # after it has ended
     page_size: int = 100
+    guest_script: bool = False  # whether nodes switch themselves off, as the watcher would
 
     nodes: dict[str, dict[str, Node]] = field(default_factory=dict)  # by zone and name
     operations: dict[str, dict[str, Operation]] = field(default_factory=dict)  # by zone and ID
@@ -175,6 +180,20 @@ class TpuState(Timeline):
                     self._preempt(node, at)
             elif mark == node.operation:
                 self._complete(node, what, at)
+            self._watch(node, at)
+
+    def _watch(self, node: Node, now: float) -> None:
+        """Have a node switch itself off if that is due, or else look again when it will be."""
+        items, labels = node.body.get("metadata", {}), node.body.get("labels", {})
+        at, why = node.watcher.next_stop(items, labels, busy=bool(node.chips_percent))
+        if not self.guest_script or node.state != "READY" or node.operation or at == math.inf:
+            return
+        if at > now:
+            self._schedule("watch", f"{node.zone}/{node.name}/", at, (0, 0))
+            return
+        node.watcher.why_off = why
+        verb, state = ("delete", "DELETING") if why == "unclaimed" else ("stop", "STOPPING")
+        self._begin(node, verb, state, now, self.change_s)
 
     def _complete(self, node: Node, verb: str, at: float) -> None:
         error = None
@@ -194,6 +213,7 @@ class TpuState(Timeline):
         if spot and self._random().random() < self.preempt_create_odds:
             self._preempt(node, at)
             return
+        node.watcher = Watcher(at, node.watcher.claimed)
         node.change(state="READY", health="HEALTHY", networkEndpoints=_WORKERS)
         if node.record is not None and self.created[node.record].up_at is None:
             self.created[node.record].up_at = at

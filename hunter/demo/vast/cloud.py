@@ -161,6 +161,7 @@ class VastCloud(VastState):
     def _change(self, rental: Rental, body: Mapping[str, Any], now: float) -> Reply:
         if "label" in body:
             rental.change(label=body["label"])
+            self._watch(rental, now)
         if body.get("state") == "stopped":
             self._stop(rental, now)
         elif body.get("state") == "running":

@@ -1,11 +1,14 @@
 """The simulated hosts and instances, and what time does to them."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from hunter.clouds.vast.instance import Label
+from hunter.clouds.watcher import LIMITS
 from hunter.demo.truth import Alive, Created, Span, Timeline
+from hunter.demo.watcher import Watcher
 from hunter.model import Status
 
 Json = dict[str, Any]
@@ -54,6 +57,7 @@ class Rental:
     listed_at: float
     record: int | None = None  # its place in `created`
     has_gpus: bool = True
+    watcher: Watcher = field(default_factory=Watcher)
     keys: list[str] = field(default_factory=list)  # registered, and so lasting
 
     @property
@@ -86,6 +90,7 @@ class VastState(Timeline):
     boot_s: Span = (30, 200)
     change_s: Span = (2, 10)
     list_lag_s: float = 0.0
+    guest_script: bool = False  # whether instances switch themselves off, as the watcher would
 
     hosts: dict[str, Host] = field(default_factory=dict)  # by zone
     rentals: dict[str, Rental] = field(default_factory=dict)  # by instance ID
@@ -161,6 +166,7 @@ class VastState(Timeline):
             "id": 7_000_000 + serial,
             "label": body.get("label"),
             "image_uuid": body.get("image"),
+            "extra_env": [[key, value] for key, value in body.get("env", {}).items() if key == LIMITS],
             "image_runtype": body.get("runtype", "ssh"),
             "disk_space": disk_gb,
             "is_bid": body.get("price") is not None,
@@ -221,11 +227,25 @@ class VastState(Timeline):
         wanted = rental.row["intended_status"] == "running"
         if what == "up" and wanted and rental.has_gpus:
             rental.change(actual_status="running")
+            rental.watcher = Watcher(at, rental.watcher.claimed)
             if rental.record is not None and self.created[rental.record].up_at is None:
                 self.created[rental.record].up_at = at
         elif what == "down" and not wanted:
             rental.change(actual_status="exited", cur_state="stopped")
             self._release(rental, at)
+        self._watch(rental, at)
+
+    def _watch(self, rental: Rental, now: float) -> None:
+        """Have an instance stop itself if that is due, or else look again when it will be."""
+        items, labels = dict(rental.row["extra_env"]), Label.parse(rental.row["label"] or "").labels
+        at, why = rental.watcher.next_stop(items, labels, busy=bool(rental.row["gpu_util"]))
+        if not self.guest_script or rental.status is not Status.RUNNING or at == math.inf:
+            return
+        if at > now:
+            self._schedule("watch", str(rental.row["id"]), at, (0, 0))
+        else:
+            rental.watcher.why_off = why
+            self._stop(rental, now)
 
     def _bill(self, now: float) -> None:
         """Roughly: whatever runs now has run since the last look. Without credit, it is stopped."""

@@ -16,7 +16,7 @@ from hunter.model import Cause, Offering, Quota, Request, Skipped, Survey, Tier
 from hunter.support.units import format_usd, some_of
 
 _SHARED_S = 1.0  # hunts that ask within this long share one plan
-_NO_IDLE_STOP = "only Compute Engine with gce.reporter can switch a machine off when idle; omit --idle-stop"
+_NO_IDLE_STOP = "Spot TPUs, pods and machines without gce.reporter cannot stop when idle; omit --idle-stop"
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,9 +153,7 @@ def _combine(request: Request, surveys: Sequence[Survey], failures: dict[str, Cl
         request,
         tuple(sorted(offerings, key=lambda o: (o.rank, o.preference, o.usd_per_hour or math.inf, o.zone))),
         tuple(dict.fromkeys(skipped)),
-        tuple(dict.fromkeys(note for survey in surveys for note in survey.notes))
-        + _live_note(offerings)
-        + _idle_stop_note(offerings, request),
+        tuple(dict.fromkeys(note for survey in surveys for note in survey.notes)) + _live_note(offerings),
         tuple(quotas.values()),
         fix,
         tuple(f"{name}: {error}" for name, error in failures.items()),
@@ -163,7 +161,7 @@ def _combine(request: Request, surveys: Sequence[Survey], failures: dict[str, Cl
     )
     # A marketplace with nothing to show now may have something in a minute.
     may_change = any(o.listed for o in found) or any(not s.offerings and not s.skipped for s in surveys)
-    if (may_change and not request.idle_stop_s) or (offerings and failures):
+    if may_change or (offerings and failures):
         return plan
     if offerings:
         return _with_count_checked(plan, quotas)
@@ -173,8 +171,6 @@ def _combine(request: Request, surveys: Sequence[Survey], failures: dict[str, Cl
         return replace(plan, cause=Cause.SETUP, error=str(error), passing=passing)
     if for_quota := [skip for skip in plan.skipped if skip.for_quota]:
         return replace(plan, cause=Cause.QUOTA, error=f"Not enough quota. {_reasons(for_quota)} {fix}")
-    if request.idle_stop_s and not plan.skipped:
-        raise UsageError(f"No place is left to try: {_NO_IDLE_STOP}.")
     prices = [offering.usd_per_hour for offering in found if offering.usd_per_hour is not None]
     all_dear = prices and request.max_price is not None and min(prices) > request.max_price
     hint = f" The cheapest costs {format_usd(min(prices))} an hour: raise --max-price." if all_dear else ""
@@ -189,16 +185,6 @@ def _live_note(offerings: Sequence[Offering]) -> tuple[str, ...]:
     if all(each.price_source == "live" for each in spot):
         return ("Spot prices are live: the cloud is asked once a day.",)
     return (f"Spot prices are live in {', '.join(live)}, and estimates elsewhere.",)
-
-
-def _idle_stop_note(offerings: Sequence[Offering], request: Request) -> tuple[str, ...]:
-    if not request.idle_stop_s:
-        return ()
-    notes = {
-        "--idle-stop loses all that is on the machine's local SSD.": any(o.local_ssd for o in offerings),
-        "A machine that --idle-stop has stopped is not deleted by --then delete.": request.then == "delete",
-    }
-    return tuple(note for note, applies in notes.items() if applies)
 
 
 def _cannot_idle_stop(offering: Offering, request: Request) -> Skipped | None:

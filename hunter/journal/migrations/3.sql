@@ -115,3 +115,8 @@ UPDATE resources SET asked = 's' || (SELECT CAST(at AS INTEGER) FROM duties WHER
     WHERE asked IS NULL AND parked;
 ALTER TABLE placements ADD COLUMN spared INTEGER NOT NULL DEFAULT 0;  -- somebody has kept or adopted its machine
 UPDATE placements SET spared = true WHERE resource_id IN (SELECT id FROM resources WHERE quiet_until);
+
+-- When a machine switches itself off is kept with its offering. Why it cannot, if it has said so, is kept here.
+ALTER TABLE resources ADD COLUMN stays_on TEXT;
+UPDATE resources SET offering = json_set(offering, '$.idle_stop_s', (SELECT idle_stop_s FROM hunts WHERE id = hunt_id))
+    WHERE gone_at IS NULL AND json_extract(offering, '$.stops_when_idle');

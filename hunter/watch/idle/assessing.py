@@ -12,7 +12,7 @@ from hunter.config.schema import IdleConfig
 from hunter.engine import Context
 from hunter.errors import CloudError
 from hunter.journal import Tx, use
-from hunter.model import Resource, Status
+from hunter.model import Resource, Status, StaysOn
 from hunter.watch.idle.findings import Assessment
 from hunter.watch.idle.judge import SAMPLE_GAP_S, Use, Verdict, judge
 
@@ -145,10 +145,14 @@ _BY_DRIVER = {"loading": Readiness.BOOTING, "ok": Readiness.READY, "failed": Rea
 
 
 async def readiness(context: Context, asked: Sequence[Resource]) -> dict[str, Readiness]:
-    """By name. Leaves out those that do not say, or that there was no time to ask."""
+    """By name. Leaves out those that do not say, or that there was no time to ask.
+
+    Why a machine cannot switch itself off, if its watcher says so, goes into the journal.
+    """
     now, ready_at = context.clock.now(), await context.journal.read(use.ready_times)
     found: dict[str, Readiness] = {}
     unsure: dict[str, list[Resource]] = {}
+    news: dict[int, StaysOn | None] = {}
     for machine in (machine for machine in asked if machine.status is Status.RUNNING):
         if max(machine.started_at or 0, now - _TRUSTED_S) < ready_at.get(machine.id, 0) <= now:
             found[machine.name] = Readiness.READY
@@ -166,12 +170,16 @@ async def readiness(context: Context, asked: Sequence[Resource]) -> dict[str, Re
                 for machine in batch:
                     if machine.name in reports and (state := _state(machine, reports[machine.name], now)):
                         found[machine.name] = state
+                    if (report := reports.get(machine.name)) and report.stays_on != machine.stays_on:
+                        news[machine.id] = report.stays_on
 
     with suppress(TimeoutError):
         async with asyncio.timeout(_PATIENCE_S):
             await asyncio.gather(*(ask(*each) for each in unsure.items()))
     if ready := [m.id for group in unsure.values() for m in group if found.get(m.name) is Readiness.READY]:
         await context.journal.write(use.note_ready, ready)
+    if news:
+        await context.journal.write(use.note_stays_on, news)
     return found
 
 

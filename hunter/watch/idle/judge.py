@@ -66,17 +66,22 @@ def _latest_work(usage: Usage, config: IdleConfig) -> tuple[float, str]:
     report, gpu_points = usage.report, [point for series in usage.gpus for point in series]
     signs: list[tuple[float, str]] = []  # the most telling first
     gpu_busy_at = report and report.gpu_busy_at
+    cpu_points = list(usage.cpu)
+    if report and report.knows_chores:  # the cloud's figure counts the image's own updates too
+        cpu_points = [(at, percent) for at, percent in usage.cpu if not report.since < at <= report.at]
     if usage.all_or_nothing:
         gpu_points, gpu_busy_at = [], max((at for at, worked in gpu_points if worked), default=None)
     for part, points, threshold, reported_at in (
         ("A chip" if usage.all_or_nothing else "A GPU", gpu_points, config.gpu_percent, gpu_busy_at),
-        ("The CPU", usage.cpu, config.cpu_percent, report and report.cpu_busy_at),
+        ("The CPU", cpu_points, config.cpu_percent, report and report.cpu_busy_at),
     ):
         if busy := [point for point in points if point[1] >= threshold]:
             at, percent = max(busy)
             signs.append((at, f"{part} reached {percent:.0f}%"))
         if reported_at:
             signs.append((reported_at, f"{part} was working"))
+    if report and report.io_busy_at:
+        signs.append((report.io_busy_at, "The disk or the network was working"))
     latest = max((at for at, _ in signs), default=-math.inf)
     return latest, next((work for at, work in signs if at >= latest - usage.step_s), "")
 

@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from hunter.clouds.gce import mark, reporter
+from hunter.clouds.gce import mark
+from hunter.clouds.google import reporter
 from hunter.model import CommandState, Mark, Offering, Resource
 from tests.clouds.gce.guest import guest_fixture
 
@@ -44,7 +45,6 @@ async def reboot(guest):
 async def test_it_runs_once_when_marked_and_after_the_startup_script(guest):
     text = "echo ran >> order; echo \"$HUNTER_NAME $HUNTER_INDEX\" '$x' >&2; exit 77"
     hand_over(guest, text, instance="8")  # as on a copy of another machine
-    (guest.folder / "pgrep").unlink()
     await guest.boot(with_command=True)
     assert [(await guest.report()).cpu_busy_at for _ in range(2)] == [None, None]  # waiting is not work
     assert reporter.COMMAND_KEY not in guest.published and not (guest.folder / "order").exists()
@@ -64,7 +64,6 @@ async def test_it_runs_once_when_marked_and_after_the_startup_script(guest):
 
 
 async def test_it_waits_for_the_driver_counts_as_work_and_is_not_repeated_after_a_reboot(guest):
-    (guest.folder / "pgrep").unlink()
     guest.command("nvidia-smi", "exit 9")
     hand_over(guest, "echo ran >> order; echo half; touch began; sleep 600")
     await guest.boot(with_command=True)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from hunter.clouds.gce import reporter
+from hunter.clouds.google import reporter
 from tests.clouds.gce.guest import guest_fixture
 
 SOUND = {
@@ -23,14 +23,18 @@ fixture = guest_fixture
 
 async def test_it_reports_use(guest):
     guest.command("nvidia-smi", "echo 0; echo 7")
+    guest.command("date", f"now=$(($(cat {guest.folder}/time) + 60)); echo $now | tee {guest.folder}/time")
+    guest.write("time", "1000")
     assert await guest.boot() == (0, "")
     first = await guest.report()
     assert (first.driver, first.gpu_busy_at, first.cpu_busy_at, first.logged_in) == ("ok", None, None, False)
     guest.command("nvidia-smi", "echo 0; echo 8")
     assert (await guest.report(lambda report: report.gpu_busy_at)).cpu_busy_at is None
-    guest.write("stat", "cpu 20 0 15 1065 0 0 0 0")
-    guest.command("pgrep", "true")
-    assert (await guest.report(lambda report: report.cpu_busy_at and report.logged_in)).since == first.since
+    (guest.folder / "stat").write_text("cpu 1200 0 0 0 0 0 0 0")
+    assert (await guest.report(lambda report: report.cpu_busy_at)).io_busy_at is None
+    (guest.folder / "diskstats").write_text("8 0 sda 0 0 99999 0 0 0 0")
+    guest.command("who", "echo 'ann pts/1 (203.0.113.9 via mosh [12])'")
+    assert (await guest.report(lambda report: report.io_busy_at and report.logged_in)).since == first.since
 
 
 @pytest.mark.parametrize(

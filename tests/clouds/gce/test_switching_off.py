@@ -1,15 +1,14 @@
 """When the real script switches its machine off, on a clock that moves ten seconds each time it is read."""
 
-import asyncio
-
 import pytest
 
 from hunter.clouds.gce import mark
 from hunter.model import Mark
-from tests.clouds.gce.guest import guest_fixture
+from tests.clouds.gce.guest import BOOTED_AT, guest_fixture
 
 fixture = guest_fixture
-BOOT = 1_800_000_000
+BOOT = BOOTED_AT
+CONSOLE = "echo 'ann ttyS0'"
 
 
 def give(guest, items):
@@ -20,23 +19,26 @@ def marked(instance="7", **fields):
     return mark.written({}, instance, Mark("ann b", **fields))
 
 
-async def run(guest, for_s=70, step_s=10):
+async def run(guest, for_s=70, step_s=10, script=None, **how):
     """Boot with a limit of 20 s. Returns after how long it switched off and why; None if it is on."""
-    time, off = guest.folder / "time", guest.folder / "off"
-    guest.write("time", str(BOOT - step_s))
-    guest.command(
-        "date", f"echo $(($(cat {time}) + {step_s})) > {time}.new; mv {time}.new {time}; cat {time}"
-    )
-    await guest.boot(unclaimed_s=20)
-    async with asyncio.timeout(60):
-        while not (off.exists() and off.read_text()) and int(time.read_text()) < BOOT + for_s:
-            await asyncio.sleep(0.01)
-    await guest.shut_down()
-    return (
-        (int(off.read_text()) - BOOT, mark.why_off(guest.published["off"], "7", BOOT))
-        if off.exists()
-        else None
-    )
+    after_s = await guest.run(guest.boot(script, **{"unclaimed_s": 20} | how), for_s, step_s)
+    return after_s and (after_s, mark.why_off(guest.published["off"], "7", BOOT))
+
+
+def load(guest, kind, since_s=0, until_s=10**6):
+    """Counters that rise during that time, at a rate that is work unless the kind says otherwise."""
+    cores = "".join(f"\\ncpu{n} 0" for n in range(96))
+    lines = {
+        "one thread": f'printf "cpu $((s * 100)) 0 0 0 0 0 0 0{cores}" 1<> stat',
+        "disk": 'echo "8 0 nvme0n1 0 0 0 0 0 0 $((s * 2000))" 1<> diskstats',
+        "network": "echo $((s * 100000)) 1<> net/eth0/statistics/rx_bytes",
+        "loopback": "echo $((s * 100000)) 1<> net/lo/statistics/rx_bytes",
+        "chores": "echo usage_usec $((s * 100000)) 1<> cgroup/system.slice/apt-daily.service/cpu.stat",
+    }
+    lines["updates"] = f"{lines['one thread']}; {lines['disk']}; {lines['chores']}"
+    lines["agents"] = f"s=$((s / 10)); {lines['one thread']}; {lines['disk']}; {lines['network']}"
+    seconds = f"s=$(($1 < {since_s} ? 0 : ($1 > {until_s} ? {until_s} : $1) - {since_s}))"
+    guest.command("tick", f"cd {guest.folder}; {seconds}; {lines[kind]}")
 
 
 @pytest.mark.parametrize(
@@ -56,22 +58,89 @@ async def test_what_its_metadata_says_decides(guest, items, ending):
     assert await run(guest) == ending
 
 
-@pytest.mark.parametrize("items", [{}, marked(idle_stop_s=20)], ids=["unclaimed", "idle"])
-@pytest.mark.parametrize(
-    "tool",
-    [
-        ("nvidia-smi", "echo 90"),
-        ("nvidia-smi", "exit 1"),
-        ("nvidia-smi", "echo '[N/A]'"),
-        ("who", "echo ann"),
-        ("pgrep", 'case "$*" in *hunter*) ;; *) exit 1;; esac'),
-    ],
-    ids=["work", "no driver", "mig", "login", "job"],
-)
-async def test_in_use_or_in_doubt_it_stays_on(guest, items, tool):
+both = pytest.mark.parametrize("items", [{}, marked(idle_stop_s=20)], ids=["unclaimed", "idle"])
+
+
+@both
+@pytest.mark.parametrize("smi", ["echo 90", "echo '[N/A]'"], ids=["work", "mig"])
+async def test_with_its_gpus_busy_or_unseen_it_stays_on(guest, items, smi):
     give(guest, items)
-    guest.command(*tool)
+    guest.command("nvidia-smi", smi)
     assert await run(guest, 40) is None
+
+
+@pytest.mark.parametrize(("items", "ending"), [({}, (20, "unclaimed")), (marked(idle_stop_s=20), None)])
+async def test_a_broken_driver_keeps_on_only_a_machine_that_was_claimed(guest, items, ending):
+    give(guest, items)
+    guest.command("nvidia-smi", "exit 9")
+    assert await run(guest, 50) == ending
+
+
+async def test_a_machine_with_no_gpu_needs_no_driver(guest):
+    give(guest, marked(idle_stop_s=20))
+    guest.command("nvidia-smi", "exit 127")
+    assert await run(guest, accelerator="none", accelerator_count=0) == (20, "idle")
+
+
+@both
+async def test_a_job_keeps_it_on(guest, items):
+    give(guest, items)
+    assert await run(guest, 60, 5, guest.spawns("gpu-hunter-job")) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "after_s"),
+    [("one thread", 60), ("disk", 60), ("network", 60), ("loopback", 40), ("agents", 40)],
+)
+async def test_work_is_load_above_the_background(guest, kind, after_s):
+    give(guest, marked(idle_stop_s=40))
+    load(guest, kind, until_s=20 if after_s > 40 else 99)
+    assert await run(guest, 90) == (after_s, "idle")
+
+
+async def test_work_that_has_only_just_begun_keeps_it_on(guest):
+    give(guest, marked(idle_stop_s=130))
+    load(guest, "network", since_s=120)
+    assert await run(guest, 160) is None
+
+
+async def test_the_images_updates_only_put_off_a_stop_until_they_end(guest):
+    give(guest, marked(idle_stop_s=60))
+    load(guest, "updates", 30, 90)
+    assert await run(guest, 160) == (120, "idle")
+
+
+@pytest.mark.parametrize(
+    ("since_s", "until_s", "is_claimed"),
+    [(0, 300, False), (420, 540, False), (420, 600, True)],
+    ids=["booting", "a burst", "work"],
+)
+async def test_only_lasting_load_after_the_boot_claims_it(guest, since_s, until_s, is_claimed):
+    load(guest, "disk", since_s, until_s)
+    assert (await run(guest, 840, 60, unclaimed_s=720) is None) == is_claimed
+
+
+@pytest.mark.parametrize(("who", "ending"), [("true", (20, "unclaimed")), (CONSOLE, None)])
+async def test_only_a_login_claims_a_copy(guest, who, ending):
+    guest.command("nvidia-smi", "echo 90")
+    guest.command("who", who)
+    load(guest, "disk")
+    assert await run(guest, 40, is_copy=True) == ending
+
+
+@pytest.mark.parametrize(("spares", "files", "stops"), [(True, 1, False), (True, 0, True), (False, 1, True)])
+async def test_an_idle_stop_that_nobody_typed_spares_files_on_local_ssd(guest, spares, files, stops):
+    give(guest, marked(idle_stop_s=20))
+    (guest.folder / "ssd/lost+found").mkdir(parents=True)
+    guest.command("lsblk", f"echo {guest.folder}/ssd")
+    if files:
+        guest.write("ssd/checkpoint", "1")
+    assert bool(await run(guest, 40, spares_ssd=spares)) == stops
+
+
+async def test_fields_of_a_later_release_are_passed_over(guest):
+    give(guest, {mark.MARK: "ask=stop-1-x id=7 not-idle=5 idle=30 later=keep%3D9999999999"})
+    assert await run(guest) == (30, "idle")
 
 
 @pytest.mark.parametrize(
@@ -86,16 +155,11 @@ async def test_a_gap_in_sampling_starts_the_count_again(guest):
     assert await run(guest, 400, step_s=100) is None
 
 
-async def test_the_load_of_booting_is_not_use(guest):
-    guest.write("stat", "cpu 990 0 0 10 0 0 0 0")
-    assert await run(guest) == (20, "unclaimed")
-
-
 @pytest.mark.parametrize(("instance", "ending"), [("7", None), ("8", (20, None))])
 async def test_it_remembers_across_a_reboot_that_it_was_used_but_a_copy_of_its_disk_does_not(
     guest, instance, ending
 ):
-    guest.command("who", "echo ann")
+    guest.command("who", CONSOLE)
     await run(guest, 30)
     guest.command("who", "true")
     guest.attributes["instance/id"] = instance

@@ -107,6 +107,8 @@ async def test_the_node_follows_the_config_and_the_order():
     bench.request = replace(bench.request, service_account="row@example.com", metadata=(("bucket", "eu"),))
     resource, calls = await bench.resource(), bench.network.watch()
     await bench.create(resource, script="echo hi", ssh_keys=("bo:ssh-ed25519 BBBB",), os_login=False)
+    script = calls[0].call.body["metadata"]["startup-script"]
+    assert f"/locations/{resource.offering.zone}/nodes/{resource.name}\n" in script
     assert calls[0].call.body == {
         "acceleratorType": "v3-8",
         "runtimeVersion": "v2-alpha-tpuv5",
@@ -125,8 +127,12 @@ async def test_the_node_follows_the_config_and_the_order():
         "tags": ["ssh"],
         "metadata": {
             "bucket": "eu",
-            "startup-script": "echo hi",
-            "ssh-keys": "ann:ssh-ed25519 AAAA\nbo:ssh-ed25519 BBBB",
+            "startup-script": script,
+            "hunter-startup-script": "echo hi",
+            "hunter-reporter": "on",
+            "hunter_limits": "unclaimed:900,idle:0,for:0,spares_ssd:0",
+            "enable-guest-attributes": "TRUE",
+            "ssh-keys": "bo:ssh-ed25519 BBBB\nann:ssh-ed25519 AAAA",
             "enable-oslogin": "FALSE",
             "hunter-ssh-user": "bo",
         },

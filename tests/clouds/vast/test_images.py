@@ -154,7 +154,9 @@ async def test_metadata_is_written_where_a_login_reads_it(bench, tmp_path):
     resource, calls = await bench.resource(), bench.network.watch()
     await bench.create(resource)
     body = calls[0].call.body
-    script = body["onstart"].replace("/etc/environment", "written").replace("/root/", "")
+    unpack, script = body["onstart"].split("\n", 1)
+    assert "hunter_boot_" in unpack and "hunter_boot_" not in script  # the watcher runs only in a sandbox
+    script = script.replace("/etc/environment", "written").replace("/root/", "")
     subprocess.run(["/bin/sh", "-c", script], cwd=tmp_path, env=body["env"], check=True)  # noqa: ASYNC221
     lines = filter(None, (tmp_path / "written").read_text().splitlines())
     assert list(lines) == ["""TOKEN='a b "$(id)" %s'""", "plain=''"]

@@ -96,7 +96,7 @@ async def test_what_the_server_should_have_filtered_out_is_dropped(bench):
 @pytest.mark.parametrize(
     ("changes", "says"),
     [
-        ({"run_for_s": 3600}, "--for"),
+        ({"run_for_s": 3600, "then": "delete"}, "--then delete"),
         ({"tiers": (Tier.FLEX,)}, "Flex-start"),
         ({"same_zone": True, "count": 2}, "--same-zone"),
         ({"disk_gb": 4}, "8 GB"),
@@ -178,9 +178,10 @@ async def test_the_create_carries_the_order(bench):
     resource, calls = await bench.resource(), bench.network.watch()
     await bench.create(resource, script="echo hi", ssh_keys=("ann:ssh-ed25519 AAAA $(reboot)",))
     body = calls[0].call.body
-    assert (body["image"], body["disk"], body["price"], body["env"]) == ("a/b", 16, 0.11, {"K": "v"})
+    assert (body["image"], body["disk"], body["price"], body["env"]["K"]) == ("a/b", 16, 0.11, "v")
     assert body["cancel_unavail"] is True and "> /root/.gpu-hunter-container" in body["onstart"]
     assert body["onstart"].endswith("'ssh-ed25519 AAAA $(reboot)' >> /root/.ssh/authorized_keys\necho hi")
+    await bench.create(await bench.resource(), script="x" * 3990)
     assert (await refusal(bench.create(await bench.resource(), script="x" * 5000))).kind is Kind.REJECTED
 
 

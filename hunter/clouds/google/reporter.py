@@ -9,13 +9,12 @@ STATE is waiting, running, interrupted, cancelled (once the mark has asked for t
 import base64
 import json
 import re
-from typing import Any
+from typing import Any, get_args
 
-from hunter import guest
-from hunter.clouds.gce import mark
+from hunter.clouds import watcher
 from hunter.clouds.provider import Report
 from hunter.config.schema import IdleConfig
-from hunter.model import CommandRun, CommandState, Resource
+from hunter.model import CommandRun, CommandState, Offering, Resource, StaysOn
 
 INSTALLED = "hunter-reporter"  # in a machine's metadata and its offering's details
 USER_SCRIPT = "hunter-startup-script"
@@ -30,11 +29,13 @@ _PUBLISHED = re.compile(
 )
 
 
-def metadata(idle: IdleConfig, user_script: str | None, unclaimed_s: int | None = None) -> dict[str, str]:
+def metadata(
+    offering: Offering, idle: IdleConfig, user_script: str | None, url: str = "", *, is_copy: bool = False
+) -> dict[str, str]:
     """Google runs `startup-script` at every boot, so there is nothing to install on the disk."""
-    script = guest.watcher(idle.gpu_percent, idle.cpu_percent)
+    script = watcher.script(offering, idle, "google", offering.provider, url=url, is_copy=is_copy)
     items = {"startup-script": script, "enable-guest-attributes": "TRUE", INSTALLED: "on"}
-    items[mark.UNCLAIMED_AFTER] = str(unclaimed_s or 0)
+    items |= watcher.limits(offering)
     # Google too drops blank space before the `#!` line.
     return items | ({USER_SCRIPT: user_script.lstrip()} if user_script else {})
 
@@ -47,16 +48,19 @@ def parse(text: str, started_at: float | None, now: float) -> Report | None:
             return None
         at = _time(said["at"], now + _CLOCK_SKEW_S)
         since = _time(said["since"], at)
-        gpu_at, cpu_at = (
-            None if said[key] is None else _time(said[key], now + _CLOCK_SKEW_S)
-            for key in ("gpu_busy_at", "cpu_busy_at")
+        gpu_at, cpu_at, io_at = (
+            None if value is None else _time(value, now + _CLOCK_SKEW_S)
+            for value in (said["gpu_busy_at"], said["cpu_busy_at"], said.get("io_busy_at"))
         )
         driver, logged_in = said["driver"], said["logged_in"]
     except (ValueError, KeyError, RecursionError):
         return None
     if driver not in ("loading", "ok", "failed") or not isinstance(logged_in, bool) or at < (started_at or 0):
         return None
-    return Report(at, max(since, started_at or 0), driver, gpu_at, cpu_at, logged_in)
+    unable = "driver" if driver == "failed" else said.get("unable")
+    stays_on = next((reason for reason in get_args(StaysOn) if reason == unable), None)
+    since = max(since, started_at or 0)
+    return Report(at, since, driver, gpu_at, cpu_at, logged_in, io_at, stays_on, "io_busy_at" in said)
 
 
 def _time(value: Any, latest: float) -> float:
