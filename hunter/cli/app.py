@@ -12,6 +12,7 @@ from hunter.cli import (
     cleanup,
     delete,
     drive,
+    exec,
     gpus,
     hunts,
     idle,
@@ -40,6 +41,7 @@ GROUPS: dict[str, list[tuple[str, Callable[..., None], dict[str, Any]]]] = {
     ],
     "Machines": [
         ("list", machines.list_machines, {}),
+        ("exec", exec.exec_on, exec.SETTINGS),
         ("ssh", ssh.ssh, {}),
         ("ssh-config", ssh.ssh_config, {}),
         ("stop", machines.stop, {}),

@@ -92,6 +92,7 @@ class JobFollower(Watcher):
 
     def began(self, job: Job) -> None:
         self._job = job
+        self._announces = self._announces and not job.machine
 
     async def output(self, machine: Resource, item: int | None, data: bytes) -> None:
         if self._is_single:

@@ -149,7 +149,8 @@ def summary(out: Output, outcome: "Outcome", now: float) -> None:
         line(f"It goes on in {'the background' if snapshot.hunt.background else 'another process'}.")
         line(f"To follow it: {out.hint('attach', job.id)}")
         return
-    line(f"It {'has cost' if snapshot.machines else 'cost'} {cost}. The race: {race_cost([snapshot])}.")
+    if not job.machine:
+        line(f"It {'has cost' if snapshot.machines else 'cost'} {cost}. The race: {race_cost([snapshot])}.")
     if outcome.unfetched and snapshot.hunt.state.ended:
         out.warn(f"Kept, as there may be results that were not fetched: {_standing(outcome.unfetched)}.")
     if outcome.old_disks:
@@ -161,7 +162,8 @@ def summary(out: Output, outcome: "Outcome", now: float) -> None:
     if snapshot.machines:
         views.stopping_lines(out.result, snapshot.machines, now)
         held = f"{plural(len(snapshot.machines), 'machine')}, {hourly_cost(snapshot.machines)}"
-        line(f"{held}. When you are done: {out.hint('delete', '--hunt', job.id)}")
+        which = [machine.name for machine in snapshot.machines] if job.machine else ["--hunt", str(job.id)]
+        line(f"{held}. When you are done: {out.hint('delete', *which)}")
 
 
 def _standing(machines: Sequence[Resource]) -> str:

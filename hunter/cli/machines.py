@@ -61,6 +61,7 @@ async def list_machines(
 async def stop(cli: Cli, name: Name, yes: Yes = False) -> None:
     """Stop a machine. Its disk stays, but its GPU may not come back."""
     hunter, out = cli.hunter, cli.out
+    name = await cli.full_name(name)
     machine = await hunter.machines.get(name, check=True)
     hunter.machines.require_stoppable(machine)
     if machine.status is not Status.STOPPED:
@@ -86,7 +87,7 @@ async def start(
 ) -> int:
     """Hunt for a stopped machine's GPU until it runs again."""
     timeout_s = None if timeout is None else max(1.0, parse_duration(timeout))
-    hunt = await cli.hunter.machines.start(name, cli.hunter.me, timeout_s=timeout_s)
+    hunt = await cli.hunter.machines.start(await cli.full_name(name), cli.hunter.me, timeout_s=timeout_s)
     return await HuntFollower(cli, [hunt], {}).follow()
 
 
@@ -95,6 +96,7 @@ async def keep(
     cli: Cli, name: Name, duration: Annotated[list[str], typer.Argument(metavar="DURATION", help="As in 2d.")]
 ) -> None:
     """Silence a machine's reminders for a while. This cannot extend --for."""
+    name = await cli.full_name(name)
     machine = await cli.hunter.machines.keep(name, parse_duration(" ".join(duration)), cli.hunter.me)
     cli.out.document["machines"] = [documents.machine(machine) | {"quiet_until": machine.quiet_until}]
     cli.out.result.line(f"No reminders about {name} until {when(machine.quiet_until)}.")

@@ -23,7 +23,7 @@ from hunter.service.deleting import Deleting
 from hunter.service.doctor import Doctor
 from hunter.service.hunts import Hunts
 from hunter.service.idle import Idle
-from hunter.service.jobs import Jobs
+from hunter.service.jobs import Checked, Jobs
 from hunter.service.machines import Machines
 from hunter.service.messages import Messages
 from hunter.service.notices import Notices
@@ -110,6 +110,15 @@ class Service:
         options = JobOptions(command, workdir, setup, each, fetch, output, env, rm, retries, include=include)
         checked = await self.jobs.check(self._parse(request), options)
         return list(_unless_failed(await self.jobs.run(checked, self.me, Watcher())).items)
+
+    async def exec(self, name: str, command: Sequence[str], **options: Any) -> list[Item]:
+        """As `run` and with its keywords, on a machine that exists already."""
+        checked = await self.check_exec(name, JobOptions(command, **options))
+        return list(_unless_failed(await self.jobs.run(checked, self.me, Watcher())).items)
+
+    async def check_exec(self, name: str, options: JobOptions) -> Checked:
+        machine = await self.machines.get(await self.machines.full_name(name, self.me))
+        return await self.jobs.check_on(machine, options)
 
     async def start(self, request: str, command: Sequence[str] = (), **options: Any) -> int:
         """Leave a hunt, or a job with the keywords of `run`, to a background process. Returns its ID."""

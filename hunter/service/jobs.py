@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from secrets import token_hex
 
 from hunter import clouds
 from hunter.config import Config
@@ -20,7 +21,7 @@ from hunter.jobs.logs import show_output
 from hunter.jobs.options import JobOptions
 from hunter.jobs.outcome import Outcome, outcome
 from hunter.jobs.ssh import SshLink
-from hunter.journal import Tx, actions, hunts, jobs, placements, processes, snapshots, tries
+from hunter.journal import Tx, actions, hunts, jobs, named, placements, processes, snapshots, tries
 from hunter.model import Actor, Hunt, ItemState, Job, Line, Request, Resource, Snapshot
 from hunter.service import opening, rules
 from hunter.service.hunts import Hunts
@@ -40,6 +41,7 @@ class Checked:
     folder: workdir.Contents | None
     unstopped: str | None  # says so, if nothing would stop a machine after the job
     notes: Sequence[str] = ()  # from its clouds
+    machine: Resource | None = None  # for `exec`
 
 
 class Jobs:
@@ -58,20 +60,39 @@ class Jobs:
         """Raises `UsageError`. Creates nothing."""
         given = options.with_preset(given, request, self._config.presets)
         job, lines = await asyncio.to_thread(options.check, given, request)
-        folder = None
-        if given.workdir:
-            # Without --output, the job's `output` is so far only the folder that will hold hunter-ID.
-            outputs = [Path(each.output) for each in await self._journal.read(jobs.every)]
-            outputs += [Path(job.output)] if given.output else []
-            folder = await asyncio.to_thread(
-                workdir.scan, Path(given.workdir), self._config, outputs, given.include
-            )
-            job = replace(job, digest=folder.digest)
+        job, folder = await self._with_folder(job, given)
         request = replace(request, count=min(request.count, len(lines)))
         text = " ".join([*job.command, job.setup or "", *(line.text for line in lines.values())])
         notes = [cloud.job_note(self._config, request, text) for cloud in clouds.serving(request)]
         unstopped = await self._unstopped(request, job)
         return Checked(request, given, job, lines, folder, unstopped, list(filter(None, notes)))
+
+    async def check_on(self, machine: Resource, given: JobOptions) -> Checked:
+        """As `check`, for `exec`."""
+        if machine.condition:
+            raise UsageError(f"{machine.name} is not a machine: it is {machine.condition}.")
+        request = await self._journal.read(named.request_for, machine)
+        job, lines = await asyncio.to_thread(options.check, given, request)
+        job = replace(job, machine=machine.name, token=token_hex(6))
+        job, folder = await self._with_folder(job, given)
+        return Checked(request, given, job, lines, folder, None, machine=machine)
+
+    async def _with_folder(self, job: Job, given: JobOptions) -> tuple[Job, workdir.Contents | None]:
+        if not given.workdir:
+            return job, None
+        path, every = Path(given.workdir), await self._journal.read(jobs.every)
+        job = replace(job, source=workdir.source_name(path, rules.local_actor().name))
+        # Without --output, the job's `output` is so far only the folder that will hold hunter-ID.
+        outputs = [Path(each.output) for each in every] + ([Path(job.output)] if given.output else [])
+        known = {}
+        if job.machine and (
+            earlier := [each for each in every if each.machine and each.source == job.source]
+        ):
+            with suppress(HunterError):  # it has been discarded
+                known = await asyncio.to_thread(archive.manifest, earlier[-1])
+                job = replace(job, archive=earlier[-1].archive)
+        folder = await asyncio.to_thread(workdir.scan, path, self._config, outputs, given.include, known)
+        return replace(job, digest=folder.digest), folder
 
     async def _unstopped(self, request: Request, job: Job) -> str | None:
         idle_stop_s = opening.idle_stop_s(self._config, request, is_job=True)
@@ -98,7 +119,9 @@ class Jobs:
             if is_old:
                 job = await self._repeat(job, watcher, waited=waited)
             assignment = replace(self._assign(job, checked.request, watcher), repeats=is_old and not waited)
-            return await self._drive(assignment, checked.request, actor, halts, is_new=not is_old)
+            return await self._drive(
+                assignment, checked.request, actor, halts, is_new=not (is_old or job.machine)
+            )
 
     async def submit(self, checked: Checked, actor: Actor, watcher: Watcher) -> tuple[int, bool]:
         """As `run`, but leave the driving to another process. Returns its ID, and whether it is a repeat."""
@@ -121,14 +144,22 @@ class Jobs:
         job = checked.job
         if checked.folder and not self._config.demo:
             folder, into = checked.folder, archive.folder_for(self._config)
-            path, at = await asyncio.to_thread(archive.pack, folder.root, folder.entries, into)
+            path, at = await asyncio.to_thread(archive.pack, folder.root, folder.entries, into, job.archive)
             job = replace(job, archive=path, manifest_at=at)
         try:
             if old:
                 job = replace(job, id=old.id, output=job.output if checked.options.output else old.output)
             else:
                 add = partial(jobs.add, job=job, lines=checked.lines, name_output=not checked.options.output)
-                [hunt] = await self._hunts.begin([checked.request], actor, add_job=add, background=background)
+                if checked.machine:
+                    owner = self._context.people.person(actor.name)
+                    hunt = await self._journal.write(
+                        named.open_job, checked.machine, checked.request, actor, owner, add
+                    )
+                else:
+                    [hunt] = await self._hunts.begin(
+                        [checked.request], actor, add_job=add, background=background
+                    )
                 job = await self._journal.read(jobs.get, hunt.id)
             yield job, bool(old)
         finally:
@@ -236,7 +267,8 @@ class Jobs:
             most = 0 if why_not_rent else request.count
             if taken := await self._journal.write(_take_up, assignment, request, actor, most):
                 hunt, in_flight = taken
-                self._engine.run_hunt(hunt, order, None, in_flight)
+                if not job.machine:
+                    self._engine.run_hunt(hunt, order, None, in_flight)
 
         await self._engine.register_process()
         try:
@@ -277,7 +309,8 @@ class Jobs:
 
     async def _tidy(self, *used: Job | None) -> None:
         """Remove these jobs' packed folders, unless an item may still need one."""
-        if known := {job.archive for job in used if job and job.archive}:
+        if archives := [job for job in used if job and job.archive]:
+            known = {job.archive for job in archives if not job.machine}  # the next `exec` adds to its own
             with suppress(JournalError):
                 needed = await self._journal.read(_archives_needed)
                 archive.discard(archive.folder_for(self._config), known, needed)
@@ -313,6 +346,8 @@ def _archives_needed(tx: Tx) -> set[str | None]:
 
 def _why_not_rent(job: Job, request: Request) -> str | None:
     """Secrets and --env values are never stored, so `attach` cannot rent until they are given again."""
+    if job.machine:
+        return "`exec` runs only on the machine that it names."
     if job.has_secrets and not (request.metadata or request.startup_script):
         return "Give --metadata and --startup-script again, as they are not stored."
     try:
@@ -354,5 +389,6 @@ def _take_up(
             return None
         hunts.reopen(tx, hunt, request, context.process, 0, tx.now + assignment.timeout_s)
     hunts.set_request(tx, hunt.id, request)
-    actions.add(tx, actor, "resume", f"hunt {hunt.id}")
+    if hunt.keeping_since or not job.machine:
+        actions.add(tx, actor, "resume", f"hunt {hunt.id}")
     return placements.want_workers(tx, job, most), resumed[1] if resumed else []

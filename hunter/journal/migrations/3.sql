@@ -58,7 +58,7 @@ INSERT INTO tries (id, job_id, number, nth, resource_id, started_at, booted_at, 
     WINDOW latest AS (PARTITION BY hunt_id, old.number ORDER BY id DESC);
 DROP TABLE old_tries;
 CREATE UNIQUE INDEX tries_one_open_per_item ON tries (job_id, number) WHERE ended_at IS NULL;
-CREATE UNIQUE INDEX tries_one_open_per_machine ON tries (resource_id) WHERE ended_at IS NULL;
+CREATE UNIQUE INDEX tries_one_open_per_machine ON tries (resource_id, job_id) WHERE ended_at IS NULL;
 CREATE UNIQUE INDEX tries_by_item ON tries (job_id, number, nth);
 CREATE INDEX tries_by_machine ON tries (resource_id);
 CREATE INDEX tries_unsafe ON tries (resource_id) WHERE safe IS NULL;
