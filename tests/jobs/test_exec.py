@@ -16,85 +16,92 @@ from tests.world import SINGAPORE, virtual_time
 pytestmark = virtual_time
 
 
-@pytest.fixture
-async def dev(world, guests):
+async def win_dev(guests):
+    world = guests.world
     world.set("defaults", timeout="10m")
     return (await world.hunt(f"{ONE} --name dev --key Nightly")).machines[0]
 
 
-@pytest.fixture
-async def service(world, guests, dev):
-    async with world.process() as service:
-        yield guests.install(service)
+async def test_a_stopped_machine_is_started_and_a_list_leaves_it_running(world, tmp_path, guests):
+    dev = await win_dev(guests)
+    async with process(guests) as service:
+        await service.machines.stop(dev.name, service.me)
+        (tmp_path / "runs").write_text("a\nb\n")
+        items = await service.exec("dev", ["train"], each=tmp_path / "runs")
+        assert [(item.state, item.machine) for item in items] == [("done", dev.name)] * 2
+        await asyncio.sleep(300)
+        assert statuses(world) == {dev.name: "running"} and len(world.history()) == 1
 
 
-async def test_a_stopped_machine_is_started_and_a_list_leaves_it_running(world, service, dev, tmp_path):
-    await service.machines.stop(dev.name, service.me)
-    (tmp_path / "runs").write_text("a\nb\n")
-    items = await service.exec("dev", ["train"], each=tmp_path / "runs")
-    assert [(item.state, item.machine) for item in items] == [("done", dev.name)] * 2
-    await asyncio.sleep(300)
-    assert statuses(world) == {dev.name: "running"} and len(world.history()) == 1
+async def test_nothing_is_rented_for_a_machine_that_does_not_start(world, guests):
+    dev = await win_dev(guests)
+    async with process(guests) as service:
+        await service.machines.stop(dev.name, service.me)
+        world.stock([dev.offering.zone], 0)
+        with pytest.raises(HunterError, match="could not be started"):
+            await service.exec("dev", ["train"], rm=True)
+        assert statuses(world) == {dev.name: "stopped"}
 
 
-async def test_nothing_is_rented_for_a_machine_that_does_not_start(world, service, dev):
-    await service.machines.stop(dev.name, service.me)
-    world.stock([dev.offering.zone], 0)
-    with pytest.raises(HunterError, match="could not be started"):
+async def test_rm_deletes_after_earlier_jobs_unless_their_results_are_not_here(world, guests):
+    dev = await win_dev(guests)
+    async with process(guests) as service:
+        await service.exec("dev", ["train"])
+        guests.forgets = lambda item: True
+        with pytest.raises(HunterError, match="no out to fetch"):
+            await service.exec("dev", ["train"], fetch=["out"])
         await service.exec("dev", ["train"], rm=True)
-    assert statuses(world) == {dev.name: "stopped"}
+        await asyncio.sleep(300)
+        assert statuses(world) == {dev.name: "stopped"}
+        await service.jobs.attach(3, service.me, Listener(), fetch=["other"])
+        await service.exec("dev", ["train"], rm=True)
+        await world.holds_only([])
 
 
-async def test_rm_deletes_after_earlier_jobs_unless_their_results_are_not_here(world, service, guests, dev):
-    await service.exec("dev", ["train"])
-    guests.forgets = lambda item: True
-    with pytest.raises(HunterError, match="no out to fetch"):
-        await service.exec("dev", ["train"], fetch=["out"])
-    await service.exec("dev", ["train"], rm=True)
-    await asyncio.sleep(300)
-    assert statuses(world) == {dev.name: "stopped"}
-    await service.jobs.attach(3, service.me, Listener(), fetch=["other"])
-    await service.exec("dev", ["train"], rm=True)
-    await world.holds_only([])
+async def test_rm_deletes_nothing_if_the_command_never_ran(world, guests):
+    dev = await win_dev(guests)
+    async with process(guests) as service:
+        guests.behave = lambda item: (1, 1)
+        with pytest.raises(HunterError, match="--setup failed"):
+            await service.exec("dev", ["train"], setup="false", rm=True)
+        await world.holds_only([dev])
 
 
-async def test_rm_deletes_nothing_if_the_command_never_ran(world, service, guests, dev):
-    guests.behave = lambda item: (1, 1)
-    with pytest.raises(HunterError, match="--setup failed"):
-        await service.exec("dev", ["train"], setup="false", rm=True)
-    await world.holds_only([dev])
+async def test_rm_leaves_a_machine_that_another_job_is_using(world, guests):
+    dev = await win_dev(guests)
+    async with process(guests) as service:
+        guests.behave = lambda item: (1000, 0)
+        long = asyncio.ensure_future(service.exec("dev", ["train"]))
+        await running(guests)
+        guests.behave, listener = lambda item: (1, 0), Listener()
+        checked = await service.check_exec("dev", JobOptions(["true"], rm=True))
+        assert (await service.jobs.run(checked, service.me, listener)).exit_code == 0
+        assert listener.warnings == [f"{dev.name} is not deleted, as job 2 is using it."]
+        assert (await long)[0].state == "done" and statuses(world) == {dev.name: "running"}
 
 
-async def test_rm_leaves_a_machine_that_another_job_is_using(world, service, guests, dev):
-    guests.behave = lambda item: (1000, 0)
-    long = asyncio.ensure_future(service.exec("dev", ["train"]))
-    await running(guests)
-    guests.behave, listener = lambda item: (1, 0), Listener()
-    checked = await service.check_exec("dev", JobOptions(["true"], rm=True))
-    assert (await service.jobs.run(checked, service.me, listener)).exit_code == 0
-    assert listener.warnings == [f"{dev.name} is not deleted, as job 2 is using it."]
-    assert (await long)[0].state == "done" and statuses(world) == {dev.name: "running"}
-
-
-async def test_it_runs_on_a_machine_of_another_journal_by_its_name_or_key(world, guests, dev):
+async def test_it_runs_on_a_machine_of_another_journal_by_its_name_or_key(world, guests):
+    dev = await win_dev(guests)
     await asyncio.sleep(120)  # for listings to show it
     async with world.elsewhere().process() as other:
         for name in ("dev", "Nightly", dev.name):
             assert (await guests.install(other).exec(name, ["train"]))[0].machine == dev.name
 
 
-async def test_a_short_name_must_fit_just_one_of_ones_own(world, service, dev):
-    await world.hunt(f"{ONE} --name dev --owner bob")
-    assert await service.machines.short_names(service.me) in (["dev", "Nightly"], ["Nightly", "dev"])
-    [second] = (await world.hunt(f"{ONE} --name dev")).machines
-    assert await service.machines.short_names(service.me) == ["Nightly"]
-    with pytest.raises(UsageError, match="fits several"):
-        await service.machines.full_name("dev", service.me)
-    world.gce.remove(second.name, world.now)
-    await asyncio.sleep(120)
-    assert await service.machines.full_name("dev", service.me) == dev.name
-    with pytest.raises(UsageError, match="no machine named"):
-        await service.delete("dev")
+async def test_a_short_name_must_fit_just_one_of_ones_own(world, guests):
+    dev = await win_dev(guests)
+    async with process(guests) as service:
+        await world.hunt(f"{ONE} --name dev --owner bob")
+        assert await service.machines.short_names(service.me) in (["dev", "Nightly"], ["Nightly", "dev"])
+        [second] = (await world.hunt(f"{ONE} --name dev")).machines
+        assert await service.machines.short_names(service.me) == ["Nightly"]
+        with pytest.raises(UsageError, match="fits several"):
+            await service.machines.full_name("dev", service.me)
+        world.gce.remove(second.name, world.now)
+        await asyncio.sleep(120)
+        assert await service.machines.full_name("dev", service.me) == dev.name
+        with pytest.raises(UsageError, match="no machine named"):
+            await service.delete("dev")
 
 
 async def test_slack_takes_a_short_name_but_not_to_delete(world):
