@@ -8,13 +8,13 @@ from typing import Literal
 
 from hunter.catalog.accelerators import Tpu, find_gpu, find_tpu, rows, table
 from hunter.catalog.hosts import Shape, find_shape, n1_size, n1_types, shapes
-from hunter.model import Tier
+from hunter.model import IMAGE, Tier
 
 PRICES_DATE = date(2026, 7, 30)
 ESTIMATES = f"Google's prices are estimates without disks: list prices of {PRICES_DATE}, unless live."
 Overrides = Mapping[str, float]  # by `ITEM[:TIER][@REGION]`, as in the config's [prices]
 _HOURS_A_MONTH = 730
-_DISK_USD_PER_GB_MONTH = {"pd-standard": 0.04, "pd-balanced": 0.10, "pd-ssd": 0.17}
+_DISK_USD_PER_GB_MONTH = {"pd-standard": 0.04, "pd-balanced": 0.10, "pd-ssd": 0.17, IMAGE: 0.05}
 _NONE: Overrides = MappingProxyType({})
 
 

@@ -25,6 +25,7 @@ from hunter.model import (
     Resource,
     Series,
     Sighting,
+    Source,
     StaysOn,
     Survey,
     WhyOff,
@@ -192,6 +193,29 @@ class Preempts(ABC):
     @abstractmethod
     async def preempted(self, resource: Resource) -> bool:
         """Whether the cloud's records blame the cloud for the machine's latest stop since `started_at`."""
+
+
+class Copies(ABC):
+    """It can make an image of a stopped machine's disk, and boot other machines from that.
+
+    An image is a resource, so `create`, `look` and `delete` must take one too.
+    """
+
+    @abstractmethod
+    async def request_like(self, machine: Resource) -> Request:
+        """For its shape, tier, disk and time limit. Raises `HunterError` if its disk cannot be copied."""
+
+    @abstractmethod
+    def image_of(self, machine: Resource, disk_gb: int) -> Offering:
+        """Neither it nor a copy can be created once the machine has run again."""
+
+    @abstractmethod
+    def booting_from(self, offering: Offering, source: Source) -> Offering:
+        """For a copy, which takes the original's metadata and other settings."""
+
+    @abstractmethod
+    async def images(self, project: str) -> Sequence[Sighting]:
+        """Every image with our `managed-by` label."""
 
 
 class SwitchesOff(ABC):

@@ -69,6 +69,7 @@ class Limits(Section):
     settle_timeout: Duration = 600
     keep_attempts: Duration = 90 * 86400
     hooks_at_once: PositiveInt = 8
+    move_after: Duration = 600
 
 
 class HuntRow(Section):

@@ -5,6 +5,7 @@ The service uses only what this module exports.
 
 from hunter.engine.context import Context, Intervals
 from hunter.engine.engine import Engine
+from hunter.engine.lifecycle.moves import IMAGING, labels_of
 from hunter.engine.lifecycle.power import Start
 from hunter.engine.lifecycle.sweep import Sweep
 from hunter.engine.scheduling.plan import Plan

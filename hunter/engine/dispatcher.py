@@ -2,15 +2,17 @@
 
 import math
 import re
+from dataclasses import replace
 
 import structlog
 
+from hunter.clouds.provider import Copies
 from hunter.engine.context import Context
 from hunter.engine.fairness import Scheduler
 from hunter.engine.hunt import ActiveHunt
 from hunter.engine.lifecycle.supervisor import Supervisor
 from hunter.engine.scheduling.availability import Availability
-from hunter.model import Offering, Resource, ResourceState, labels_for
+from hunter.model import Offering, Resource, ResourceState, Source, labels_for
 from hunter.support.tasks import wait_for
 
 log = structlog.get_logger()
@@ -47,7 +49,8 @@ class Dispatcher:
     def resume(self, hunt: ActiveHunt, resource: Resource) -> None:
         """Put a dead process's attempt back in the race: it may be the only GPU that the hunt gets."""
         in_flight = resource.state is ResourceState.PENDING and not resource.create_over
-        if (in_flight or resource.state is ResourceState.HELD) and hunt.size == 1 and hunt.needed:
+        may_win = hunt.size == 1 and hunt.needed and resource.source_id is None  # a copy may be out of date
+        if (in_flight or resource.state is ResourceState.HELD) and may_win:
             age_s = max(0, self._context.clock.now() - resource.created_at)
             self._supervisor.race(resource, hunt.launch("", resource.offering, age_s))
         else:
@@ -63,10 +66,19 @@ class Dispatcher:
             # No await here: each launch reserves its slots, quota and rate before the next is chosen.
             for hunt, offering in scheduler.launches():
                 launch = hunt.launch(context.token(12), offering)
-                for _ in range(hunt.size):
-                    self._supervisor.race(self._new_resource(hunt, offering), launch)
+                for nth in range(hunt.size):
+                    resource = self._new_resource(hunt, offering)
+                    if hunt.sources:
+                        resource = self._as_copy(resource, hunt.sources[nth])
+                    self._supervisor.race(resource, launch)
         reconsider_s = _RECONSIDER_S if self._availability.in_flight else 60
         return max(0.001, min(scheduler.again_in_s, wait_ends_in_s, reconsider_s))
+
+    def _as_copy(self, resource: Resource, source: Source) -> Resource:
+        provider = self._context.provider_of(resource)
+        assert isinstance(provider, Copies)
+        offering = provider.booting_from(resource.offering, source)
+        return replace(resource, offering=offering, source_id=source.image.id)
 
     def _new_resource(self, hunt: ActiveHunt, offering: Offering) -> Resource:
         context, row = self._context, hunt.row

@@ -13,6 +13,7 @@ from hunter.engine.hunt import ActiveHunt
 from hunter.engine.lifecycle import power, sweep
 from hunter.engine.lifecycle.duties import Duties
 from hunter.engine.lifecycle.keep_alive import KeepAlive
+from hunter.engine.lifecycle.moves import Moves
 from hunter.engine.lifecycle.supervisor import Supervisor
 from hunter.engine.lifecycle.winners import MarkedWinners
 from hunter.engine.runner import HuntRunner, RaisePrice
@@ -21,8 +22,8 @@ from hunter.engine.scheduling.availability import Availability
 from hunter.engine.scheduling.plan import Plan, Planner
 from hunter.engine.scheduling.prices import SpotPrices
 from hunter.errors import CloudError, HunterError, JournalError
-from hunter.journal import duties, hunts, keys, processes, pruning
-from hunter.model import Cause, Hunt, HuntState, Offering, Order, Request, Resource, names_and_zones
+from hunter.journal import duties, hunts, keys, processes, pruning, resources
+from hunter.model import Cause, Hunt, HuntState, Offering, Order, Request, Resource, Source, names_and_zones
 
 log = structlog.get_logger()
 
@@ -41,6 +42,7 @@ class Engine:
         self._duties = Duties(context)
         self._winners = MarkedWinners(context, self._duties)
         self._supervisor = Supervisor(context, self._duties)
+        self.moves = Moves(context, self._supervisor, self._planner)
         self._dispatcher = Dispatcher(context, self._availability, self._supervisor, self._hunts)
         self._registering = asyncio.Lock()
         self._revision = 0
@@ -152,10 +154,19 @@ class Engine:
         return policy.worst_case_usd(plan.request, plan.offerings, self._context.limits.max_surplus_usd)
 
     def run_hunt(
-        self, row: Hunt, order: Order, plan: Plan | None = None, taken: Sequence[Resource] = ()
+        self,
+        row: Hunt,
+        order: Order,
+        plan: Plan | None = None,
+        taken: Sequence[Resource] = (),
+        sources: Sequence[Source] = (),
     ) -> None:
-        """Run a hunt whose row names this process, with the attempts taken over from its last one."""
+        """Run a hunt whose row names this process, with the attempts taken over from its last one.
+
+        `sources` are the disks that its machines are to boot from, one each.
+        """
         hunt = ActiveHunt(row, order, self._availability, self._context.clock)
+        hunt.sources = sources
         for resource in taken:
             self._dispatcher.resume(hunt, resource)
         if not row.state.active:
@@ -188,13 +199,21 @@ class Engine:
             self._revision = changed[-1].revision
 
     async def _run(self, hunt: ActiveHunt, plan: Plan | None, *, resumed: bool) -> None:
+        context, is_move = self._context, hunt.row.request.move is not None
+
+        async def race() -> None:
+            await HuntRunner(context, self._planner, hunt, self._raise_price).run(plan)
+
         try:
             if hunt.row.starts is None:
-                if resumed or keys.outlives_journal(hunt.row):
+                if not is_move and (resumed or keys.outlives_journal(hunt.row)):
                     await self._winners.recover(hunt)
-                await HuntRunner(self._context, self._planner, hunt, self._raise_price).run(plan)
+                await race()
             else:
-                await power.run_start_hunt(self._context, hunt, hunt.row.starts)
+                machine = await context.journal.read(resources.get, hunt.row.starts)
+                start = power.Start(context, machine, hunt.id, hunt.closed)
+                starting = power.run_start_hunt(context, hunt, machine, start)
+                await (self.moves.copy_while(starting, hunt, machine, start, race) if is_move else starting)
                 self.start_duty(hunt.row.starts, "stop")
         except Exception as error:
             log.exception("hunt.crashed", hunt=hunt.id)

@@ -3,13 +3,14 @@
 import asyncio
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from hunter.engine.refusals import Refusal, Refusals
 from hunter.engine.scheduling.availability import Availability, Reservation
 from hunter.engine.scheduling.plan import Plan
 from hunter.errors import CloudError, Kind
-from hunter.model import PRICE_MARGIN, CreateResult, Hunt, HuntState, Offering, Order, Outcome
+from hunter.model import PRICE_MARGIN, CreateResult, Hunt, HuntState, Offering, Order, Outcome, Source
 from hunter.support.clock import Clock
 from hunter.support.units import format_duration, format_price
 
@@ -111,6 +112,7 @@ class ActiveHunt:
         self.entered_at = clock.monotonic()
         self.waiting_since = self.entered_at - max(0, clock.now() - row.created_at)  # or its latest win
         self.plan: Plan | None = None
+        self.sources: Sequence[Source] = ()  # of a move: one for each create of a launch
         self.turn = 0  # when it last launched, in launches
         self.launches: list[Launch] = []
         self.refusals = Refusals()
@@ -149,6 +151,8 @@ class ActiveHunt:
     def order_now(self) -> Order:
         """Neither a replacement nor a restart may outlast the --for that began with the first machine."""
         row, request, now = self.row, self.order.request, self.clock.now()
+        if request.move and self.order.until:
+            return Order(replace(request, run_for_s=max(_LEAST_RUN_S, round(self.order.until - now))))
         if not (row.replaces and request.run_for_s):
             return self.order
         left_s = max(_LEAST_RUN_S, round(row.deadline - now)) if row.keeping_since else request.run_for_s

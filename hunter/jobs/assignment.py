@@ -1,7 +1,7 @@
 """What all of a job's workers share, and what they tell a front end."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from hunter.model import Item, Job, Resource
@@ -49,3 +49,5 @@ class Assignment:
     began_at: float = 0  # when this process took the job up
     timeout_s: float = 0  # for a machine to be had, while none is at work
     repeats: bool = False  # under its key, which reruns what had failed
+    shown: dict[int, int] = field(default_factory=dict)  # how much of each try's output, in bytes
+    refusals: list[str] = field(default_factory=list)  # why disks could not be moved

@@ -9,7 +9,7 @@ from typing import ParamSpec, TypeVar
 from hunter.errors import CloudError, HunterError
 from hunter.jobs.assignment import Assignment
 from hunter.jobs.link import Link, UnreachableError
-from hunter.model import Ending, Resource, ResourceState, Status
+from hunter.model import Ending, Resource, Status
 from hunter.support.tasks import backoff
 from hunter.support.units import format_duration
 
@@ -76,7 +76,7 @@ class Reach:
             self.link.machine = self.machine
             if preempted:
                 raise DownError(Ending.PREEMPTED)
-            if self.machine.state is not ResourceState.KEPT:
+            if not self.machine.is_in_service:
                 raise DownError(Ending.DELETED)
             if self.machine.status.down or self.machine.parked:  # a stop may be on its way
                 raise DownError(Ending.STOPPED)

@@ -1,26 +1,34 @@
 """A job's machine has gone down: note what that means for its item, and bring it back if that is right.
 
-A preempted machine is started again, so that its item goes on from its own disk. While its zone is sold out
-it is waited for as long as its work would take to redo. After that a replacement is hunted too, and the item
-goes to whichever is ready first.
+A preempted machine is started again, so that its item goes on from its own disk. If that misses, the disk
+is moved too. One that cannot move is waited for as long as its work would take to redo. After that a
+replacement is hunted too, and the item goes to whichever is ready first.
 """
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
+from hunter import clouds
 from hunter.engine import Start
 from hunter.errors import CloudError, HunterError
 from hunter.jobs.assignment import Assignment
+from hunter.jobs.moving import Mover
 from hunter.jobs.reach import Reach
-from hunter.journal import Tx, jobs, placements, resources, tries
+from hunter.journal import Tx, copies, jobs, placements, resources, tries
 from hunter.journal.placements import Stake
-from hunter.model import Ending, Item, Job, Resource, ResourceState
+from hunter.model import Ending, Item, Job, Resource, ResourceState, names_and_zones
 from hunter.support.units import format_duration
 
 _FIRST_ANSWER_S = 300.0  # a start that has no answer this long after the wait is over counts as a miss
 
 
 class Recovery:
-    def __init__(self, assignment: Assignment, reach: Reach) -> None:
+    def __init__(
+        self, assignment: Assignment, reach: Reach, read_through: Callable[[Reach], Awaitable[None]]
+    ) -> None:
+        """`read_through` settles the machine's tries by way of another that has a copy of its disk."""
+        self.was_read = False  # in that way, during its latest wait
+        self._read_through = read_through
         self.fetched: set[int] = set()  # the tries whose results this process has tried to fetch
         self._assignment = assignment
         self._context, self._job, self._watcher = assignment.context, assignment.job, assignment.watcher
@@ -99,26 +107,77 @@ class Recovery:
             self._watcher.warn(f"{machine.name} was {how}.")
             return False
         patience_s = await context.journal.read(placements.work_at_stake_s, job, machine)
-        self._announce(how, stake, patience_s)
+        self.was_read = False
+        mover = Mover(self._assignment, [machine]) if self._is_worth_moving(stake, patience_s) else None
+        self._announce(how, stake, None if mover else patience_s)
         if how is Ending.STOPPED:
             await context.persist(placements.ask_to_start, job, machine)
         unwanted = asyncio.Event()
         start = self._assignment.engine.restart(machine, stake.hunt, unwanted)
-        timer = asyncio.create_task(self._time_wait(start, unwanted, patience_s), name=f"wait {machine.name}")
+        moving = asyncio.create_task(self._move(mover, start), name=f"move {machine.name}")
+
+        def holds_item() -> bool:
+            """A fresh start would only compete with the copy, unless the request has other ways."""
+            has_other_ways = (
+                len(stake.hunt.request.choices) > 1 or len(clouds.serving(stake.hunt.request)) > 1
+            )
+            return mover is not None and not moving.done() and not (has_other_ways and mover.racing_since)
+
+        waiting = self._time_wait(start, unwanted, patience_s, holds_item)
+        timer = asyncio.create_task(waiting, name=f"wait {machine.name}")
         try:
             is_up = await start.run() is not None
         except CloudError as error:
             is_up, start.obstacle = False, str(error)
+            if start.missed.is_set():  # it will never start here, but its disk may still move
+                await asyncio.wait([moving, timer], return_when=asyncio.FIRST_COMPLETED)
         finally:
             timer.cancel()
-            await asyncio.gather(timer, return_exceptions=True)
+            moving.cancel()
+            await asyncio.gather(timer, moving, return_exceptions=True)
         self._reach.machine = await context.journal.read(resources.get, machine.id)
         if is_up:
             await context.persist(placements.reclaim, job, machine.id)
             return True
         return await self._did_not_start(start)
 
-    def _announce(self, how: Ending, stake: Stake, patience_s: float) -> None:
+    def _is_worth_moving(self, stake: Stake, work_s: float) -> bool:
+        if not self._assignment.engine.moves.is_possible(self._machine):
+            return False
+        # Nothing else can stand in for a machine that was named.
+        is_long = work_s >= self._context.limits.move_after or self._job.machine is not None
+        return self._has_unread(stake) or (is_long and self._needs_gpu(stake))
+
+    def _has_unread(self, stake: Stake) -> bool:
+        """Whether its disk has results that are owed, or a try that may have finished unseen."""
+        attempt = stake.open_try
+        is_unseen = attempt is not None and (attempt.cut_by is Ending.STOPPED or not self._reach.was_up)
+        return is_unseen or self._is_owed(stake)
+
+    def _needs_gpu(self, stake: Stake) -> bool:
+        return stake.hunt.state.active and bool(stake.open_try or stake.claim)
+
+    async def _move(self, mover: Mover | None, start: Start) -> None:
+        async def look_first(reader: Resource) -> bool:
+            await self._read_through(Reach(self._assignment, reader))
+            self.was_read = True
+            return self._needs_gpu(await self._stake())
+
+        if mover is None:
+            return
+        start.is_held_back = mover.goes_before_a_start
+        await start.missed.wait()
+        try:
+            await mover.run(look_first if self._has_unread(await self._stake()) else None)
+        except HunterError as error:
+            self._watcher.doing(self._machine, "starting the machine")
+            if not self._assignment.refusals:  # once is enough
+                self._watcher.warn(
+                    f"The disk of {self._machine.name} cannot move, so it is waited for. {error}"
+                )
+            self._assignment.refusals.append(str(error))
+
+    def _announce(self, how: Ending, stake: Stake, patience_s: float | None) -> None:
         name = self._machine.name
         number = stake.open_try.number if stake.open_try else stake.claim
         self._watcher.doing(self._machine, "starting the machine", number)
@@ -132,21 +191,28 @@ class Recovery:
                 f"{name} was preempted. Its disk is kept: starting it again to fetch its results."
             )
         else:
+            then = "If its zone is sold out, the disk moves to another."
+            if patience_s is not None:
+                then = (
+                    f"If it is not back in {format_duration(patience_s)}, which is how long it had worked, "
+                    "another machine may start afresh."
+                )
             self._watcher.warn(
                 f"{name} was preempted. Its disk is kept: starting it again, to go on in the same folder. "
-                f"If it is not back in {format_duration(patience_s)}, which is how long it had worked, "
-                "another machine may start afresh."
+                + then
             )
 
-    async def _time_wait(self, start: Start, unwanted: asyncio.Event, patience_s: float) -> None:
-        """Offer the machine's place to others once patience is over, and end the wait when it has no use."""
+    async def _time_wait(
+        self, start: Start, unwanted: asyncio.Event, patience_s: float, holds_item: Callable[[], bool]
+    ) -> None:
+        """Offer its place to others once patience is over, and end the wait when it has no use."""
         context, is_patient = self._context, True
         began = context.clock.monotonic()
         while True:
             await asyncio.sleep(context.intervals.watch_s)
             overdue_s = context.clock.monotonic() - began - patience_s
             has_missed = start.obstacle is not None or overdue_s > _FIRST_ANSWER_S
-            if is_patient and overdue_s >= 0 and has_missed:
+            if is_patient and overdue_s >= 0 and has_missed and not holds_item():
                 is_patient = False
                 await context.persist(placements.offer, self._job, self._machine.id)
                 self._watcher.say(f"{self._machine.name} has not started yet. {start.obstacle or ''}".strip())
@@ -156,11 +222,10 @@ class Recovery:
                 return
 
     def _is_wanted(self, stake: Stake, *, is_patient: bool) -> bool:
-        if self._is_owed(stake):
+        if self._has_unread(stake):
             return True
-        if attempt := stake.open_try:
-            may_have_finished = attempt.cut_by is Ending.STOPPED or not self._reach.was_up
-            return may_have_finished or not stake.hunt.state.ended
+        if stake.open_try:
+            return not stake.hunt.state.ended
         return stake.has_next and (is_patient or self._has_own_item(stake))
 
     def _has_own_item(self, stake: Stake) -> bool:
@@ -180,7 +245,9 @@ class Recovery:
             return False
         await self._context.persist(placements.offer, self._job, machine.id)
         stake = await self._stake()
-        if stake.state == "replaced":
+        if copy := await self._context.journal.read(copies.copy_of, machine):
+            self._watcher.warn(f"The disk of {machine.name} has moved to {names_and_zones([copy])}.")
+        elif stake.state == "replaced":
             self._watcher.warn(f"Another machine starts afresh. {machine.name} is kept until that succeeds.")
         elif stake.open_try and stake.claim:
             self._watcher.warn(f"{machine.name} did not start. {start.obstacle or ''}".strip())

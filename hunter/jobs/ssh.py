@@ -221,7 +221,7 @@ class SshLink:
         """Under ~/gpu-hunter. A machine's name has no dot."""
         job = self._job
         if not job.machine:
-            return self.machine.name
+            return self.machine.folder or self.machine.name
         return f"list.{job.token}" if job.each else job.source or "home.exec"
 
 

@@ -4,6 +4,7 @@ Cancelling a worker changes nothing on its machine, and another can take up from
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +17,7 @@ from hunter.jobs.assignment import Assignment
 from hunter.jobs.link import Phase, Report, Sign
 from hunter.jobs.reach import DownError, Reach
 from hunter.jobs.recovery import Recovery
-from hunter.journal import named, placements, tries
+from hunter.journal import copies, named, placements, tries
 from hunter.journal.placements import Stake
 from hunter.journal.tries import Try
 from hunter.model import Ending, Resource, ResourceState
@@ -32,15 +33,16 @@ class Worker:
         self.unneeded = asyncio.Event()  # no item is left for it to get ready for
         self._assignment = assignment
         self._context, self._job, self._watcher = assignment.context, assignment.job, assignment.watcher
-        self._reach = Reach(assignment, machine)
-        self._recovery = Recovery(assignment, self._reach)
+        self._own_reach = self._reach = Reach(assignment, machine)  # they differ while it reads a copy
+        self._recovery = Recovery(assignment, self._reach, self._read_through)
+        self._heard: Counter[int] = Counter()  # of each try's output, in bytes
         self._is_ready = False
         self._is_lost = False  # the cloud took it, and it is not back
         self._to_repeat: int | None = None  # a try that had failed, as its machine stopped
 
     @property
     def machine(self) -> Resource:
-        return self._reach.machine
+        return self._own_reach.machine
 
     async def work(self) -> None:
         """Until it has no more to do. Raises `HunterError` if it cannot go on, and may still hold results."""
@@ -121,7 +123,7 @@ class Worker:
             self._is_ready = False
             self._is_lost = how is Ending.PREEMPTED
             if not await recover(how):
-                self._is_lost = self._is_lost and not self.machine.stays_down
+                self._is_lost = self._is_lost and not (self.machine.stays_down or self._recovery.was_read)
                 return None
             self._is_lost = False
 
@@ -175,6 +177,7 @@ class Worker:
     async def _start(self, attempt: Try) -> None:
         words = lines.command_for(self._job, attempt.line)
         await preparing.start(self._assignment, self._reach, attempt.name, words, attempt.number)
+        await self._context.persist(copies.note_at_work, self.machine.id)
         self._watcher.started()
 
     async def _run(self, attempt: Try) -> None:
@@ -183,7 +186,7 @@ class Worker:
 
         async def show(data: bytes) -> None:
             last_words[:] = (last_words + data)[-_LAST_WORDS:]
-            await self._watcher.output(self.machine, attempt.number, data)
+            await self._show(attempt, data)
 
         # After a boot, a try that never began must wait for the set-up, as a new one does.
         begin = None if attempt.cut_by else partial(self._start, attempt)
@@ -244,9 +247,32 @@ class Worker:
                 report = await self._copy_log(attempt)  # it may have finished before its machine went down
                 await self._fetch(replace(attempt, exit_code=report.exit_code))
 
+    async def _read_through(self, stand_in: Reach) -> None:
+        """Learn how its try ended, and fetch what is owed, from a copy of its disk while it is down."""
+        self._reach = stand_in
+        self._heard.clear()
+        try:
+            if attempt := (await self._stake()).open_try:
+                await self._run(attempt)
+            await self._fetch_what_is_owed()
+        except DownError as down:
+            raise HunterError(f"{stand_in.machine.name}, which was reading it, was {down.how}.") from None
+        finally:
+            self._reach = self._own_reach
+            self._watcher.doing(stand_in.machine, None)
+            await stand_in.close()
+
+    async def _show(self, attempt: Try, data: bytes) -> None:
+        """A copy of a disk has the output from its start, and what was shown already is left out."""
+        self._heard[attempt.id] += len(data)
+        new = self._heard[attempt.id] - self._assignment.shown.get(attempt.id, 0)
+        if new > 0:
+            self._assignment.shown[attempt.id] = self._heard[attempt.id]
+            await self._watcher.output(self.machine, attempt.number, data[-new:])
+
     async def _copy_log(self, attempt: Try) -> Report:
         log = await fetching.open_log(self._assignment, self._reach, attempt.number)
-        show = partial(self._watcher.output, self.machine, attempt.number)
+        show = partial(self._show, attempt)
         return await self._reach.call(self._reach.link.follow, attempt.name, log, show)
 
     async def _fetch(self, attempt: Try) -> None:

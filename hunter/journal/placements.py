@@ -21,6 +21,7 @@ _PLACED = """SELECT resources.* FROM placements CROSS JOIN resources ON resource
 _KEPT = "resources.state = 'kept'"
 _HAS_TRY = """EXISTS (SELECT 1 FROM tries WHERE tries.resource_id = resources.id
                       AND tries.job_id = placements.job_id AND safe IS NULL AND {})"""
+_IS_NEEDED = "EXISTS (SELECT 1 FROM needed_disks WHERE needed_disks.resource_id = resources.id)"
 # A queued item that would go on from a disk is kept for the machine that has the disk.
 _CLAIMS = """SELECT tries.resource_id, number FROM placements
              CROSS JOIN tries INDEXED BY tries_unsafe USING (job_id, resource_id)
@@ -90,7 +91,7 @@ def old_disks(tx: Tx, job_id: int) -> list[Resource]:
 def replaced(tx: Tx, job_id: int, *, only_safe: bool = False) -> list[Resource]:
     """Without those that a person has started since, which are theirs."""
     unasked = "NOT EXISTS (SELECT 1 FROM hunts WHERE starts = resources.id)"
-    safe = f"NOT {_HAS_TRY.format('true')}" if only_safe else "true"
+    safe = f"NOT {_IS_NEEDED}" if only_safe else "true"
     return _placed(tx, job_id, f"placements.state = 'replaced' AND {_KEPT} AND {unasked} AND {safe}")
 
 
@@ -196,10 +197,15 @@ def _take_from_lost_machine(tx: Tx, job: Job, number: int, taker_id: int) -> Non
 
 
 def work_at_stake_s(tx: Tx, job: Job, machine: Resource) -> float:
-    """How long it would take to redo what is on its disk alone, set-up included."""
-    sql = "SELECT min(started_at) FROM tries WHERE resource_id = ? AND job_id = ?"
-    first_try_at = tx.value(sql, machine.id, job.id)
-    came_at = max(machine.kept_at or 0, hunts.get(tx, job.id).created_at)
+    """How long it would take to redo what is on its disk alone, with the set-up of its first original."""
+    first_try_at, kept_at = tx.all(
+        """SELECT min(tries.started_at), min(kept_at) FROM placements
+           CROSS JOIN resources ON resources.id = placements.resource_id
+           LEFT JOIN tries USING (job_id, resource_id)
+           WHERE job_id = ? AND coalesce(folder, name) = ?""",
+        *(job.id, machine.folder or machine.name),
+    )[0]
+    came_at = max(kept_at, hunts.get(tx, job.id).created_at)
     ready_at = first_try_at or min(machine.stopped_at or tx.now, tx.now)
     worked_s = tx.value(
         """SELECT total(coalesce(cut_at, ended_at, ?) - started_at) FROM tries
@@ -207,6 +213,19 @@ def work_at_stake_s(tx: Tx, job: Job, machine: Resource) -> float:
         *(tx.now, machine.id, job.id),
     )
     return float(max(0, ready_at - came_at) + worked_s)
+
+
+def unsteady_zones(tx: Tx, job_id: int, within_s: float) -> tuple[str, ...]:
+    """Where its machines have gone down at least twice lately, other than by being deleted."""
+    found = tx.all(
+        """SELECT json_extract(offering, '$.zone') AS zone FROM placements
+           CROSS JOIN resources ON resources.id = placements.resource_id
+           CROSS JOIN runs INDEXED BY runs_by_resource ON runs.resource_id = resources.id
+           WHERE job_id = ? AND ended_at > ? AND ended_at < coalesce(surplus_at, 9e99)
+           GROUP BY zone HAVING count(*) >= 2""",
+        *(job_id, tx.now - within_s),
+    )
+    return tuple(row["zone"] for row in found)
 
 
 def offer(tx: Tx, job: Job, resource_id: int) -> None:
@@ -286,7 +305,7 @@ def release(tx: Tx, job: Job, resource_id: int, process: str, *, is_lost: bool, 
         tries.write_off(tx, job, resource_id)
     if job.machine and may_delete:
         named.write_off_earlier_jobs(tx, job, resource_id)
-    if may_delete and not tx.value("SELECT 1 FROM tries WHERE resource_id = ? AND safe IS NULL", resource_id):
+    if may_delete and not tx.value("SELECT 1 FROM needed_disks WHERE resource_id = ?", resource_id):
         tx.update("resources", resource_id, deleted_by_job=job.id)  # which the schema checks
         machines.mark_for_deletion(tx, resource_id, found.hunt.actor, process, why)
     elif may_stop and _needs_stop(machine, found):

@@ -51,7 +51,10 @@ def unattended(tx: Tx, locks: Locks) -> list[Resource]:
 
 def may_be_billing(tx: Tx, locks: Locks, owner: str | None = None) -> list[Resource]:
     """All besides machines that may cost money, but for creates that a living process is following."""
-    seen = resources.live(tx, f"{_UNSETTLED} AND (cloud_id IS NOT NULL OR problem IS NOT NULL OR doubtful)")
+    is_lent = "source_id IS NOT NULL AND launch IS NULL"  # an image takes minutes to show itself
+    seen = resources.live(
+        tx, f"{_UNSETTLED} AND (cloud_id IS NOT NULL OR problem IS NOT NULL OR doubtful OR {is_lent})"
+    )
     found = {resource.id: resource for resource in [*seen, *unattended(tx, locks)]}
     return [found[each] for each in sorted(found) if owner in (None, found[each].owner)]
 

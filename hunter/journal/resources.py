@@ -47,6 +47,8 @@ def add(tx: Tx, resource: Resource, **columns: object) -> Resource:
         sent_at=tx.now,
         hunt_id=resource.hunt_id,
         owner=resource.owner,
+        source_id=resource.source_id,
+        folder=resource.folder,
         state=ResourceState.PENDING,
         **columns,
     )
@@ -164,7 +166,8 @@ def gone(tx: Tx, resource_id: int) -> Resource:
     attempts.conclude(tx, resource_id, Outcome.ERROR, "The machine is gone.")
     sightings.end_run(tx, resource_id, min(resource.expires_at or tx.now, tx.now))
     sql = "SELECT total(max(ended_at - started_at, ?)) FROM runs WHERE resource_id = ?"
-    if resource.kept_at is None and (ran_s := tx.value(sql, _LEAST_BILLED_S, resource_id)):
+    is_duplicate = resource.kept_at is None and not resource.is_temporary
+    if is_duplicate and (ran_s := tx.value(sql, _LEAST_BILLED_S, resource_id)):
         usd = ran_s / 3600 * (resource.offering.usd_per_hour or 0)
         tx.run("UPDATE hunts SET duplicates_usd = duplicates_usd + ? WHERE id = ?", usd, resource.hunt_id)
     hunts.touch(tx, resource.hunt_id)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from hunter.journal import commands, hunts, jobs, processes, resources
+from hunter.journal import commands, copies, hunts, jobs, processes, resources
 from hunter.journal.database import Tx
 from hunter.journal.locks import Locks
 from hunter.model import Hunt, Outcome, ResourceState, Snapshot, ZoneState
@@ -11,7 +11,9 @@ from hunter.model import Hunt, Outcome, ResourceState, Snapshot, ZoneState
 
 def of(tx: Tx, hunt: Hunt, locks: Locks, *, with_items: bool = True) -> Snapshot:
     live = resources.live(tx, "hunt_id = ?", hunt.id)
-    if hunt.starts is not None and hunt.won:
+    moved = copies.won_by(tx, hunt) if hunt.request.move else []
+    live += [copy for copy in moved if copy.hunt_id != hunt.id]
+    if hunt.starts is not None and hunt.won and not moved:
         live += resources.live(tx, "id = ?", hunt.starts)
     if hunt.open_ended:  # `exec` runs on another hunt's machine
         placed = "id IN (SELECT resource_id FROM placements WHERE job_id = ?1) AND hunt_id IS NOT ?1"

@@ -3,10 +3,12 @@
 from hunter.model.hunts import HUNTER, Action, Actor, Cause, Hunt, HuntState, Origin, Snapshot, ZoneState
 from hunter.model.jobs import CommandRun, CommandState, Ending, Item, ItemState, Job, Line
 from hunter.model.requests import (
+    IMAGE,
     NO_GPU,
     NO_SERVICE_ACCOUNT,
     PRICE_MARGIN,
     Choice,
+    Move,
     Offer,
     Offering,
     Order,
@@ -37,6 +39,7 @@ from hunter.model.resources import (
     ResourceState,
     Series,
     Sighting,
+    Source,
     Status,
     StaysOn,
     Verb,

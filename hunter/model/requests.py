@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 NO_SERVICE_ACCOUNT = "none"
+IMAGE = "image"  # the machine type of an offering that is an image of a disk
 PRICE_MARGIN = 0.03  # prices that are closer than this count as the same
 
 
@@ -26,6 +27,15 @@ class Choice:
 
 
 NO_GPU = Choice("none", 0)  # a plain machine, for the hunter's own use. The grammar has no word for it
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """Of a request whose machines boot from copies of other machines' disks."""
+
+    zone: str  # the originals', which is left out
+    last: tuple[str, ...] = ()  # zones to try only once the others have missed
+    job_id: int | None = None  # unless a person asked
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +76,7 @@ class Request:
     command: str | None = field(default=None, repr=False)  # shell text that each machine runs by itself, once
     slack_preset: str | None = None  # whose script and metadata apply; they are read from the config
     job_preset: str | None = None  # likewise, for a job's options
+    move: Move | None = None
 
     def public(self) -> Self:
         """The part that is journalled and shown. Metadata and hooks may hold secrets."""
@@ -150,6 +161,10 @@ class Offering:
     @cached_property
     def key(self) -> str:
         return f"{self.shape}/{self.zone}"
+
+    @property
+    def is_image(self) -> bool:
+        return self.machine_type == IMAGE
 
     @property
     def queues(self) -> bool:

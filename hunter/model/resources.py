@@ -191,6 +191,8 @@ class Resource:
     why_off: WhyOff | Literal[""] | None = None  # once it is down; empty if it left no record
     stays_on: StaysOn | None = None  # as its watcher last said
     team: bool = False  # another journal handed it over
+    source_id: int | None = None  # the machine that an image is of, or the image that a copy boots from
+    folder: str | None = None  # of a copy: the name of its first original, which paths on the disk still hold
 
     @property
     def condition(self) -> str | None:
@@ -199,7 +201,19 @@ class Resource:
             return None
         if self.state is ResourceState.SURPLUS:
             return "not deleted" if self.problem else "being deleted"
+        if self.is_temporary:
+            return "temporary"
         return "doubtful" if self.doubtful else "not handed over"
+
+    @property
+    def is_in_service(self) -> bool:
+        """Whether it may be logged in to."""
+        return self.state is (ResourceState.HELD if self.is_temporary else ResourceState.KEPT)
+
+    @property
+    def is_temporary(self) -> bool:
+        """An image, or a machine with no GPU that reads one. It is never kept."""
+        return self.offering.is_image or (self.source_id is not None and not self.offering.accelerator_count)
 
     @property
     def is_supervisor(self) -> bool:
@@ -219,6 +233,14 @@ class Resource:
         if self.cloud_id is not None and (self.kept_at is not None or JOURNAL_LABEL not in self.labels):
             return sighting.cloud_id == self.cloud_id
         return sighting.labels.get(JOURNAL_LABEL) == self.labels.get(JOURNAL_LABEL)
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A stopped machine, and the image of its disk."""
+
+    machine: Resource
+    image: Resource
 
 
 def names_and_zones(resources: Iterable[Resource]) -> str:

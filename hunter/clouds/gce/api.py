@@ -30,7 +30,17 @@ def relative(link: str) -> str:
 
 
 def instance_path(resource: Resource) -> str:
-    return f"{zone_path(resource)}/instances/{resource.name}"
+    """Or an image's."""
+    return f"{collection_path(resource)}/{resource.name}"
+
+
+def collection_path(resource: Resource) -> str:
+    return f"{scope_path(resource)}/{'images' if resource.offering.is_image else 'instances'}"
+
+
+def scope_path(resource: Resource) -> str:
+    """What it and its operations are under."""
+    return f"projects/{resource.project}/global" if resource.offering.is_image else zone_path(resource)
 
 
 def zone_path(resource: Resource) -> str:

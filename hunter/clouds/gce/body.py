@@ -38,7 +38,7 @@ def service_account(request: Request, gce: GceConfig) -> str | None:
 
 def run_for_s(request: Request, config: Config) -> int | None:
     """`defaults.for` stays out of the request, so that it rules out no other cloud and changes no key."""
-    is_spared = request.keep_alive or NO_GPU in request.choices
+    is_spared = request.keep_alive or request.move or NO_GPU in request.choices
     return request.run_for_s or (None if is_spared else config.defaults.run_for)
 
 
@@ -163,7 +163,9 @@ def _metadata(order: Order, gpu: catalog.Gpu, offering: Offering, config: Config
     if DRIVER in details and gpu.driver_script:
         items["startup-script"] = in_turn(gpu.driver_script, items.get("startup-script"))
     if reporter.INSTALLED in details:
-        items |= reporter.metadata(offering, config.idle, items.get("startup-script"))
+        items |= reporter.metadata(
+            offering, config.idle, items.get("startup-script"), is_copy=order.request.move is not None
+        )
         items[mark.UNCLAIMED_AFTER] = str(offering.unclaimed_s or 0)
     if order.request.command:
         items["startup-script"] = in_turn(guest.command_at_boot(), items["startup-script"])

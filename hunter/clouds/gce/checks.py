@@ -7,6 +7,7 @@ from hunter import catalog
 from hunter.clouds.gce import firewall, quota
 from hunter.clouds.gce.api import Api, relative
 from hunter.clouds.gce.errors import ROLE_FIX, quota_fix
+from hunter.clouds.gce.images import Images
 from hunter.clouds.gce.inventory import Inventory
 from hunter.clouds.gce.quota import ALL_GPUS, QuotaReader, family_metric
 from hunter.clouds.gce.settings import GceConfig
@@ -43,6 +44,7 @@ class Checker:
         rest: list[tuple[str, Callable[[], Awaitable[_Checks]], bool]] = [
             ("right to list", self._listing, True),
             ("right to create and delete", self._permissions, False),
+            ("right to move a disk", self._moving, False),
             ("quota", self._quota, False),
             ("image", self._images, True),
             ("network", self._network, True),
@@ -99,6 +101,15 @@ class Checker:
             return [Check(name, "ok", "Machines can be created, stopped, started and deleted.")]
         essential = missing[0] in asked[: len(_ESSENTIAL)]
         return [Check(name, "failed" if essential else "warning", f"Missing {', '.join(missing)}.", ROLE_FIX)]
+
+    async def _moving(self) -> _Checks:
+        name, lacking = "right to move a disk", await Images(self._api).lacking(self._project)
+        if lacking is None:
+            return [Check(name, "unknown", "Google confirmed none of compute.images.*.", ROLE_FIX)]
+        if lacking:
+            detail = f"Missing {', '.join(lacking)}, so a stopped machine may be tied to its zone."
+            return [Check(name, "warning", detail, ROLE_FIX)]
+        return [Check(name, "ok", "Images can be made, used and deleted.")]
 
     async def _quota(self) -> _Checks:
         readings, regions = (await self._quotas.all()).values(), set(self._zones.values())

@@ -7,9 +7,9 @@ from typing import Self
 
 from hunter import catalog
 from hunter.clouds.cache import SharedRead
-from hunter.clouds.gce import body, inventory
+from hunter.clouds.gce import body, images, inventory
 from hunter.clouds.gce import mark as marks
-from hunter.clouds.gce.api import API_VERSION, Api, Json, instance_path, zone_path
+from hunter.clouds.gce.api import API_VERSION, Api, Json, collection_path, instance_path, scope_path
 from hunter.clouds.gce.checks import Checker
 from hunter.clouds.gce.errors import Subject, failure, of_metadata_write
 from hunter.clouds.gce.inventory import Inventory
@@ -26,6 +26,7 @@ from hunter.clouds.google.monitoring import Monitoring
 from hunter.clouds.provider import (
     Audits,
     Check,
+    Copies,
     Ended,
     HasLivePrices,
     HasOperations,
@@ -55,6 +56,7 @@ from hunter.model import (
     Request,
     Resource,
     Sighting,
+    Source,
     Survey,
     WhyOff,
 )
@@ -75,6 +77,7 @@ class GceProvider(
     Stops,
     Marks,
     Preempts,
+    Copies,
     Meters,
     SwitchesOff,
     Publishes,
@@ -112,6 +115,7 @@ class GceProvider(
         self._api = Api(writes or calls, calls, config.limits.reads_per_second, clock)
         metrics = Monitoring(monitoring or calls, Bucket(config.limits.reads_per_second))
         inventory = self._inventory = Inventory(self._api, self.project, GceConfig.of(config), clock)
+        self._images = images.Images(self._api)
         self._meter = Meter(self._api, metrics, clock, config.idle)
         self._listings: dict[tuple[str, bool], SharedRead[Listing]] = {}
         self._quotas = QuotaReader(self._api, CloudQuotas(quotas, self.project, clock), self.project, clock)
@@ -145,14 +149,36 @@ class GceProvider(
         return await inventory.spot_price(self._api, self.project, offering, self._clock.now())
 
     async def create(self, resource: Resource, order: Order) -> str:
-        path, query = f"{zone_path(resource)}/instances", {"requestId": resource.request_id}
-        instance = body.instance(resource, order, self._config)
+        path, query = collection_path(resource), {"requestId": resource.request_id}
+        instance = await self._body(resource, order)
         try:
             return await self._api.write("POST", path, Subject(offering=resource.offering), query, instance)
         except CloudError as error:
             if error.kind is Kind.REJECTED and error.scope is Scope.OFFERING:
                 self._inventory.doubt_types()
             raise
+
+    async def _body(self, resource: Resource, order: Order) -> Json:
+        if resource.offering.is_image:
+            return await self._images.body(resource)
+        usual = body.instance(resource, order, self._config)
+        if resource.source_id is None:
+            return usual
+        return images.like_original(usual, await self._images.original(resource), resource)
+
+    async def request_like(self, machine: Resource) -> Request:
+        if machine.project != self.project:
+            raise UsageError(f"{machine.name} is in {machine.project}. Set gce.project to that, to move it.")
+        return await self._images.request_like(machine)
+
+    def image_of(self, machine: Resource, disk_gb: int) -> Offering:
+        return images.offering(machine.offering.zone, disk_gb, machine)
+
+    def booting_from(self, offering: Offering, source: Source) -> Offering:
+        return images.booting_from(offering, source)
+
+    async def images(self, project: str) -> Sequence[Sighting]:
+        return await self._images.listing(project)
 
     async def find(self, resource: Resource) -> str | None:
         for operation in await self._operations(resource, f'clientOperationId = "{resource.request_id}"'):
@@ -161,7 +187,7 @@ class GceProvider(
         return None
 
     async def wait(self, resource: Resource, operation: str) -> Ended | None:
-        state = await self._api.wait(f"{zone_path(resource)}/operations/{operation}")
+        state = await self._api.wait(f"{scope_path(resource)}/operations/{operation}")
         if state.get("status") != "DONE":
             return None
         name = None if state.get("operationType") == "insert" else resource.name
@@ -176,6 +202,8 @@ class GceProvider(
             raise
         if "id" not in row:
             raise CloudError(Kind.UNKNOWN, f"Compute Engine's answer does not describe {resource.name}.")
+        if resource.offering.is_image:
+            return images.image_sighting(row, resource.project)
         return sighting(row, resource.project, resource.offering.zone, self._config.prices)
 
     async def delete(self, resource: Resource, request_id: str) -> str:
@@ -337,4 +365,4 @@ class GceProvider(
         return [(seconds(each.get("insertTime")) or 0, each) for each in operations if "error" not in each]
 
     async def _operations(self, resource: Resource, only: str) -> list[Json]:
-        return await self._api.items(f"{zone_path(resource)}/operations", {"filter": only})
+        return await self._api.items(f"{scope_path(resource)}/operations", {"filter": only})

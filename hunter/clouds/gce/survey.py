@@ -38,7 +38,7 @@ class _Want:
     tiers: tuple[Tier, ...]
     disk_type: str
     types: tuple[Cached[Offered], ...]
-    image: Cached[Image]
+    image: Cached[Image] | None  # a copy has its own
 
     def __str__(self) -> str:
         host = self.shape.machine_type
@@ -78,7 +78,8 @@ class Surveyor:
         draft = await self._draft(request, zones, fenced + lacking)
         allowed = sorted({zone for inside in by_place.values() for zone in inside})
         for want, where in zip(wants, offered, strict=True):
-            await self._add(draft, want, await want.image.get(), self._usable(draft, allowed, where))
+            image = await want.image.get() if want.image else Image("", 0, deprecated=False)
+            await self._add(draft, want, image, self._usable(draft, allowed, where))
         if not draft.offerings and not any(where.unreachable for where in offered) and not zones.down:
             raise UsageError(
                 f"{self._inventory.network} has no subnet where that GPU is offered in "
@@ -136,7 +137,7 @@ class Surveyor:
             tuple(tier for tier in request.tiers if tier in shape.tiers or reservable),
             request.disk_type or configured or shape.disk_type,
             tuple(types),
-            self._inventory.image(request.image or image or gpu.image),
+            None if request.move else self._inventory.image(request.image or image or gpu.image),
         )
 
     def _named_reservation(self, request: Request) -> Target | None:
@@ -150,7 +151,7 @@ class Surveyor:
         sources: list[Cached[Any]] = [self._inventory.zones, self._inventory.subnets]
         sources += [self._quotas.regional, self._quotas.project]
         for want in wants:
-            sources += [*want.types, want.image]
+            sources += filter(None, [*want.types, want.image])
             sources += self._quotas.unlisted_sources(want.gpu, _any_preemptible(request, want))
         async with asyncio.TaskGroup() as group:
             for source in sources:

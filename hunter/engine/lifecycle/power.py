@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import structlog
@@ -12,7 +13,7 @@ from hunter.engine.hunt import ActiveHunt
 from hunter.engine.scheduling.availability import cooldown_s
 from hunter.engine.scheduling.prices import SpotPrices
 from hunter.errors import CloudError, Kind
-from hunter.journal import Tx, attempts, hunts, machines, resources
+from hunter.journal import Tx, attempts, copies, hunts, machines, resources
 from hunter.model import HUNTER, Cause, Hunt, HuntState, Outcome, Resource, ResourceState, Sighting, Status
 from hunter.support.tasks import backoff, wait_for
 from hunter.support.units import format_usd
@@ -24,22 +25,23 @@ _PASSING = (Kind.UNKNOWN, Kind.BUSY, Kind.THROTTLED, Kind.PASSING)
 _PUBLISH_S = 30.0
 _LEAST_RUN_S = 60
 _PRICE_CHECK_S = 60.0
+_HELD_S = 15.0
 
 
-async def run_start_hunt(context: Context, hunt: ActiveHunt, resource_id: int) -> None:
+async def run_start_hunt(context: Context, hunt: ActiveHunt, machine: Resource, start: "Start") -> None:
     """A start that comes up after its hunt has ended is to be stopped again, as whoever ended it expects."""
-    machine = await context.journal.read(resources.get, resource_id)
-    start = Start(context, machine, hunt.id, hunt.closed)
     timer = context.tasks.spawn(f"deadline {hunt.id}", _end_at_deadline(context, hunt))
     try:
         if await start.run() is None:
             hunt.update(await context.persist(_end_if_overruled, hunt.id, machine.id))
             return
-        row = await context.persist(_won, hunt.id)
+        row, is_late = await context.persist(_won, hunt.id)
         hunt.update(row)
-        if start.sent and row.state.ended and not row.won:
+        if start.sent and is_late:
             await context.persist(_undo_start, machine, row, context.process)
     except CloudError as error:
+        if hunt.row.request.move and start.missed.is_set():
+            await hunt.closed.wait()  # a copy may yet win elsewhere
         cause = Cause.QUOTA if error.kind is Kind.QUOTA_LIMIT else Cause.SETUP
         await context.persist(hunts.end, hunt.id, HuntState.FAILED, cause, str(error))
     finally:
@@ -68,9 +70,10 @@ async def _end_at_deadline(context: Context, hunt: ActiveHunt) -> None:
             hunt.update(await context.persist(hunts.expire, hunt.id))
 
 
-def _won(tx: Tx, hunt_id: int) -> Hunt:
+def _won(tx: Tx, hunt_id: int) -> tuple[Hunt, bool]:
+    """The hunt, and whether it had ended already."""
     hunt = hunts.get(tx, hunt_id)
-    return hunt if hunt.state.ended else hunts.set_won(tx, hunt, 1)
+    return (hunt, True) if hunt.state.ended else (hunts.set_won(tx, hunt, 1), False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +109,8 @@ class Start:
         terms: Terms | None = None,
     ) -> None:
         self.obstacle: str | None = None  # why the latest try did not start it
+        self.missed = asyncio.Event()  # set along with the first obstacle
+        self.is_held_back: Callable[[], bool] = lambda: False
         self._terms = terms
         self._hunt_is_open = hunt_is_open
         self.sent = False  # a start of ours may have taken effect
@@ -157,11 +162,17 @@ class Start:
             await wait_for(self._unwanted, _PRICE_CHECK_S)
             return True
 
-        def record(tx: Tx) -> bool:
+        def record(tx: Tx) -> bool | None:
+            if copies.is_being_imaged(tx, machine.id):
+                return None
             context.hold_to_budget(tx, self._hunt_id)
             return machines.begin_start(tx, machine.id, self._hunt_id, self._hunt_is_open)
 
-        if not await context.persist(record):
+        may_send = None if self.is_held_back() else await context.persist(record)
+        if may_send is None:
+            await wait_for(self._unwanted, min(context.limits.retry_after, _HELD_S))
+            return True
+        if not may_send:
             return False
         await self._provider.changes.take()
         self.sent = self._has_tried = True
@@ -190,6 +201,7 @@ class Start:
             return False
         self.obstacle = f"It now costs {format_usd(price)} an hour, and --max-price is {format_usd(most)}."
         await self._context.persist(hunts.set_waiting, self._hunt_id, self.obstacle, None)
+        self.missed.set()
         return True
 
     async def _limit_run(self) -> None:
@@ -209,6 +221,7 @@ class Start:
             hunts.set_waiting(tx, self._hunt_id, why, tx.now + pause_s)
 
         await context.persist(write)
+        self.missed.set()
         log.info(f"attempt.{outcome}", hunt=self._hunt_id, name=self._machine.name)
         if error.kind in LASTING:
             raise error

@@ -16,8 +16,9 @@ from hunter.engine.context import Context
 from hunter.engine.hunt import Launch
 from hunter.engine.lifecycle import power
 from hunter.engine.lifecycle.create import STALE_TOKEN_S, Create, record_send
+from hunter.engine.lifecycle.loan import Loan
 from hunter.errors import CloudError, Kind
-from hunter.journal import Tx, attempts, duties, hunts, machines, resources, sightings
+from hunter.journal import Tx, attempts, copies, duties, hunts, machines, resources, sightings
 from hunter.model import CreateResult, Hunt, Order, Outcome, Resource, ResourceState, Sighting, Status
 from hunter.support.tasks import backoff, wait_for, wait_for_any
 
@@ -36,13 +37,19 @@ class Ending(Enum):
 
 
 class ResourceTask:
-    """With a `launch` the resource may be kept. Without one it is only to be deleted."""
+    """With a `launch` the resource may be kept. Without one it is to be deleted, after any `loan`."""
 
     def __init__(
-        self, context: Context, resource: Resource, order: Order, launch: Launch | None = None
+        self,
+        context: Context,
+        resource: Resource,
+        order: Order,
+        launch: Launch | None = None,
+        loan: Loan | None = None,
     ) -> None:
         self.resource = resource
         self.launch = launch
+        self.loan = loan
         self.problem: CloudError | None = None  # why it is not gone yet
         self._context = context
         self._order = order
@@ -63,7 +70,7 @@ class ResourceTask:
             is_new = not self.resource.id
             if is_new and not await self._record():
                 return Ending.NOT_SENT
-            create = Create(self._context, self.resource, self._order, wanted=self.launch is not None)
+            create = Create(self._context, self.resource, self._order, wanted=bool(self.launch or self.loan))
             async with asyncio.TaskGroup() as group:
                 # A create cannot be called off, so it is followed to its end beside whatever is done next.
                 following = group.create_task(
@@ -84,15 +91,16 @@ class ResourceTask:
     async def _record(self) -> bool:
         """Journal the resource before its create is sent. False if it must not be sent."""
         context, launch = self._context, self.launch
-        assert launch is not None
         if not self._has_token:
             await self._provider.creates.take()
+        if launch is None:
+            return await self._record_loan()
         if launch.closed.is_set():
             return False
 
         def record(tx: Tx) -> Resource | None:
             context.hold_to_budget(tx, launch.hunt.id)
-            return resources.record(tx, self.resource, context.process, launch.id)
+            return copies.record(tx, self.resource, context.process, launch.id)
 
         began = context.clock.monotonic()
         recorded = await context.persist(record)
@@ -106,6 +114,17 @@ class ResourceTask:
         (self._log.debug if launch.is_retry else self._log.info)("attempt.started")
         return True
 
+    async def _record_loan(self) -> bool:
+        assert self.loan is not None
+        while not self.loan.returned.is_set():
+            if recorded := await self._context.persist(
+                copies.record_loan, self.resource, self._context.process
+            ):
+                self.resource = recorded
+                return True
+            await wait_for(self.loan.returned, self._provider.traits.poll_s)
+        return False
+
     async def _follow(self, create: Create, send: bool) -> None:
         if self.launch or not self.resource.create_over:
             result = await create.run(send=send)
@@ -114,6 +133,8 @@ class ResourceTask:
                 await self._came_up(result)
             else:
                 await self._failed(create, result)
+            if self.loan:
+                self.loan.settle(self.resource if isinstance(result, Sighting) else result)
         self._create_over.set()
 
     async def _came_up(self, sighting: Sighting) -> None:
@@ -160,6 +181,8 @@ class ResourceTask:
     async def _compete(self) -> bool:
         """Whether the resource is kept. Returns as soon as it cannot be."""
         context, launch = self._context, self.launch
+        if self.loan:
+            await self.loan.returned.wait()
         if launch is None:
             return False
         await wait_for_any(self._create_over, launch.closed)
@@ -178,7 +201,7 @@ class ResourceTask:
         if launch.waited and not launch.closed.is_set() and not await self._is_still_running():
             launch.drop()
         if launch.is_last_to_confirm():
-            hunt, kept = await context.persist(resources.keep_launch, self.resource.id)
+            hunt, kept = await context.persist(copies.keep_launch, self.resource.id)
             for machine in kept:
                 log.info("attempt.won", hunt=hunt.id, zone=machine.offering.zone, name=machine.name)
             launch.finish(hunt, kept=bool(kept))
@@ -250,6 +273,8 @@ class ResourceTask:
             self._log.warning("resource.doubtful")
         if self.resource.state is not ResourceState.SURPLUS:
             return True
+        if self.resource.offering.is_image and await self._is_image_busy(sighting):
+            return False
         if sighting.mark and sighting.mark.ask != self.resource.asked and not self._has_published:
             self._has_published = True
             with suppress(CloudError):  # which must not hold up the delete
@@ -274,6 +299,11 @@ class ResourceTask:
         await self._context.note_problem(self.resource, None)
         return self._deletes == 1
 
+    async def _is_image_busy(self, sighting: Sighting) -> bool:
+        """An image goes only once it is made, and every create from it is over."""
+        is_in_use = await self._context.journal.read(copies.is_in_use, self.resource.id)
+        return is_in_use or sighting.status is Status.STARTING
+
     async def _note(self, error: CloudError) -> None:
         if error.kind is Kind.PROTECTED:
             self._log.warning("delete.withdrawn", error=str(error))
@@ -295,7 +325,7 @@ def _decide(tx: Tx, resource_id: int, sighting: Sighting, *, unused: bool) -> Re
     # A restarted machine's age counts from its creation. Any other's from its start, as it may have queued.
     since = resource.created_at if sighting.stopped_at else sighting.started_at or resource.created_at
     usable = sighting.status in (Status.RUNNING, Status.STOPPED, Status.UNKNOWN)
-    if usable and not unused and tx.now - since > IN_USE_AFTER_S:
+    if usable and not (unused or resource.is_temporary) and tx.now - since > IN_USE_AFTER_S:
         resource = resources.doubt(tx, resource_id)
     return resource if resource.doubtful else resources.give_up(tx, resource_id)
 

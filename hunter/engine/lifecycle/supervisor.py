@@ -8,8 +8,9 @@ import structlog
 from hunter.engine.context import Context
 from hunter.engine.hunt import Launch
 from hunter.engine.lifecycle.duties import Duties
+from hunter.engine.lifecycle.loan import Loan
 from hunter.engine.lifecycle.resource_task import Ending, ResourceTask
-from hunter.errors import CloudError
+from hunter.errors import CloudError, Kind
 from hunter.journal import Tx, hunts, resources
 from hunter.model import Order, Request, Resource, names_and_zones
 from hunter.support.tasks import backoff
@@ -53,14 +54,19 @@ class Supervisor:
         self._tasks[key] = ResourceTask(self._context, resource, order, launch)
         self._context.tasks.spawn(f"resource {resource.name}", self._run(key))
 
+    def lend(self, resource: Resource, loan: Loan) -> None:
+        """Create a resource that is never kept, and delete it once the loan is returned."""
+        self._tasks[_key(resource)] = ResourceTask(self._context, resource, loan.order, loan=loan)
+        self._context.tasks.spawn(f"resource {resource.name}", self._run(_key(resource)))
+
     async def _run(self, key: str) -> None:
         """Even a fault of our own must not leave a resource without a task."""
         task, pauses = self._tasks[key], backoff(2, 60)
-        racing = task.launch
+        is_first = bool(task.launch or task.loan)
         try:
             while True:
                 try:
-                    if not racing:
+                    if not is_first:
                         row, order = await self._context.journal.read(_load, task.resource.id)
                         task = self._tasks[key] = ResourceTask(self._context, row, order)
                     ending = await task.run()
@@ -70,12 +76,14 @@ class Supervisor:
                     return
                 except Exception as error:
                     log.exception("resource.crashed", name=task.resource.name)
-                    if racing:
-                        racing.hunt.fail(error)
+                    if task.launch:
+                        task.launch.hunt.fail(error)
+                    if task.loan:
+                        task.loan.settle(CloudError(Kind.FAILED, f"The hunter itself failed: {error!r}."))
                     if not task.resource.id:
                         return
-                    await asyncio.sleep(0 if racing else next(pauses))
-                    racing = None
+                    await asyncio.sleep(0 if is_first else next(pauses))
+                    is_first = False
         finally:
             del self._tasks[key]
 

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import structlog
 
-from hunter.clouds.provider import Listing
+from hunter.clouds.provider import Copies, Listing
 from hunter.engine.context import Context
 from hunter.engine.lifecycle.supervisor import Supervisor
 from hunter.errors import CloudError, Kind, UsageError
@@ -74,13 +74,13 @@ async def refresh(context: Context, known: Sequence[Resource], *, everywhere: bo
 async def examine(context: Context, resource_id: int) -> tuple[Resource, bool]:
     """One machine as the cloud has it now, and whether the cloud took it away. Raises `CloudError`."""
     machine = await context.journal.read(resources.get, resource_id)
-    if machine.state is ResourceState.KEPT:
+    if machine.is_in_service:
         if problems := await _reconcile(context, [machine], Listing(())):
             raise CloudError(Kind.UNKNOWN, problems[0])
         machine = await context.journal.read(resources.get, resource_id)
     # A machine counts as starting while its failed host is repaired.
     is_off = machine.status.down or machine.status is Status.STARTING
-    if machine.stays_down or (machine.state is ResourceState.KEPT and not is_off):
+    if machine.stays_down or (machine.is_in_service and not is_off):
         return machine, False
     return machine, await context.preempted(machine)
 
@@ -109,7 +109,9 @@ async def sweep(context: Context, supervisor: Supervisor | None, *, unmanaged: b
             if required[provider, project] or error.kind is not Kind.REJECTED:
                 found.problems.append(f"Could not list {provider} machines in {project}: {error}")
             return
-        await _classify(context, supervisor, listing, found)
+        await record_team(context, listing)
+        images = await _images(context, provider, project, found)
+        await _classify(context, supervisor, replace(listing, sightings=listing.sightings + images), found)
 
     await asyncio.gather(*(one(*where) for where in required))
     for resource in await context.journal.read(resources.live, "doubtful"):
@@ -119,6 +121,17 @@ async def sweep(context: Context, supervisor: Supervisor | None, *, unmanaged: b
                 continue
         found.doubtful.append(resource)
     return found
+
+
+async def _images(context: Context, name: str, project: str, found: Sweep) -> tuple[Sighting, ...]:
+    """Credentials that may not list images are no problem: the journal's own are looked at one by one."""
+    provider = context.providers[name]
+    try:
+        return tuple(await provider.images(project)) if isinstance(provider, Copies) else ()
+    except CloudError as error:
+        if error.kind is not Kind.REJECTED:
+            found.problems.append(f"Could not list the images in {project}: {error}")
+        return ()
 
 
 async def _reconcile(context: Context, known: Sequence[Resource], listing: Listing) -> list[str]:
@@ -167,7 +180,6 @@ async def _classify(context: Context, supervisor: Supervisor | None, listing: Li
     found.problems += [f"{zone} did not answer." for zone in sorted(listing.unreachable)]
     if supervisor:
         await recover_marked(context, listing)
-    await record_team(context, listing)
     # The journal is read after the cloud, so whatever we made and the cloud listed has its row by now.
     for sighting, state, row in await context.journal.read(_states, listing.sightings):
         if row and row.team and state is ResourceState.KEPT:

@@ -12,7 +12,7 @@ from hunter.clouds.provider import Provider
 from hunter.engine.context import Context
 from hunter.engine.scheduling.prices import SpotPrices
 from hunter.errors import CloudError, HunterError, Kind, UsageError
-from hunter.model import Cause, Offering, Quota, Request, Skipped, Survey, Tier
+from hunter.model import Cause, Move, Offering, Quota, Request, Skipped, Survey, Tier
 from hunter.support.units import format_usd, some_of
 
 _SHARED_S = 1.0  # hunts that ask within this long share one plan
@@ -136,6 +136,10 @@ class Planner:
 def _combine(request: Request, surveys: Sequence[Survey], failures: dict[str, CloudError]) -> Plan:
     quotas = {quota.key: quota for survey in surveys for quota in survey.quotas}
     found = [offering for survey in surveys for offering in survey.offerings]
+    if request.move:
+        found = _for_move(found, request.move, ranks=len(request.tiers))
+        if not found and not failures:
+            return Plan(request, (), cause=Cause.CAPACITY, error="No other zone of its places offers it.")
     skipped = [skip for survey in surveys for skip in survey.skipped]
     skipped += [Skipped(name, str(error)) for name, error in failures.items()]
     offerings, too_dear = [], []
@@ -175,6 +179,11 @@ def _combine(request: Request, surveys: Sequence[Survey], failures: dict[str, Cl
     all_dear = prices and request.max_price is not None and min(prices) > request.max_price
     hint = f" The cheapest costs {format_usd(min(prices))} an hour: raise --max-price." if all_dear else ""
     raise NoPlaceError(f"No place is left to try. {_reasons(plan.skipped)}{hint}", plan)
+
+
+def _for_move(offerings: Sequence[Offering], move: Move, ranks: int) -> list[Offering]:
+    others = [each for each in offerings if each.zone != move.zone]
+    return [replace(each, rank=each.rank + ranks) if each.zone in move.last else each for each in others]
 
 
 def _live_note(offerings: Sequence[Offering]) -> tuple[str, ...]:

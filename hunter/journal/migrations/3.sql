@@ -37,7 +37,7 @@ CREATE TABLE tries (
     owed INTEGER NOT NULL DEFAULT 0,  -- its results are yet to be fetched
     shortfall TEXT,  -- why the latest fetch did not bring them all
     -- Why its disk may be deleted.
-    safe TEXT CHECK (safe IN ('fetched', 'copied', 'succeeded_elsewhere', 'unwanted', 'destroyed')),
+    safe TEXT CHECK (safe IN ('fetched', 'succeeded_elsewhere', 'unwanted', 'destroyed')),
     FOREIGN KEY (job_id, number) REFERENCES items,
     CONSTRAINT only_a_command_has_an_exit_code CHECK ((exit_code IS NOT NULL) = (ending IS 'exited')),
     CONSTRAINT work_is_safe_only_once_it_is_over CHECK (safe IS NULL OR (ended_at IS NOT NULL AND NOT owed))
@@ -66,10 +66,29 @@ CREATE INDEX tries_unsafe ON tries (resource_id) WHERE safe IS NULL;
 ALTER TABLE items ADD COLUMN line TEXT;  -- of the list, as it was written
 ALTER TABLE items ADD COLUMN free_losses INTEGER NOT NULL DEFAULT 0;  -- those that do not count
 
+-- The machine that an image is of, or the image that a copy boots from.
+ALTER TABLE resources ADD COLUMN source_id INTEGER;
+ALTER TABLE resources ADD COLUMN folder TEXT;  -- of a copy: the name of its first original
+CREATE INDEX resources_by_source ON resources (source_id) WHERE source_id IS NOT NULL AND gone_at IS NULL;
+
+-- A try passes to the copy of its disk. These are the machines that it has left, and whose disks have its work too.
+CREATE TABLE older_disks (
+    try_id INTEGER NOT NULL REFERENCES tries,
+    resource_id INTEGER NOT NULL REFERENCES resources,
+    safe TEXT CHECK (safe = 'copied'),  -- a newer copy is at work
+    PRIMARY KEY (try_id, resource_id)
+) WITHOUT ROWID;
+CREATE INDEX older_disks_by_machine ON older_disks (resource_id);
+CREATE VIEW needed_disks AS
+    SELECT resource_id FROM tries WHERE safe IS NULL
+    UNION ALL
+    SELECT older.resource_id FROM older_disks AS older CROSS JOIN tries ON tries.id = try_id
+    WHERE older.safe IS NULL AND tries.safe IS NULL;
+
 -- A job's delete needs a reason for every try on the disk. A person's needs none.
 ALTER TABLE resources ADD COLUMN deleted_by_job INTEGER REFERENCES jobs;
 CREATE TRIGGER a_job_deletes_no_work BEFORE UPDATE OF deleted_by_job ON resources
-    WHEN NEW.deleted_by_job IS NOT NULL AND EXISTS (SELECT 1 FROM tries WHERE resource_id = NEW.id AND safe IS NULL)
+    WHEN NEW.deleted_by_job IS NOT NULL AND EXISTS (SELECT 1 FROM needed_disks WHERE resource_id = NEW.id)
     BEGIN SELECT RAISE(ABORT, 'a job deletes no work'); END;
 
 CREATE TRIGGER done_needs_exit_code_0 BEFORE UPDATE OF state ON items
