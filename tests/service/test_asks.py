@@ -10,7 +10,7 @@ from hunter.clouds.vast.instance import Label
 from hunter.demo.network import Fault
 from hunter.errors import CloudError, HunterError, UnsettledError
 from hunter.journal import machines
-from hunter.model import HUNT_LABEL, Ask, HuntState, Mark, Status, labels_for
+from hunter.model import HUNT_LABEL, Ask, HuntState, Mark, Status, labels_for, latest_ask
 from hunter.watch.notices.acts import AUTO_STOP
 from tests.jobs import guests
 from tests.service.test_team import EACH_CLOUD, HOUR, ZONE, listed, stock, won  # noqa: F401
@@ -224,6 +224,59 @@ async def test_a_key_returns_no_machine_whose_delete_is_pending(world, text, won
     [new] = await won(other, "--key build", text)
     await world.cleanup()
     assert new != old and [machine.name for machine in world.alive()] == [new]
+
+
+async def test_a_stop_leaves_a_pending_delete_standing(world):
+    [name], laptop = await won(world), world.elsewhere()
+    await listed(laptop, team=True)
+    await refused_delete(world, name)
+    await act(laptop, "stop", name)
+    await world.cleanup()
+    assert not world.alive()
+
+
+async def test_an_automatic_delete_wins_its_tie_with_the_ask_that_it_knew_of():
+    known, delete = Ask("run", 7), Ask("delete", 7)
+    assert latest_ask(known, delete) == latest_ask(delete, known) == delete
+
+
+async def test_only_a_keep_writes_a_keep_so_that_none_is_stale(world):
+    [name] = await won(world)
+    await act(world, "keep", name)
+    async with world.process() as service:
+        [machine] = await service.journal.read(machines.kept)
+        assert machine.quiet_until
+        assert (await service.journal.read(machines.mark_of, machine)).keep_until is None
+
+
+async def test_a_late_start_is_not_undone_if_another_journal_has_asked_for_it_too(world):
+    [name] = await won(world)
+    await act(world, "stop", name)
+    async with world.process() as service:
+        await ended(service, await service.machines.start(name, service.me, timeout_s=15))
+        assert statuses(world) == [Status.STARTING]
+        await act(world.elsewhere(), "start", name)
+        await asyncio.sleep(120)
+    assert statuses(world) == [Status.RUNNING]
+
+
+async def test_a_jobs_old_disk_that_another_journal_starts_is_not_deleted(world):
+    inside = guests.Guests(world)
+    inside.behave = lambda item: (1200, 0)
+    async with world.process() as service:
+        text = "l4 us-central1 --spot"
+        job = asyncio.create_task(guests.run(inside.install(service), text, rm=True, fetch=("out",)))
+        await asyncio.sleep(200)
+        inside.take(name := inside.runs[0].machine, "preempted")
+        world.stock([ZONE], 0)
+        world.stock(["us-central1-b"])
+        while len(inside.runs) < 2:
+            await asyncio.sleep(60)
+        await asyncio.sleep(120)
+        world.stock([ZONE])
+        await act(world.elsewhere(), "start", name)
+        assert (await job).exit_code == 0
+    assert [(machine.name, machine.status) for machine in world.alive()] == [(name, Status.RUNNING)]
 
 
 async def test_a_key_calls_off_a_delete_that_never_reached_the_mark(world):
