@@ -164,7 +164,7 @@ def gone(tx: Tx, resource_id: int) -> Resource:
     )
     duties.drop(tx, resource_id)
     attempts.conclude(tx, resource_id, Outcome.ERROR, "The machine is gone.")
-    sightings.end_run(tx, resource_id, min(resource.expires_at or tx.now, tx.now))
+    sightings.end_run(tx, resource_id, sightings.likely_end(tx, resource))
     sql = "SELECT total(max(ended_at - started_at, ?)) FROM runs WHERE resource_id = ?"
     is_duplicate = resource.kept_at is None and not resource.is_temporary
     if is_duplicate and (ran_s := tx.value(sql, _LEAST_BILLED_S, resource_id)):

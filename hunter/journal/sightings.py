@@ -33,7 +33,7 @@ def observe(tx: Tx, resource: Resource, sighting: Sighting) -> Resource:
             if resource.state is ResourceState.KEPT and not duties.get(tx, resource.id, "mark"):
                 seen["problem"] = None  # which was about its being down
     elif sighting.status.down:
-        end_run(tx, resource.id, sighting.stopped_at or tx.now)
+        end_run(tx, resource.id, sighting.stopped_at or likely_end(tx, resource))
         _note_unseen_run(tx, resource, sighting)
     elif sighting.status is Status.STOPPING and resource.state is not ResourceState.SURPLUS:
         _note_unseen_run(tx, resource, sighting)
@@ -50,6 +50,15 @@ def end_run(tx: Tx, resource_id: int, at: float) -> None:
         return
     ended_at = at if run["started_at"] <= at <= tx.now else max(tx.now, run["started_at"])
     tx.update("runs", run["id"], ended_at=ended_at)
+
+
+def likely_end(tx: Tx, resource: Resource) -> float:
+    """When a run ended, where the cloud does not say: at the machine's limit, or else now."""
+    ends = [tx.now, resource.expires_at or tx.now]
+    is_unclaimed = resource.state in (ResourceState.PENDING, ResourceState.HELD) and not resource.doubtful
+    if is_unclaimed and resource.started_at and resource.offering.unclaimed_s:
+        ends.append(resource.started_at + resource.offering.unclaimed_s)
+    return min(ends)
 
 
 def add_run(tx: Tx, resource_id: int, started_at: float, ended_at: float) -> None:

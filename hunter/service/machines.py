@@ -243,7 +243,8 @@ class Machines:
             machines.set_quiet(tx, machine.id, max(tx.now + for_s, least))
             return self._claim(tx, machine.id)
 
-        await self.get(name)
+        if (await self.get(name)).team:
+            await self.get(name, check=True)  # its own journal may be deleting it
         await self._engine.register_process()
         machine = await self._journal.write(keep)
         self._engine.start_duty(machine.id, "mark")
@@ -273,7 +274,7 @@ class Machines:
             if isinstance(target, Sighting) and (shared := resources.seen_in(tx, target)) and shared.team:
                 find(tx, bare)  # it may have been deleted since
                 actions.add(tx, actor, "adopt", bare, f"for {owner}")
-                machines.note_asks(tx, shared.id, target)
+                machines.observe(tx, [(shared.id, target)])
                 team.adopt(tx, shared.id, owner)
                 return self._claim(tx, shared.id)
             if isinstance(target, Sighting):
@@ -304,7 +305,10 @@ class Machines:
         return machine, warning
 
     def _claim(self, tx: Tx, resource_id: int) -> Resource:
-        asks.add(tx, resources.get(tx, resource_id), "keep")
+        machine = resources.get(tx, resource_id)
+        if machine.is_asked_to("delete") and machine.status is Status.STOPPING:
+            raise UsageError(f"It is too late: the cloud is deleting {machine.name}.")
+        asks.add(tx, machine, "keep")
         duties.add(tx, resource_id, "mark", self._context.process)
         return resources.get(tx, resource_id)
 

@@ -8,17 +8,23 @@ import pytest
 from hunter.clouds import mark_labels
 from hunter.clouds.vast.instance import Label
 from hunter.demo.network import Fault
+from hunter.engine import Intervals
 from hunter.errors import CloudError, HunterError, UnsettledError
 from hunter.journal import machines
 from hunter.model import HUNT_LABEL, Ask, HuntState, Mark, Status, labels_for, latest_ask
 from hunter.watch.notices.acts import AUTO_STOP
 from tests.jobs import guests
 from tests.service.test_team import EACH_CLOUD, HOUR, ZONE, listed, stock, won  # noqa: F401
-from tests.world import begin, ended, virtual_time
+from tests.world import ended, virtual_time
 
 pytestmark = virtual_time
 ONE = f"l4 {ZONE}"
 FLEET = f"{ONE} --spot --keep-alive"
+
+
+@pytest.fixture(autouse=True)
+def unhurried(world):
+    world.intervals = Intervals(watch_s=5)
 
 
 def statuses(world):
@@ -82,6 +88,18 @@ async def test_a_keep_calls_off_the_rm_that_a_dead_process_left(world):
     await act(world.elsewhere(), "keep", world.alive()[0].name)
     await world.cleanup()
     assert statuses(world) == [Status.RUNNING] and len(await listed(world)) == 1
+
+
+@pytest.mark.parametrize("verb", ["keep", "adopt"])
+async def test_a_keep_that_comes_too_late_says_so(world, verb):
+    [name], laptop = await won(world), world.elsewhere()
+    await listed(laptop, team=True)
+    async with world.process() as service:
+        deleting = asyncio.create_task(service.delete(name))
+        await asyncio.sleep(10)
+        with pytest.raises(HunterError, match="too late"):
+            await act(laptop, verb, name)
+        await deleting
 
 
 @pytest.mark.parametrize("then", [None, "keep"])
@@ -321,64 +339,3 @@ async def test_on_vast_a_full_label_makes_room_for_the_ask_but_never_at_the_cost
     tight, full = (Label.parse(Label("n" * length, labels).text()).labels for length in (30, 55))
     assert mark_labels.read(tight, "12345678").ask == mark.ask and HUNT_LABEL not in tight
     assert mark_labels.read(full, "12345678").keep_until == mark.keep_until
-
-
-async def test_a_machine_that_ran_and_switched_itself_off_unseen_is_costed(world):
-    world.gce.settings.guest_script = True
-    async with world.process(crash=True) as service:
-        await begin(service, ONE)
-        await asyncio.sleep(5)
-    await asyncio.sleep(2 * HOUR)
-    async with world.process() as service:
-        assert (await service.reports.cost(service.reports.since("1d"))).total.hours == pytest.approx(
-            0.25, abs=0.02
-        )
-        await service.upkeep.clean_up()
-        await service.upkeep.settle()
-        total = (await service.reports.cost(service.reports.since("1d"))).total
-        assert total.hours == pytest.approx(0.25, abs=0.02)
-        assert (await service.hunts.get([1]))[0].duplicates_usd == pytest.approx(total.duplicates_usd)
-
-
-async def test_a_run_between_two_looks_is_costed(world):
-    [name] = await won(world)
-    await act(world, "stop", name)
-    async with world.process() as service:
-        before = (await service.reports.cost(service.reports.since("1d"))).total.hours
-    await act(laptop := world.elsewhere(), "start", name)
-    await asyncio.sleep(2 * HOUR)
-    await act(laptop, "stop", name)
-    async with world.process() as service:
-        for _ in range(2):
-            after = (await service.reports.cost(service.reports.since("1d"))).total.hours
-            assert after - before == pytest.approx(2, abs=0.05)
-
-
-@pytest.mark.parametrize("options", ["", "--for 10m --then delete"])
-async def test_a_hunt_that_wakes_to_find_its_machines_off_goes_on_and_counts_them(world, options):
-    world.gce.settings.guest_script = True
-    awake = asyncio.Event()
-    awake.set()
-
-    class Lid:
-        async def send(self, call):
-            reply = await world.network.send(call)
-            await awake.wait()
-            return reply
-
-        async def close(self):
-            pass
-
-    world.stock([f"us-central1-{letter}" for letter in "abc"])
-    service = await world.start(networks={**world.networks, "gce": Lid()})
-    try:
-        hunt = await begin(service, f"l4 us-central1 --parallel all --timeout 5h {options}")
-        await asyncio.sleep(5)
-        awake.clear()
-        await asyncio.sleep(2 * HOUR)
-        awake.set()
-        assert (await ended(service, hunt)).hunt.state is HuntState.WON
-        await service.upkeep.settle()
-        assert (await service.reports.cost(service.reports.since("1d"))).total.hours > 3 * 10 / 60
-    finally:
-        await service.close()

@@ -251,6 +251,9 @@ class VastProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters, Mark
             return Ended(refusal)
         failure = boot_failure(instance)
         waited_s = self._waited_s(instance_id, number(instance.row, "start_date") or sent_at)
+        limit_s = resource.offering.unclaimed_s
+        if instance.status is Status.STOPPED and limit_s and waited_s >= limit_s:
+            return Ended()  # it ran, and switched itself off, which is no fault of its host's
         if not failure and waited_s > self._config.boot_timeout:
             within = f"{format_duration(self._config.boot_timeout)} (vast.boot_timeout)"
             failure = CloudError(Kind.FAILED, f"Instance {instance_id} did not boot within {within}.")

@@ -64,7 +64,7 @@ class Create:
                 await self._find()
             unfinished = None if self._succeeded else self._operation
             if unfinished is not None and (failure := await self._follow(unfinished)):
-                return await self._explain(failure)
+                return failure
             try:
                 if result := await self._look():
                     return result
@@ -89,15 +89,6 @@ class Create:
             self._context.slow_down(self._provider, "creates", error)
         self._succeeded = error is None
         return error
-
-    async def _explain(self, failure: CloudError) -> CloudError:
-        """A cloud that judges a create by the machine's state takes a switch-off for a failure to boot."""
-        if failure.kind is Kind.FAILED and self._has_run_out():
-            with suppress(CloudError):
-                sighting = await self._context.look(self._resource)
-                if sighting and sighting.status.down:
-                    return CloudError(Kind.PASSING, _SWITCHED_OFF)
-        return failure
 
     def _limit_s(self) -> float:
         """For how long it runs if nobody claims it."""
