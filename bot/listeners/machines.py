@@ -15,6 +15,7 @@ from hunter.model import Resource
 from hunter.service.deleting import Selection
 from hunter.support.logs import redact
 from hunter.support.units import find_duration, format_duration, parse_duration
+from hunter.watch.idle.wording import after_stop
 from hunter.watch.reports.wording import fate
 
 _JOURNALLED_S = 0.5  # by then the journal, from which notes and rows are drawn, has the stop
@@ -58,7 +59,7 @@ async def press_stop(interaction: Interaction, value: str) -> None:
     elif isinstance(stopped, BaseException):
         raise stopped
     else:
-        text = f"{code(stopped.name)} is stopped. Its disk stays."
+        text = f"{code(stopped.name)} is stopped. {after_stop(stopped)}"
         await interaction.replace(say(text, view.buttons(stopped)))
 
 

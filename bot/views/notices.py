@@ -1,7 +1,7 @@
 """Reminders, alerts and warnings. Each is one message, however many machines it is about."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from bot.views import commands, machines, use
 from bot.views.blocks import Block, Message, context, divider, footnote, say, section
@@ -35,7 +35,6 @@ _MOST_OTHERS = 8
 _MOST_OWNERS = 15
 _NAMES_A_BLOCK = 40
 _DONE = {"stop": "stopped", "start": "started", "delete": "deleted"}
-_ACTS = _DONE | {"start": "asked to start"}  # which waits for capacity
 _FATES = {"stop": "stops", "delete": "*deletes*", None: "ends"}
 
 
@@ -61,8 +60,11 @@ class NoticeView:
             case StopWarning(assessments=found, grace_s=grace_s):
                 title = (
                     f"⏳ {who(owner)}, {_subject([a.machine for a in found])} idle, and will be stopped in "
-                    f"{format_duration(grace_s)} unless used or kept. Disks stay; a GPU may not come back."
+                    f"{format_duration(grace_s)} unless used or kept. "
+                    "Boot disks stay; a GPU may not come back."
                 )
+                if any(each.machine.offering.local_ssd for each in found):
+                    title += " Everything on a local SSD is lost."
                 rows = self._running(found, owner)
                 rest = _named([each.machine for each in found[_MOST_ROWS:]])
                 return Message(title, [*self._message(title, rows, in_idle).blocks, *rest])
@@ -84,19 +86,9 @@ class NoticeView:
                 return self._message(title, [_down(machine, owner) for machine in found], in_list)
             case CommandEnded():
                 return commands.ended(notice, self.command)
-            case ActedOn(by=by, verb=verb, machines=found):
-                what = f"{len(found)} of your machines" if len(found) > 1 else f"your machine {_names(found)}"
-                title = f"👤 {who(owner)}, {who(by)} {_ACTS[verb]} {what}."
-                if not by:
-                    title = (
-                        f"👤 {who(owner)}, somebody outside Slack {_DONE[verb]} {what}. "
-                        "If it was not you, the cloud's audit log may say who."
-                    )
-                if verb == "stop":  # which may still be under way
-                    rows = [_down(replace(m, status=Status.STOPPED), owner) for m in found]
-                else:
-                    rows = [[section(use.title(m, owner))] for m in found]
-                return self._message(title, rows, in_list)
+            case ActedOn(machines=found):
+                rows = [_acted_on(machine, owner) for machine in found]
+                return self._message(f"👤 {who(owner)}, {_act(notice)}", rows, in_list)
             case BudgetWarning(budget=budget):
                 return self._budget(budget)
             case Rendered(text=text, blocks=blocks):
@@ -106,11 +98,10 @@ class NoticeView:
     def _budget(self, budget: Budget) -> Message:
         subject = f"{who(budget.owner)}, you have" if budget.owner else "The team has"
         whose = "your" if budget.owner else "its"
-        when_refused = "Until next month" if budget.is_spent else "Once it is all spent"
         return say(
             f"💰 {subject} spent about {format_usd(budget.spent_usd)} {budget.month}, and {whose} budget is "
-            f"{format_usd(budget.usd)}. {when_refused}, hunts and starts from Slack are refused. Nothing is "
-            f"stopped. `{self.command} cost month` shows where it went."
+            f"{format_usd(budget.usd)}. Hunts and starts from Slack that could pass it are refused. "
+            f"Nothing is stopped. `{self.command} cost month` shows where it went."
         )
 
     def _digest(self, digest: Digest, now: float) -> Message:
@@ -172,10 +163,34 @@ def _summary(found: Sequence[Findings]) -> str:
     return "; ".join(f"{plural(n, 'machine')} {_are(n)} {what}" for what, n in counts.items() if n)
 
 
+def _act(notice: ActedOn) -> str:
+    found, verb = notice.machines, notice.verb
+    what = f"{len(found)} of your machines" if len(found) > 1 else f"your machine {_names(found)}"
+    if not notice.by:
+        advice = "If it was not you, the cloud's audit log may say who."
+        return f"somebody outside Slack {_DONE[verb]} {what}. {advice}"
+    if notice.result == "done":
+        return f"{who(notice.by)} {_DONE[verb]} {what}."
+    asked = f"{who(notice.by)} asked to {verb} {what}"
+    if notice.result == "failed":
+        return f"{asked}, but that did not happen."
+    return f"{asked}, but the cloud has not done that so far. I keep trying, and will tell you how it ends."
+
+
+def _acted_on(machine: Resource, reader: str) -> list[Block]:
+    if machine.gone_at:
+        return [section(use.title(machine, reader))]
+    if machine.status.down and not machine.condition:
+        return _down(machine, reader)
+    return [
+        section(lines(use.title(machine, reader), f"It is {machine.status}.", escape(machine.problem or "")))
+    ]
+
+
 def _down(machine: Resource, reader: str) -> list[Block]:
     if machine.gone_at:
         return [section(lines(use.title(machine, reader), "Its cloud deleted it too."))]
-    advice = "Its disk is whole. Press Start to get its GPU back."
+    advice = f"{wording.after_stop(machine)} Press Start to get its GPU back."
     if clouds.why_not_stop(machine):
         advice = "It cannot be started again. Delete it, and hunt for another."
     text = lines(use.title(machine, reader), advice)

@@ -67,7 +67,7 @@ def _regions(entry: Entry) -> Table:
         for a in entry.regions
     ]
     headers = ["REGION", "CITY", *_PRICES, "ZONES"]
-    return Table(headers, rows, f"{entry.machine_type} by region", optional=["ZONES"])
+    return Table(headers, rows, f"{entry.machine_type} by region", optional=["ZONES", "CITY"])
 
 
 def _cells(prices: Prices) -> list[str]:

@@ -51,7 +51,7 @@ class Notices:
                 while True:
                     written = self._journal.next_write()
                     with suppress(JournalError):
-                        untold = len(await self._journal.read(acts.untold, self._context.people))
+                        untold = len(await self._journal.read(acts.due, self._context.people))
                         if waiting is not None and untold > waiting:
                             return
                         waiting = untold

@@ -38,8 +38,8 @@ async def test_an_owner_hears_at_once_of_each_act_but_their_own(office, world):
         await service.machines.stop(name, ANN)
         await service.machines.start(name, ADMIN)
         asked_at = world.now
-        await office.ann.sees(f"@U0ADMIN asked to start your machine {name}", channel=office.ann.dm)
-        assert world.now - asked_at < 5
+        await office.ann.sees(f"@U0ADMIN started your machine {name}", channel=office.ann.dm)
+        assert 40 <= world.now - asked_at < 50  # a start takes 40 s
         await asyncio.sleep(120)
         await service.machines.stop(name, ADMIN)
         await office.ann.sees(f"@U0ADMIN stopped your machine {name}", channel=office.ann.dm, button="Start")
@@ -124,7 +124,7 @@ async def test_an_owner_hears_who_acted_on_a_laptops_machine_from_another_laptop
         await _each_act(world, name, account)
     told = [message.text for message in office.public("your machine", channel=office.ann.dm)]
     assert len(told) == 3
-    for text, done in zip(told, ("stopped", "asked to start", "deleted"), strict=True):
+    for text, done in zip(told, ("stopped", "started", "deleted"), strict=True):
         assert shown in text and f"{done} your machine {name}" in text
 
 
@@ -161,7 +161,7 @@ async def test_a_restart_by_keep_alive_is_nobodys_act_though_google_has_forgotte
         world.gce.preempt(name, world.now)
         await asyncio.sleep(900)
         assert world.gce.machine(name, world.now).status == "RUNNING"
-    assert not office.public("start your machine")
+    assert not office.public("your machine")
 
 
 async def test_an_owner_is_told_without_a_name_if_the_bot_may_not_ask_who(office, world):
@@ -220,10 +220,11 @@ async def test_a_cloud_that_is_slow_to_say_who_delays_only_that_notice(office, w
         world.network.send = slow
         world.gce.shut_down(spot, world.now)
         await asked.wait()
-        began, stopping = world.now, asyncio.create_task(service.machines.stop(name, ADMIN))
+        await service.machines.stop(name, ADMIN)
+        began = world.now
         await office.ann.sees(f"stopped your machine {name}", channel=office.ann.dm)
         assert world.now - began < 5
-        await asyncio.gather(stopping, asyncio.sleep(600))
+        await asyncio.sleep(600)
         mended = True
         await office.bob.sees(f"outside Slack stopped your machine {spot}", channel=office.bob.dm)
 
@@ -260,3 +261,45 @@ async def test_last_month_is_the_calendar_month_before(office, world):
     set_time(world, "2027-01-01 00:30")
     async with office.bot():
         assert "in December 2026" in (await office.ann.ask("/gpu cost last month")).text
+
+
+@pytest.mark.parametrize(
+    ("verb", "ending"), [("stop", "did not happen"), ("delete", "has not done that so far")]
+)
+async def test_an_owner_hears_that_the_cloud_refused_an_admin(office, world, verb, ending):
+    world.stock([ZONE])
+    async with office.bot():
+        _, name = await office.ann.win()
+        world.gce.settings.denied = [f"compute.instances.{verb}"]
+        await office.admin.click(await office.admin.ask(f"/gpu {verb} {name}"), f"{verb.title()} {name}")
+        await asyncio.sleep(900)
+    [told] = office.public("your machine", channel=office.ann.dm)
+    assert all(
+        words in told.text for words in (f"asked to {verb}", ending, "It is running", "compute.instances")
+    )
+    world.gce.settings.denied = []
+    async with office.bot():
+        await asyncio.sleep(300)
+    assert len(office.public(f"deleted your machine {name}")) == (verb == "delete")
+    assert not office.public("stopped your machine")
+
+
+async def test_an_owner_hears_of_a_start_that_waits_and_then_fails(office, world):
+    world.stock([ZONE])
+    async with office.bot() as service:
+        _, name = await office.ann.win()
+        await service.machines.stop(name, ANN)
+        world.stock([ZONE], 0)
+        await service.machines.start(name, ADMIN, timeout_s=500)
+        await asyncio.sleep(900)
+    waits, failed = office.public("asked to start your machine")
+    assert "so far" in waits.text and "did not happen" in failed.text
+
+
+async def test_an_owner_hears_that_a_stop_wiped_the_local_ssd(office, world):
+    world.stock([ZONE])
+    async with office.bot():
+        _, name = await office.ann.win(f"a100-80gb {ZONE}")
+        await office.admin.press(await office.admin.ask(f"/gpu stop {name}"), f"Stop {name}", "SSD is lost")
+        told = await office.ann.sees(f"stopped your machine {name}", channel=office.ann.dm)
+    assert "everything on its local SSD is lost" in told.text and "Its disk is whole" not in told.text

@@ -139,3 +139,18 @@ UPDATE placements SET spared = true WHERE resource_id IN (SELECT id FROM resourc
 ALTER TABLE resources ADD COLUMN stays_on TEXT;
 UPDATE resources SET offering = json_set(offering, '$.idle_stop_s', (SELECT idle_stop_s FROM hunts WHERE id = hunt_id))
     WHERE gone_at IS NULL AND json_extract(offering, '$.stops_when_idle');
+
+-- What somebody asked of another's machine, until its owner has been told how that ended.
+CREATE TABLE open_acts (
+    resource_id INTEGER NOT NULL REFERENCES resources,
+    verb TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    at REAL NOT NULL,
+    delay_told INTEGER NOT NULL,
+    PRIMARY KEY (resource_id, verb)
+) WITHOUT ROWID;
+
+-- The hunt that started a machine shows it too, so its watchers must see the machine change.
+CREATE TRIGGER a_start_follows_its_machine AFTER UPDATE OF state, status, problem ON resources
+    WHEN NEW.kept_at IS NOT NULL AND (NEW.state, NEW.status, NEW.problem) IS NOT (OLD.state, OLD.status, OLD.problem)
+    BEGIN UPDATE hunts SET revision = (SELECT max(revision) + 1 FROM hunts) WHERE starts = NEW.id AND won; END;

@@ -40,6 +40,13 @@ def stopped(machine: Resource, now: float) -> str:
     return text.strip()
 
 
+def after_stop(machine: Resource) -> str:
+    """What is left of a machine that has stopped."""
+    if machine.offering.local_ssd:
+        return "Its boot disk is whole, but everything on its local SSD is lost."
+    return "Its disk is whole."
+
+
 def switched_off(machine: Resource) -> str:
     """Why the machine switched itself off. Empty if it did not."""
     reasons = {"idle": "as it was idle (--idle-stop)", "unclaimed": "as it was never marked as handed over"}

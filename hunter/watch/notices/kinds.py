@@ -7,6 +7,8 @@ from hunter.model import CommandRun, Resource
 from hunter.watch.idle.findings import Assessment, Findings, Others
 from hunter.watch.reports.budgets import Budget
 
+Result = Literal["done", "failed", "unconfirmed"]  # by the cloud's word. The last is still being tried
+
 
 @dataclass(frozen=True)
 class Notice:
@@ -78,6 +80,7 @@ class ActedOn(Notice):
     by: str  # a person or a cloud's account; empty if that is not known, and so may be its owner
     verb: str  # stop, start or delete
     machines: tuple[Resource, ...]
+    result: Result = "done"
 
 
 @dataclass(frozen=True)
