@@ -49,6 +49,10 @@ async def cleanup(
         await confirm_and_delete(cli, Selection.of_strays(to_delete, found), yes=yes, why="a stray")
     await _clean_idle(cli, delete=idle, yes=yes)
     await cli.settle()
+    for snapshot in await hunter.hunts.recent(limit=0):
+        if snapshot.machines and not snapshot.driven and (advice := views.trouble(snapshot)):
+            out.result.line(advice)
+            views.stopping_lines(out.result, snapshot.machines, hunter.clock.now())
     left = [each for each in (await hunter.machines.list(check=False)).unsettled if not each.doubtful]
     out.document["unsettled"] = [documents.machine(each) for each in left]
     if not left:

@@ -112,7 +112,7 @@ def plan(stream: Stream, checked: "Checked", *, in_full: bool) -> None:
         paths = plural(len(folder.entries), "path")
         stream.line(f"It sends {paths}, {format_bytes(folder.size)}, from {folder.root}.")
     notes = _folder_notes(folder) if folder else []
-    for note in filter(None, [*notes, *checked.notes, checked.unstopped]):
+    for note in filter(None, [*notes, *checked.notes, None if in_full else checked.unstopped]):
         stream.line(("Note: ", "yellow"), note)
 
 

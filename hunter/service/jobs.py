@@ -26,6 +26,7 @@ from hunter.model import Actor, Hunt, ItemState, Job, Line, Request, Resource, S
 from hunter.service import opening, rules
 from hunter.service.hunts import Hunts
 from hunter.support.units import plural
+from hunter.watch.idle import stopping
 
 _LOCK_S = 0.5
 
@@ -64,7 +65,7 @@ class Jobs:
         request = replace(request, count=min(request.count, len(lines)))
         text = " ".join([*job.command, job.setup or "", *(line.text for line in lines.values())])
         notes = [cloud.job_note(self._config, request, text) for cloud in clouds.serving(request)]
-        unstopped = await self._unstopped(request, job)
+        unstopped = await self._unstopped(request)
         return Checked(request, given, job, lines, folder, unstopped, list(filter(None, notes)))
 
     async def check_on(self, machine: Resource, given: JobOptions) -> Checked:
@@ -94,19 +95,10 @@ class Jobs:
         folder = await asyncio.to_thread(workdir.scan, path, self._config, outputs, given.include, known)
         return replace(job, digest=folder.digest), folder
 
-    async def _unstopped(self, request: Request, job: Job) -> str | None:
+    async def _unstopped(self, request: Request) -> str | None:
         idle_stop_s = opening.idle_stop_s(self._config, request, is_job=True)
-        offerings = (await self._engine.plan(request)).offerings
-        unstopped = {
-            clouds.named(each.provider).title
-            for each in offerings
-            if not (request.run_for_s or (idle_stop_s and each.stops_when_idle))
-            and not (self._config.defaults.run_for and clouds.named(each.provider).enforces_for)
-        }
-        if not unstopped:
-            return None
-        where = f"On {' and '.join(sorted(unstopped))} nothing would stop a machine after the job"
-        return f"{where} if this command is gone by then." if job.deletes else f"{where}. --rm deletes it."
+        texts = stopping.of_plan(request, (await self._engine.plan(request)).offerings, idle_stop_s)
+        return " ".join(text for text in texts if stopping.NEVER in text) or None
 
     async def run(
         self, checked: Checked, actor: Actor, watcher: Watcher, halts: Callable[[], bool] = lambda: True

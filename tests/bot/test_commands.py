@@ -197,3 +197,13 @@ async def test_a_running_command_is_under_way_everywhere_and_can_be_cancelled_th
         await office.ann.home("None under way", timeout_s=600)
         await office.until(lambda: "Command: cancelled" in card.text)
     assert not list(card.controls())
+
+
+async def test_the_plan_the_card_and_the_list_say_that_it_stops_after_an_idle_hour(office, world):
+    words = "switches itself off after 1h with no work or login"
+    async with office.bot():
+        assert words in (await office.ann.ask(f"/gpu plan l4 {ZONE} -- nvidia-smi")).text
+        outcome, _ = await office.ann.win(f"l4 {ZONE} -- nvidia-smi")
+        assert words in outcome.text and "no time limit" not in outcome.text
+        await office.ann.sees(f"Won.*{words}")
+        assert words in (await office.ann.ask("/gpu list")).text

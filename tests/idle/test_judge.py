@@ -127,3 +127,20 @@ def test_thresholds_come_from_the_config():
 
 def test_two_samples_are_too_few_however_short_the_window():
     assert verdict(samples(hours=1), after="20m").use is Use.UNKNOWN
+
+
+def test_disk_or_network_work_is_use():
+    found = verdict(usage(report=report(io_busy_at=NOW - HOUR)))
+    assert (found.use, found.evidence) == (Use.BUSY, "The disk or the network was working 1h ago.")
+
+
+@pytest.mark.parametrize(
+    ("fields", "use"),
+    [
+        ({"knows_chores": True}, Use.IDLE),
+        ({"knows_chores": True, "since": NOW - HOUR}, Use.BUSY),
+        ({}, Use.BUSY),
+    ],
+)
+def test_cpu_load_that_the_watcher_saw_and_took_for_the_images_updates_is_not_use(fields, use):
+    assert verdict(usage(cpu=series(1, spike=2 * HOUR), report=report(**fields))).use is use

@@ -176,8 +176,8 @@ def test_the_hunters_own_failures_are_125(at):
     assert at.hunter("run l4 --rm").code == 2 and at.alive() == []
     assert "--config config.toml -- python" in at.hunter("run l4 --rm --config config.toml").err
     plan = at.hunter("run l4 us-central1-a --idle-stop never --dry-run -- true")
-    assert plan.code == 0 and "nothing would stop a machine" in plan.out
-    assert "nothing would stop" not in at.hunter("run l4 us-central1-a --dry-run -- true").out
+    assert plan.code == 0 and "Nothing would stop the machine" in plan.out
+    assert "off after 1h" in at.hunter("run l4 us-central1-a --dry-run -- true").out
     failed = at.hunter(f"{RUN} --rm --setup 'echo no-such-package; exit 1' -- true")
     assert (failed.code, failed.out, at.alive()) == (125, "", []) and "no-such-package" in failed.err
 

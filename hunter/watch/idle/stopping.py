@@ -7,6 +7,7 @@ from hunter.model import Offering, Request, Resource, StaysOn
 from hunter.support.units import format_duration, some_of
 from hunter.watch.reports.wording import fate
 
+NEVER = "Nothing would stop the machine: it has no time limit and no idle stop."
 _STAYS_ON: dict[StaysOn, str] = {
     "denied": "its service account may not read or stop it",
     "key": "its container has no working key from Vast.ai",
@@ -67,7 +68,7 @@ def _text(offering: Offering, ends: list[str], kept: str = "", *, deletes: bool)
         unless = ", unless its local SSD holds files" if offering.spares_ssd else ""
         ways.append(idle + unless + kept)
     if not ways:
-        return "Nothing would stop it: it has no time limit and no idle stop."
+        return NEVER
     if deletes and not offering.idle_stop_s:
         loss = "Its disk goes with it."
     elif offering.local_ssd and (ends or not offering.spares_ssd):
