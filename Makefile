@@ -21,6 +21,7 @@ torture: .venv/installed  ## 10,000 seeded simulations, and a SIGKILL at every s
 	$(BIN)/python -m tests.torture.seeds 0 3000 --story job
 	$(BIN)/python -m tests.torture.seeds 0 3000 --story team
 	$(BIN)/python -m tests.torture.crashes
+	$(BIN)/python -m tests.torture.via_crashes
 
 bench: .venv/installed  ## the figures in docs/performance.md
 	$(BIN)/python -m tests.benchmarks.race
@@ -29,6 +30,7 @@ bench: .venv/installed  ## the figures in docs/performance.md
 	$(BIN)/python -m tests.benchmarks.journal
 	$(BIN)/python -m tests.benchmarks.commands
 	$(BIN)/python -m tests.benchmarks.jobs
+	$(BIN)/python -m tests.benchmarks.via
 	$(BIN)/python -m tests.benchmarks.overnight
 
 pins:  ## pin the newest versions that pyproject.toml allows

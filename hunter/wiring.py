@@ -12,10 +12,11 @@ from hunter.clouds.reading import load
 from hunter.config import Config
 from hunter.engine import Context
 from hunter.errors import HunterError, UsageError
-from hunter.journal import FileLocks, Tx, meta, open_journal
+from hunter.journal import FileLocks, Tx, meta, open_journal, remote
 from hunter.model import Resource, labels_for
 from hunter.service import Service
 from hunter.support.clock import Clock
+from hunter.via import Via
 from hunter.watch.notices import daily
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Hunter(Service):
 
     def __init__(self, config: Config, context: Context, demo: "Demo | None") -> None:
         super().__init__(config, context)
+        self.via = Via(self, context)
         self._demo = demo
 
     @classmethod
@@ -56,14 +58,18 @@ class Hunter(Service):
                 )
                 config, credentials = simulated.config, demos.CREDENTIALS
                 used = [cloud for cloud in used if cloud.name in demos.CLOUDS]
+            journal = await stack.enter_async_context(open_journal(config.database, clock))
+            away = {name for run in await journal.read(remote.every) for name in run.clouds.split()}
             context = Context(
-                await stack.enter_async_context(open_journal(config.database, clock)),
+                journal,
                 FileLocks(config.database),
                 {cloud.name: cloud.connect(config, clock, credentials) for cloud in used},
                 config.limits,
                 clock,
                 SystemRandom(),
-                tuple(cloud.name for cloud in used if cloud.is_set_up(config, credentials)),
+                tuple(
+                    cloud.name for cloud in used if cloud.name in away or cloud.is_set_up(config, credentials)
+                ),
             )
             hunter = cls(config, context, simulated)
             stack.push_async_callback(hunter.close)

@@ -72,7 +72,7 @@ GROUPS: dict[str, list[tuple[str, Callable[..., None], dict[str, Any]]]] = {
     ],
 }
 COMMANDS = [command for group in GROUPS.values() for command in group]
-_HIDDEN = [("drive", drive.drive, {"hidden": True})]
+_HIDDEN = [("drive", drive.drive, {"hidden": True}), ("hosted", drive.hosted, {"hidden": True})]
 
 
 def _show_version(asked: bool) -> None:
@@ -83,9 +83,20 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+def _show_fingerprint(asked: bool) -> None:
+    if asked:
+        from hunter.support.version import fingerprint
+
+        typer.echo(fingerprint())
+        raise typer.Exit
+
+
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+    fingerprint: Annotated[
+        bool, typer.Option("--fingerprint", callback=_show_fingerprint, is_eager=True, hidden=True)
     ] = False,
 ) -> None:
     """Race cloud zones for a GPU, keep the winner, and never lose track of a machine.

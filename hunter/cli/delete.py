@@ -105,6 +105,11 @@ async def confirm_and_delete(cli: Cli, selection: "Selection", *, yes: bool, why
         views.machine_table(out.preview, machines, hunter.clock.now())
     for hunt in selection.hunts:
         out.preview.line(f"Hunt {hunt.id} will be cancelled: {hunt.text}")
+    if any(
+        each.is_supervisor for each in [*selection.resources, *(s.as_resource() for s in selection.strays)]
+    ):
+        for run in await hunter.via.on_supervisor():
+            out.warn(f"{run.name} is not yet home: {run.text}. Its results go too, and its machines stay.")
     what = f"{plural(len(machines), 'machine')} ({hourly_cost(machines)}), disks included"
     await cli.confirm(f"Delete {what}?" if machines else "Go ahead?", yes=yes)
     await wait_until_deleted(cli, await hunter.deleting.delete(selection, hunter.me, why))

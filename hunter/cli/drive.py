@@ -1,4 +1,4 @@
-"""`drive`, the hidden command that a background process runs. See `service.background`."""
+"""The hidden commands: `drive`, which a background process runs, and `hosted`, which `--via` calls."""
 
 import asyncio
 import json
@@ -9,10 +9,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import typer
+
 from hunter.cli import job_views
 from hunter.cli.follow import HuntFollower
 from hunter.cli.job_follow import JobFollower
-from hunter.cli.runner import Cli, command
+from hunter.cli.options import ConfigFile
+from hunter.cli.runner import Cli, command, execute
 from hunter.errors import HunterError
 from hunter.model import HuntState, ItemState, Job, Snapshot, names_and_zones
 from hunter.support import webhook
@@ -27,7 +30,7 @@ class _JobLogger(JobFollower):
 
     def began(self, job: Job) -> None:
         super().began(job)
-        self._out.secrets += [os.environ.get(name, "") for name in job.env]
+        self._out.secrets += [os.environ.get(job.env_prefix + name, "") for name in job.env]
 
 
 @command
@@ -54,10 +57,29 @@ async def drive(cli: Cli, hunt_id: int) -> None:
             await background.finish(hunt_id)
 
 
+def hosted(ctx: typer.Context, config: ConfigFile = None) -> None:
+    """Do what another computer asks on stdin, and answer on stdout. See `via.hosting`."""
+    from hunter.via.host import Ask, News, decode, encode
+
+    asked = decode(Ask, json.load(sys.stdin)["Ask"])
+    os.environ.update(asked.env)  # before the clouds look for their keys
+
+    async def work(cli: Cli) -> None:
+        async def tell(news: News) -> None:
+            await cli.out.stdout.pass_on(f"{encode(news)}\n".encode())
+            if cli.out.stdout.file.error:
+                raise HunterError("Nobody is listening.")
+
+        cli.out.stdout.file.write(f"{encode(await cli.hunter.via.hosting.ask(asked, tell))}\n")
+
+    execute(ctx.obj, config, False, work)
+
+
 async def _drive(cli: Cli, before: Snapshot, handed: dict[str, Any]) -> None:
     hunter, hunt, hook = cli.hunter, before.hunt, handed["on_ready"]
     metadata = tuple((key, value) for key, value in handed["metadata"])
     request = replace(hunt.request, metadata=metadata, startup_script=handed["startup_script"])
+    request = replace(request, script_text=handed["script_text"])
     cli.out.secrets += [value for _, value in metadata]
     if before.items:
         work = partial(hunter.jobs.attach, hunt.id, hunter.me, secrets=request, repeats=handed["repeats"])

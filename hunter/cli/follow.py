@@ -64,8 +64,7 @@ class HuntFollower:
             async with live.display(self._out, lambda: self._snapshots, self._hunter.clock.now):
                 await self._run()
         finally:
-            with suppress(JournalError):
-                self._show(await self._hunter.hunts.get(self._ids))
+            await self._refresh()
             self._close()
         hunts = [snapshot.hunt for snapshot in self._snapshots]
         if code := exit_code([hunt.cause for hunt in hunts]):
@@ -100,11 +99,14 @@ class HuntFollower:
         """Keep the display and the JSON current until `work` is done."""
         try:
             while not (await asyncio.wait([work], timeout=0.25))[0]:
-                with suppress(JournalError):
-                    self._show(await self._hunter.hunts.get(self._ids))
+                await self._refresh()
             work.result()
         finally:
             work.cancel()
+
+    async def _refresh(self) -> None:
+        with suppress(JournalError):
+            self._show(await self._hunter.hunts.get(self._ids))
 
     def _show(self, snapshots: list[Snapshot]) -> None:
         self._snapshots = snapshots

@@ -13,29 +13,39 @@ from hunter.model import Attempt, Snapshot
 from hunter.support.units import format_duration, plural, some_of
 from hunter.watch.reports.wording import hourly_cost, race_cost
 
-_ID = typer.Argument(metavar="ID", parser=options.hunt_id, help="The hunt.")
+_ID = typer.Argument(metavar="ID", parser=options.run_id, help="The hunt, or HOST:ID.")
 Limit = Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N", help="How many of the latest.")]
 
 
 @command
-async def status(cli: Cli, hunt_id: Annotated[int | None, _ID] = None, limit: Limit = 20) -> None:
+async def status(cli: Cli, run_id: Annotated[options.RunId | None, _ID] = None, limit: Limit = 20) -> None:
     """Show the hunts under way and the latest ones, or one in full."""
-    hunter, out, now = cli.hunter, cli.out, cli.hunter.clock.now()
-    snapshots = await (hunter.hunts.get([hunt_id]) if hunt_id else hunter.hunts.recent(limit=limit))
+    from hunter.cli import via
+
+    hunter, out, now, away = cli.hunter, cli.out, cli.hunter.clock.now(), []
+    if run_id is None:
+        snapshots, away = await hunter.hunts.recent(limit=limit), await hunter.via.away()
+        via.show_away(out, away)
+    elif run_id.host:
+        snapshots = [(await via.ask(cli, run_id, "look"))[1].snapshot]
+    else:
+        snapshots = await hunter.hunts.get([run_id.number])
     out.document["hunts"] = [documents.hunt(snapshot) for snapshot in snapshots]
 
     def row(snapshot: Snapshot) -> list[Cell]:
         hunt = snapshot.hunt
         counts = [f"{hunt.won}/{hunt.wanted}", str(snapshot.tries)]
         times = [when(hunt.created_at), views.elapsed(snapshot, now)]
-        return [str(hunt.id), views.state(snapshot), *counts, *times, hunt.owner, hunt.key or "", hunt.text]
+        name = f"{out.via}:{hunt.id}" if out.via else str(hunt.id)
+        return [name, views.state(snapshot), *counts, *times, hunt.owner, hunt.key or "", hunt.text]
 
     if not snapshots:
-        out.result.line(f"No hunts yet. Start one: {out.hint('run', 'l4', 'us')}")
+        if not away:
+            out.result.line(f"No hunts yet. Start one: {out.hint('run', 'l4', 'us')}")
         return
     headers = ["ID", "STATE", "WON", "ATTEMPTS", "STARTED", "TOOK", "OWNER", "KEY", "REQUEST"]
     out.result.table(headers, map(row, snapshots), optional=["STARTED", "ATTEMPTS", "OWNER", "KEY"])
-    if hunt_id:
+    if run_id:
         _details(cli, snapshots[0], now)
     for trouble in filter(None, map(views.trouble, snapshots)):
         out.warn(trouble)
@@ -53,7 +63,7 @@ def _details(cli: Cli, snapshot: Snapshot, now: float) -> None:
     if snapshot.commands:
         tally = Counter(run.item_state for run in snapshot.commands)
         out.result.line(f"Its command: {job_views.counts(tally)}.")
-    if (log := cli.hunter.background.log(hunt.id).path).exists():
+    if not out.via and (log := cli.hunter.background.log(hunt.id).path).exists():
         out.result.line(f"The log of its background process: {log}")
     out.result.line(f"The race: {race_cost([snapshot])}.")
     if snapshot.unsettled:
@@ -65,11 +75,19 @@ def _details(cli: Cli, snapshot: Snapshot, now: float) -> None:
 
 
 @command
-async def attempts(cli: Cli, hunt_id: Annotated[int | None, _ID] = None, limit: Limit = 1000) -> None:
+async def attempts(
+    cli: Cli, run_id: Annotated[options.RunId | None, _ID] = None, limit: Limit = 1000
+) -> None:
     """Show each create and start, with the cloud's answer."""
-    if hunt_id:
-        await cli.hunter.hunts.get([hunt_id])  # no such hunt is an error, not an empty log
-    found = await cli.hunter.hunts.attempts(hunt_id, limit)
+    from hunter.cli import via
+
+    if run_id is None:
+        found = await cli.hunter.hunts.attempts(None, limit)
+    elif run_id.host:
+        found = [*(await via.ask(cli, run_id, "attempts", limit))[1].attempts]
+    else:
+        await cli.hunter.hunts.get([run_id.number])  # no such hunt is an error, not an empty log
+        found = await cli.hunter.hunts.attempts(run_id.number, limit)
     cli.out.document["attempts"] = [documents.attempt(attempt) for attempt in found]
 
     def row(each: Attempt) -> list[Cell]:
@@ -85,9 +103,14 @@ async def attempts(cli: Cli, hunt_id: Annotated[int | None, _ID] = None, limit: 
 
 
 @command
-async def cancel(cli: Cli, hunt_id: Annotated[int, _ID]) -> None:
+async def cancel(cli: Cli, run_id: Annotated[options.RunId, _ID]) -> None:
     """End a hunt and its job. Its machines stay, unless under --rm."""
-    hunter, out = cli.hunter, cli.out
+    from hunter.cli import via
+
+    if run_id.host:
+        await via.cancel(cli, run_id)
+        return
+    hunter, out, hunt_id = cli.hunter, cli.out, run_id.number
     [before] = await hunter.hunts.get([hunt_id])
     await hunter.hunts.cancel(hunt_id, hunter.me)
     if before.items:

@@ -79,12 +79,13 @@ def frame(
 
 
 def _detail(activity: Activity) -> str:
-    if activity.moved is None:
-        return activity.last_line
-    done, total = activity.moved
+    return bar(*activity.moved) if activity.moved else activity.last_line
+
+
+def bar(done: int, total: int) -> str:
     total = max(done, total, 1)
-    bar = "#" * (_BAR * done // total)
-    return f"[{bar:<{_BAR}}] {format_bytes(done)} of {format_bytes(total)}"
+    filled = "#" * (_BAR * done // total)
+    return f"[{filled:<{_BAR}}] {format_bytes(done)} of {format_bytes(total)}"
 
 
 def counts(tally: Mapping[ItemState, int]) -> str:

@@ -14,7 +14,7 @@ from hunter.cli.usage import Command
 from hunter.errors import UsageError
 from hunter.support import streams
 
-_ID = typer.Argument(metavar="ID", parser=options.hunt_id, help="The hunt or job.")
+_ID = typer.Argument(metavar="ID", parser=options.run_id, help="The hunt or job, or HOST:ID.")
 
 
 class _Attach(Command):
@@ -29,7 +29,7 @@ ATTACH = {"cls": _Attach}
 @command
 async def attach(
     cli: Cli,
-    hunt_id: Annotated[int, _ID],
+    run_id: Annotated[options.RunId, _ID],
     metadata: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY=VALUE", help="As given to run. It is needed to rent more."),
@@ -40,12 +40,16 @@ async def attach(
     ] = None,
 ) -> int:
     """Follow a hunt or job to its end, taking it up if need be."""
-    hunter = cli.hunter
+    from hunter.cli import via
+
+    hunter, hunt_id = cli.hunter, run_id.number
     words = [f"--metadata={each}" for each in metadata or ()]
     words += [f"--startup-script={startup_script}"] if startup_script else []
+    if run_id.host:
+        return await via.attach(cli, run_id, words, fetch or ())
     [snapshot] = await hunter.hunts.get([hunt_id])
     cli.out.has_command = bool(snapshot.items or fetch)
-    request = await hunter.hunts.with_secrets(hunt_id, words, hunter.me)
+    request = hunter.hunts.with_secrets(snapshot.hunt, words, hunter.me)
     if cli.out.has_command:
         work = partial(hunter.background.attach, hunt_id, hunter.me, secrets=request, fetch=fetch or ())
         return await JobFollower(cli, request).follow(work)
@@ -57,10 +61,12 @@ async def attach(
 @command
 async def logs(
     cli: Cli,
-    hunt_id: Annotated[int, _ID],
+    run_id: Annotated[options.RunId, _ID],
     number: Annotated[int | None, typer.Argument(metavar="N", help="The item, if there are several.")] = None,
 ) -> None:
     """Show an item's output so far."""
+    from hunter.cli import via
+
     out, decoder = cli.out, codecs.getincrementaldecoder("utf-8")("replace")
 
     async def show_as_json(data: bytes) -> None:
@@ -68,11 +74,12 @@ async def logs(
         await streams.room()
 
     show = show_as_json if out.as_json else out.result.pass_on
-    [snapshot] = await cli.hunter.hunts.get([hunt_id])
-    if snapshot.hunt.request.command:
-        await show(await _latest_lines(cli, hunt_id, number))
+    if run_id.host:
+        await cli.hunter.via.logs(await via.find(cli, run_id), number, show, via.Teller(out))
+    elif (await cli.hunter.hunts.get([run_id.number]))[0].hunt.request.command:
+        await show(await _latest_lines(cli, run_id.number, number))
     else:
-        await cli.hunter.jobs.logs(hunt_id, number, show, out.warn)
+        await cli.hunter.jobs.logs(run_id.number, number, show, out.warn)
     await show(b"")  # so that the key is there
 
 

@@ -26,7 +26,7 @@ async def list_machines(
     from hunter.watch.idle import wording
 
     hunter, out, now = cli.hunter, cli.out, cli.hunter.clock.now()
-    inventory = await hunter.machines.list(team=team)
+    inventory = await hunter.via.machines(team=team)
     others, problems = [], inventory.problems
     if unmanaged:
         found = await hunter.upkeep.find_others(unmanaged=True)

@@ -1,6 +1,7 @@
 """Options and arguments that several commands share, and what the shell offers for them on Tab."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -55,6 +56,18 @@ def hunt_id(text: str) -> int:
     if not (text.isascii() and text.isdigit() and len(text) < 20 and 0 < int(text) <= _LARGEST_ID):
         raise typer.BadParameter("a hunt's ID is a number, as `status` shows it.")
     return int(text)
+
+
+@dataclass(frozen=True, slots=True)
+class RunId:
+    host: str | None  # None for this computer
+    number: int
+
+
+def run_id(text: str) -> RunId:
+    """ID, or HOST:ID."""
+    host, _, number = text.rpartition(":")
+    return RunId(None if host in ("", "here") else host, hunt_id(number))
 
 
 ConfigFile = Annotated[

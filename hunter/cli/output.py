@@ -92,6 +92,7 @@ class Output:
         self.simulated: bool | None = None  # known once the config is read
         self.has_command = False  # a job's command owns the low exit codes, so our own errors avoid them
         self.flags: list[str] = []
+        self.via: str | None = None  # the computer whose hunts are being shown, if it is another
         self.secrets: list[str] = []  # for output that goes to a file
         self._program = program
         self._has_json_text = False
@@ -126,14 +127,22 @@ class Output:
         self.stdout.file.write(json.dumps(text)[1:-1])
 
     def hint(self, *words: object) -> str:
-        return f"{self._program} {shlex.join([*map(str, words), *self.flags])}"
+        return f"{self._program} {self._for_host(shlex.join([*map(str, words), *self.flags]))}"
+
+    def _for_host(self, command: str) -> str:
+        """A host's bare ID would mean another hunt here."""
+        if self.via is None:
+            return command
+        command = re.sub("^delete( --hunt [0-9]+)+", "delete NAME", command)
+        host = shlex.quote(self.via)
+        return re.sub(r"^(attach|logs|status|attempts|cancel) (?=[0-9]+( |$))", rf"\1 {host}:", command)
 
     def with_flags(self, text: str) -> str:
         """Make each `hunter ...` that a message quotes act on the same journal as this command."""
         flags = "".join(f" {shlex.quote(flag)}" for flag in self.flags)
         return re.sub(
             r"`hunter ([a-z][^`]*?)(`| -- [^`]*`)",  # what follows -- is a job's own
-            lambda found: f"`{self._program} {found[1]}{flags}{found[2]}",
+            lambda found: f"`{self._program} {self._for_host(found[1])}{flags}{found[2]}",
             text,
         )
 
@@ -147,6 +156,8 @@ class Output:
             self.document["error"] = error = redact(self.with_flags(error), self.secrets)
             self.notes.line(("" if code >= ExitCode.CANCELLED else "Error: ", "bold red"), error)
         if self.as_json and (self.document or self.simulated is not None):
+            for hunt in cast("list[dict[str, object]]", self.document.get("hunts", [])) if self.via else ():
+                hunt["via"] = self.via
             label = {} if self.simulated is None else {"simulated": self.simulated}
             text = json.dumps(_finite(label | self.document), indent=2, default=str)
             if self._has_json_text:

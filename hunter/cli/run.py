@@ -58,7 +58,10 @@ Detach = Annotated[
     bool, typer.Option("--detach", help="Return once a command has started, and go on in the background.")
 ]
 Async = Annotated[bool, typer.Option("--async", help="Go on in the background, and return now.")]
-_OWN = ("async", "dry-run", "only", "yes", "json", "config", "demo", "help", *_JOB_OPTIONS)
+_VIA = typer.Option(
+    "--via", metavar="HOST", help="Have another computer drive it: an SSH host, cloud or here."
+)
+_OWN = ("async", "via", "dry-run", "only", "yes", "json", "config", "demo", "help", *_JOB_OPTIONS)
 _EXAMPLES = """\
 hunter run l4:2 asia-southeast1
 hunter run h100:8,a100-80gb:8 us europe --spot --for 12h
@@ -130,21 +133,31 @@ async def run(
     retries: Retries = None,
     detach: Detach = False,
     background: Async = False,
+    host: Annotated[str | None, _VIA] = None,
 ) -> int:
     """Hunt for a request or the config's rows, and run any command."""
+    from hunter.cli import via
+
     hunter = cli.hunter
     words, to_run = cut(words or [])
     job = JobOptions(to_run, workdir, setup, each, fetch or (), output, env or (), rm, retries, include or ())
     if detach or job != JobOptions([]):
         if only:
             raise UsageError("A job runs on one request, not on rows. Give that in place of --only.")
-        return await _run_job(cli, words, job, dry_run, detach, background)
+        return await _run_job(cli, words, job, dry_run, detach, background, host)
     typed = bool(words and not only)
     requests = [_request(cli, words)] if typed else _rows(hunter.config, only or [], words)
+    host, *others = {hunter.via.host_for(request, host) for request in requests}
+    if others:
+        raise UsageError(
+            "These rows' presets name different computers. Give --via, or pick rows with --only."
+        )
     if dry_run:
         return await _dry_run(cli, requests)
     if not (typed or yes or hunter.simulated) and cli.can_ask:
         await _ask(cli, requests)
+    if host:
+        return await via.run(cli, host, requests, None, detach=False, wait=not background)
     if background:
         return await left_to_background(cli, await hunter.background.hunt(requests, hunter.me))
     hunts = await hunter.hunts.begin(requests, hunter.me)
@@ -153,13 +166,24 @@ async def run(
 
 
 async def _run_job(
-    cli: Cli, words: Sequence[str], options: JobOptions, dry_run: bool, detach: bool, background: bool
+    cli: Cli,
+    words: Sequence[str],
+    options: JobOptions,
+    dry_run: bool,
+    detach: bool,
+    background: bool,
+    host: str | None,
 ) -> int:
-    hunter, out = cli.hunter, cli.out
-    checked = await hunter.jobs.check(_request(cli, words), options)
+    from hunter.cli import via
+
+    hunter, out, request = cli.hunter, cli.out, _request(cli, words)
+    host = hunter.via.host_for(request, host)
+    checked = await hunter.jobs.check(request, options)
     job_views.plan(out.preview if dry_run else out.notes, checked, in_full=dry_run)
     if dry_run:
         return ExitCode.NOT_RUN if await _dry_run(cli, [checked.request], is_job=True) else ExitCode.DONE
+    if host and not (detach and background):  # which `launch` refuses
+        return await via.run(cli, host, [checked.request], checked, detach=detach, wait=not background)
     return await launch(cli, checked, detach=detach, background=background)
 
 

@@ -14,7 +14,7 @@ import typer
 
 from hunter.cli.options import ConfigFile, Demo, Json
 from hunter.cli.output import Output
-from hunter.cli.runner import execute
+from hunter.cli.runner import Cli, execute
 from hunter.cli.tables import Cell
 from hunter.clouds.provider import Check
 from hunter.errors import ExitCode, HunterError, JournalError, UsageError
@@ -125,11 +125,15 @@ def import_config(
     out.stdout.file.write(text)
 
 
+async def _checks(cli: Cli) -> list[Check]:
+    return [*await cli.hunter.doctor.check(), *cli.hunter.via.supervisors.checks()]
+
+
 def doctor(ctx: typer.Context, json: Json = False, config: ConfigFile = None, demo: Demo = False) -> None:
     """Check the set-up. It creates nothing in any cloud."""
     out: Output = ctx.obj
     try:
-        checks = execute(out, config, demo, lambda cli: cli.hunter.doctor.check())
+        checks = execute(out, config, demo, _checks)
     except JournalError as error:
         checks = [
             Check("journal", "failed", str(error)),

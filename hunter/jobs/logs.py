@@ -1,6 +1,7 @@
 """An item's output so far: from its machine until it is fetched, and from the output folder after."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from hunter.errors import HunterError, UsageError
 from hunter.jobs.link import Link, Sink
@@ -28,13 +29,16 @@ async def show_output(
         machine, name = running
         if await _from_machine(connect(job, machine), name, item, show, warn):
             return None
+    return await show_file(item.log, show)
+
+
+async def show_file(log: Path, show: Sink) -> None:
     try:
-        with item.log.open("rb") as file:
+        with log.open("rb") as file:
             while data := file.read(CHUNK):
                 await show(data)
     except OSError as error:
-        raise HunterError(f"Cannot read {item.log}: {error.strerror}.") from None
-    return None
+        raise HunterError(f"Cannot read {log}: {error.strerror}.") from None
 
 
 async def _from_machine(link: Link, name: str, item: Item, show: Sink, warn: Callable[[str], None]) -> bool:

@@ -64,7 +64,7 @@ class SshLink:
     async def upload(self, unsafe: Collection[str], progress: Progress) -> list[str]:
         if await self._call(f"unsafe=({shlex.join(unsafe)}); has_folder") == "yes":
             return []
-        entries = await _in_thread(archive.manifest, self._job)
+        entries = await in_thread(archive.manifest, self._job)
         offer = os.fsencode("".join(f"{entry.version} ./{name}\0" for name, entry in entries.items()))
         offer = gzip.compress(offer, 1)
         wanted = await self._records(f"compare {len(offer)}", _chunks(iter([offer])))
@@ -100,7 +100,7 @@ class SshLink:
 
         async def take(data: bytes) -> None:
             if log:
-                await _in_thread(append, log, self._offset, data)
+                await in_thread(append, log, self._offset, data)
             self._offset += len(data)
             await show(data)
 
@@ -110,7 +110,7 @@ class SshLink:
         if not said or (said[1] == Phase.EXITED) != bool(said[2]):
             raise HunterError("Its answer makes no sense.")
         if log and not self._offset:
-            await _in_thread(append, log, 0, b"")
+            await in_thread(append, log, 0, b"")
         exit_code = int(said[2]) if said[2] else None
         return Report(Phase(said[1]), exit_code, frozenset(map(Sign, said[3].split())))
 
@@ -145,7 +145,7 @@ class SshLink:
         unpacker = Unpacker(folder, self._job.fetch or ["*"])
 
         async def take(data: bytes) -> None:
-            await _in_thread(unpacker.feed, data)
+            await in_thread(unpacker.feed, data)
             progress(unpacker.size, size)
 
         try:
@@ -154,7 +154,7 @@ class SshLink:
                 unpacker.check_whole()
         finally:
             unpacker.close()
-        await _in_thread(flush, [*unpacker.written, folder / "log", folder, folder.parent])
+        await in_thread(flush, [*unpacker.written, folder / "log", folder, folder.parent])
         return unpacker.warnings()
 
     async def has_local_ssd_files(self) -> bool:
@@ -229,7 +229,7 @@ async def _chunks(
     pieces: Iterator[bytes], progress: Callable[[int], None] = lambda done: None
 ) -> AsyncIterator[bytes]:
     done = 0
-    while chunk := await _in_thread(next, pieces, b""):
+    while chunk := await in_thread(next, pieces, b""):
         yield chunk
         progress(done := done + len(chunk))
 
@@ -251,7 +251,7 @@ def _printable(paths: Sequence[str]) -> list[str]:
     return [os.fsencode(path).decode(errors="replace")[:200] for path in paths]
 
 
-async def _in_thread(work: Callable[..., T], *args: object) -> T:
+async def in_thread(work: Callable[..., T], *args: object) -> T:
     """A slow disk must not hold up the hunt. A cancelled caller waits, as it may close the file next."""
     task = asyncio.ensure_future(asyncio.to_thread(work, *args))
     try:

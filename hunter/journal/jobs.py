@@ -25,7 +25,7 @@ _IN_STATE = "FROM items INDEXED BY items_by_state WHERE job_id = ? AND state"
 def add(tx: Tx, hunt: Hunt, job: Job, lines: Mapping[int, Line], *, name_output: bool) -> Hunt:
     """With `name_output`, the job's `output` is where to make a folder named after the job."""
     if name_output:
-        job = replace(job, output=str(_unused(Path(job.output) / f"hunter-{hunt.id}")))
+        job = replace(job, output=str(unused(Path(job.output) / f"hunter-{hunt.id}")))
     tx.insert("jobs", id=hunt.id, options=_options(job))
     tx.db.executemany(
         "INSERT INTO items (job_id, number, arguments, line) VALUES (?, ?, ?, ?)",
@@ -34,7 +34,7 @@ def add(tx: Tx, hunt: Hunt, job: Job, lines: Mapping[int, Line], *, name_output:
     return hunt
 
 
-def _unused(folder: Path) -> Path:
+def unused(folder: Path) -> Path:
     """Another journal's job may have had the same ID."""
     candidate, number = folder, 1
     while candidate.exists() or candidate.is_symlink():

@@ -1,8 +1,10 @@
 """Which processes are alive, by locks that the operating system drops the moment their holder dies."""
 
+import asyncio
 import fcntl
 import os
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -22,6 +24,17 @@ class Locks(Protocol):
 
     def discard(self, name: str) -> None:
         """Tidy away a name that will never be acquired again."""
+
+
+@asynccontextmanager
+async def holding(locks: Locks, name: str) -> AsyncIterator[None]:
+    """Waits for whoever has it."""
+    while not locks.acquire(name):
+        await asyncio.sleep(0.1)
+    try:
+        yield
+    finally:
+        locks.release(name)
 
 
 class FileLocks:

@@ -40,6 +40,10 @@ def put(tx: Tx, run: Run) -> None:
     tx.insert("remote_runs", **asdict(run))
 
 
+def drop(tx: Tx, run: Run) -> None:
+    tx.run("DELETE FROM remote_runs WHERE token = ?", run.token)
+
+
 def every(tx: Tx) -> list[Run]:
     """The latest first."""
     return [Run(**row) for row in tx.all("SELECT * FROM remote_runs ORDER BY rowid DESC")]
@@ -55,7 +59,9 @@ class Hosted:
 
     token: str
     hunt_id: int | None
-    secrets: str = ""
+    host: str = ""
+    needs_secrets: bool = False
+    repeats: bool = False
 
 
 def host(tx: Tx, hosted: Hosted) -> None:

@@ -17,7 +17,7 @@ from hunter.jobs.assignment import Watcher
 from hunter.jobs.observing import Observer
 from hunter.jobs.outcome import Outcome
 from hunter.journal import Tx, hunts, jobs, placements, processes
-from hunter.model import Actor, Hunt, Request, Snapshot
+from hunter.model import Actor, Hunt, Job, Request, Snapshot
 from hunter.service import rules
 from hunter.service.hunts import Hunts
 from hunter.service.jobs import Checked, Jobs
@@ -85,7 +85,9 @@ class Background:
             child = self._spawn(hunt_id, self._locks.descriptor(lock), env or {})
         finally:
             self._locks.release(lock)  # the child holds it from here on
-        handed = {name: getattr(secrets, name) for name in ("metadata", "startup_script", "on_ready")}
+        handed = {
+            name: getattr(secrets, name) for name in ("metadata", "startup_script", "script_text", "on_ready")
+        }
         message = json.dumps(handed | {"prefix": prefix, "repeats": repeats}).encode()
         # The thread reaps the child too, and holds up no exit.
         threading.Thread(target=child.communicate, args=[message], name="background", daemon=True).start()
@@ -163,15 +165,19 @@ class Background:
         job = await self._journal.read(jobs.get, job_id)
         if not options.paths_to_fetch(fetch):
             was_driven = (await self.revive(job_id, secrets)).driven
-            if was_driven or await self._journal.read(_is_over, job_id):
-                async with self.following(job_id):
-                    await Observer(self._context, job, watcher).run()
-                for line in self.log(job_id).lines():
-                    if line.startswith(_WORTH_REPEATING):
-                        watcher.say(line)
+            if was_driven or await self._journal.read(job_is_over, job_id):
+                await self.observe(job, watcher)
             if was_driven:
                 return await self._jobs.outcome(job_id)
         return await self._jobs.attach(job_id, actor, watcher, secrets, fetch)
+
+    async def observe(self, job: Job, watcher: Watcher) -> None:
+        """Until no process drives it."""
+        async with self.following(job.id):
+            await Observer(self._context, job, watcher).run()
+        for line in self.log(job.id).lines():
+            if line.startswith(_WORTH_REPEATING):
+                watcher.say(line)
 
     async def until_won(self, hunt_id: int) -> Snapshot:
         """Wait until it has a machine, or has ended."""
@@ -195,5 +201,5 @@ def _is_taken_up(tx: Tx, before: Hunt) -> bool:
     return has_new_process or jobs.is_cancelled(tx, before.id)
 
 
-def _is_over(tx: Tx, job_id: int) -> bool:
+def job_is_over(tx: Tx, job_id: int) -> bool:
     return not (jobs.is_unfinished(tx, job_id) or placements.holding(tx, job_id))

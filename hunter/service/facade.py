@@ -109,12 +109,12 @@ class Service:
         """Run a job, and return its items once all have ended. Cancelling the call is like Ctrl-C."""
         options = JobOptions(command, workdir, setup, each, fetch, output, env, rm, retries, include=include)
         checked = await self.jobs.check(self._parse(request), options)
-        return list(_unless_failed(await self.jobs.run(checked, self.me, Watcher())).items)
+        return list(unless_failed(await self.jobs.run(checked, self.me, Watcher())).items)
 
     async def exec(self, name: str, command: Sequence[str], **options: Any) -> list[Item]:
         """As `run` and with its keywords, on a machine that exists already."""
         checked = await self.check_exec(name, JobOptions(command, **options))
-        return list(_unless_failed(await self.jobs.run(checked, self.me, Watcher())).items)
+        return list(unless_failed(await self.jobs.run(checked, self.me, Watcher())).items)
 
     async def check_exec(self, name: str, options: JobOptions) -> Checked:
         machine = await self.machines.get(await self.machines.full_name(name, self.me))
@@ -131,7 +131,7 @@ class Service:
     async def attach(self, hunt_id: int) -> Snapshot:
         """Follow a hunt until it has its machines, or a job to its end. Cancelling only stops following."""
         if (await self.background.revive(hunt_id)).items:
-            return _unless_failed(await self.background.attach(hunt_id, self.me, Watcher()))
+            return unless_failed(await self.background.attach(hunt_id, self.me, Watcher()))
         async with self.background.following(hunt_id):
             return await self._until_full(self.hunts.watch([hunt_id]))
 
@@ -161,11 +161,11 @@ class Service:
         self.upkeep.release_bot()
 
 
-def _unless_failed(outcome: Outcome) -> Snapshot:
+def unless_failed(outcome: Outcome, prefix: str = "") -> Snapshot:
     error = outcome.error
     if not error and not outcome.snapshot.hunt.state.ended:
         error = "The process that drove it has gone."
     if error:
-        advice = f"`hunter attach {outcome.job.id}` takes it up again."
+        advice = f"`hunter attach {prefix}{outcome.job.id}` takes it up again."
         raise HunterError(f"{error} {advice}\n{outcome.setup_output or ''}".strip())
     return outcome.snapshot

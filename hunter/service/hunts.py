@@ -292,9 +292,8 @@ class Hunts:
                 else:
                     await self._resume(hunt.id, order)
 
-    async def with_secrets(self, hunt_id: int, words: Sequence[str], actor: Actor) -> Request:
+    def with_secrets(self, hunt: Hunt, words: Sequence[str], actor: Actor) -> Request:
         """A hunt's request with its --metadata and --startup-script, which `words` give again."""
-        hunt = await self._journal.read(hunts.get, hunt_id)
         if not words:
             return hunt.request
         given = self.parse([*shlex.split(hunt.text), *words], actor)

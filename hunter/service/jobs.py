@@ -85,6 +85,7 @@ class Jobs:
         job = replace(job, source=workdir.source_name(path, rules.local_actor().name))
         # Without --output, the job's `output` is so far only the folder that will hold hunter-ID.
         outputs = [Path(each.output) for each in every] + ([Path(job.output)] if given.output else [])
+        outputs += [Path(run.output) for run in await self._journal.read(remote.every) if run.output]
         known = {}
         if job.machine and (
             earlier := [each for each in every if each.machine and each.source == job.source]
@@ -193,16 +194,18 @@ class Jobs:
         job, paths = await self._journal.read(jobs.get, job_id), options.paths_to_fetch(fetch)
         try:
             async with self._locked(job, watcher):
-                if paths and (out_of_reach := await self._journal.write(_change_paths, job_id, paths)):
-                    watcher.warn(
-                        f"The new paths cannot be fetched for {plural(out_of_reach, 'finished item')}."
-                    )
+                await self.change_paths(job_id, paths, watcher)
                 job = await self._journal.read(jobs.get, job_id)
                 request = secrets or (await self._journal.read(hunts.get, job_id)).request
                 assignment = replace(self._assign(job, request, watcher), repeats=repeats)
                 return await self._drive(assignment, request, actor, lambda: False)
         finally:
             await self._tidy(job)
+
+    async def change_paths(self, job_id: int, paths: Sequence[str], watcher: Watcher) -> None:
+        """The caller holds the job's lock."""
+        if paths and (out_of_reach := await self._journal.write(_change_paths, job_id, tuple(paths))):
+            watcher.warn(f"The new paths cannot be fetched for {plural(out_of_reach, 'finished item')}.")
 
     async def end(self, job_id: int, actor: Actor, watcher: Watcher) -> Outcome:
         """After `hunts.cancel`: end the commands and honour --rm, unless its own process does so first."""

@@ -228,7 +228,7 @@ class _Leaver(Watcher):
 
 
 async def attach(service, hunt_id=1, secrets=(), **how):
-    request = await service.hunts.with_secrets(hunt_id, secrets, service.me)
+    request = service.hunts.with_secrets((await service.hunts.get([hunt_id]))[0].hunt, secrets, service.me)
     return await service.jobs.attach(hunt_id, service.me, Watcher(), request, **how)
 
 

@@ -120,7 +120,9 @@ CREATE TABLE remote_runs (
 CREATE TABLE hosted_runs (
     token TEXT PRIMARY KEY,
     hunt_id INTEGER REFERENCES hunts,  -- none if it was called off before it came
-    secrets TEXT NOT NULL  -- the names of those that its driver needs, with spaces between
+    host TEXT NOT NULL,  -- this computer, as the sender calls it
+    needs_secrets INTEGER NOT NULL,  -- so only the sender can start its driver again
+    repeats INTEGER NOT NULL  -- a job, under its key
 ) WITHOUT ROWID;
 
 -- A background process was asked to see the hunt or job to its end, and has not done so yet.

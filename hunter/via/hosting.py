@@ -1,0 +1,223 @@
+"""The host's side: journalling what it is handed, leaving that to the background, and telling how it goes."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from hunter.engine import Context
+from hunter.errors import ExitCode, HunterError, UnsettledError, UsageError
+from hunter.jobs.assignment import Watcher
+from hunter.jobs.link import Progress
+from hunter.jobs.options import JobOptions
+from hunter.journal import Tx, hunts, jobs, meta, outputs, processes, remote
+from hunter.journal.locks import holding
+from hunter.model import Item, Job, Resource, Snapshot
+from hunter.service import Service
+from hunter.service.background import job_is_over
+from hunter.service.jobs import Checked
+from hunter.via.host import Answer, Ask, Hear, News, Refusal
+
+_TEND_S = 60.0
+
+
+class Hosting:
+    """It is also a `Host` with no files, for the demo and for simulations."""
+
+    writes_files = False
+
+    def __init__(self, service: Service, context: Context) -> None:
+        self._service, self._journal, self._locks = service, context.journal, context.locks
+
+    async def ask(self, asked: Ask, hear: Hear) -> Answer | Refusal:
+        try:
+            return await self._answer(asked, _Relay(self._service, hear))
+        except HunterError as error:
+            return Refusal(str(error), error.exit_code)
+
+    async def _answer(self, asked: Ask, relay: "_Relay") -> Answer | Refusal:
+        service, actor = self._service, replace(self._service.me, name=asked.who)
+        hosted = await self._find(asked, relay)
+        if hosted is None or hosted.hunt_id is None:
+            return Refusal("There is no such run.", ExitCode.USAGE, is_over=True)
+        hunt_id, attempts, is_over = hosted.hunt_id, [], False
+        match asked.verb:
+            case "start" | "resume":
+                await self._go_on(hosted, asked, relay)
+            case "watch":
+                await self._go_on(hosted, asked, relay)
+                await self._watch(hunt_id, relay)
+            case "tend":
+                is_over = await self._tend(hosted, asked, relay)
+            case "attempts":
+                attempts = await service.hunts.attempts(hunt_id, asked.number or 1)
+            case "logs":
+                await service.jobs.logs(hunt_id, asked.number, relay.show, relay.say)
+            case "cancel":
+                await service.hunts.cancel(hunt_id, actor)
+                if (await self._snapshot(hunt_id)).items:
+                    await service.jobs.end(hunt_id, actor, Watcher())
+                await service.upkeep.recover()
+                await service.upkeep.settle([hunt_id])
+        await relay.flush()
+        snapshot = await self._snapshot(hunt_id)
+        outcome = await service.jobs.outcome(hunt_id) if snapshot.items else None
+        return Answer(hosted.token, self._journal.uuid, snapshot, outcome, attempts, is_over)
+
+    async def _find(self, asked: Ask, watcher: Watcher) -> remote.Hosted | None:
+        """A token is settled once: by its `start`, or by a `find` that calls it off for not having come."""
+        if asked.verb not in ("start", "find") or asked.id:
+            return await self._journal.read(remote.hosted, asked.token, asked.id)
+        async with holding(self._locks, f"hosting-{asked.token}"):
+            if hosted := await self._journal.read(remote.hosted, asked.token):
+                return hosted
+            hosted = await self._open(asked, watcher) if asked.request else remote.Hosted(asked.token, None)
+            await self._journal.write(_record, hosted)
+            return hosted
+
+    async def _open(self, asked: Ask, watcher: Watcher) -> remote.Hosted:
+        """Nothing is rented yet. If this process dies before it records the token, the key finds the hunt."""
+        service, request = self._service, asked.request
+        assert request
+        if not request.key:
+            request = replace(request, key=f"via-{asked.token}", local_key=True)
+        if asked.own_key:
+            await self._journal.write(meta.put, "own_key", asked.own_key)
+        actor = replace(service.me, name=asked.who)
+        if asked.job:
+            job = replace(
+                asked.job, output=str(service.config.database.resolve().with_name("via") / "results")
+            )
+            checked = Checked(request, JobOptions(job.command), job, asked.lines, None, None)
+            hunt_id, repeats = await service.jobs.submit(checked, actor, watcher)
+        else:
+            [hunt] = await service.hunts.begin([request], actor, background=True)
+            hunt_id, repeats = hunt.id, False
+        needs_secrets = bool(request.metadata or request.startup_script or asked.needs_env)
+        return remote.Hosted(asked.token, hunt_id, asked.host, needs_secrets, repeats)
+
+    async def _go_on(self, hosted: remote.Hosted, asked: Ask, watcher: Watcher) -> None:
+        """Start its driver if that has not finished. A `resume` also takes up a job that was given up on."""
+        assert hosted.hunt_id
+        service, hunt_id = self._service, hosted.hunt_id
+        if asked.fetch:
+            if (await self._snapshot(hunt_id)).driven:
+                raise UsageError("The job is still running. Give --fetch once it has ended.")
+            async with holding(self._locks, processes.job_lock(hunt_id)):
+                await service.jobs.change_paths(hunt_id, asked.fetch, watcher)
+        hunt = await self._journal.read(hunts.get, hunt_id)
+        if hunt.background or (asked.verb == "resume" and not await self._journal.read(job_is_over, hunt_id)):
+            repeats = hosted.repeats and asked.verb == "start"
+            await service.background.start(
+                hunt_id, asked.request, env=asked.env, prefix=f"{hosted.host}:", repeats=repeats
+            )
+
+    async def _watch(self, hunt_id: int, relay: "_Relay") -> None:
+        """Until no process drives it."""
+        background = self._service.background
+        if job := await self._journal.read(jobs.find, hunt_id):
+            relay.job = job
+            watching = asyncio.create_task(background.observe(job, relay), name="observe")
+        else:
+            watching = asyncio.create_task(self._until_undriven(hunt_id), name="observe")
+        try:
+            while not watching.done():
+                snapshot, tally = await self._service.jobs.progress(hunt_id)
+                relay.add(News("stands", snapshot, tally))
+                await relay.flush()
+                await asyncio.wait([watching], timeout=1)
+            watching.result()
+        finally:
+            watching.cancel()
+            await asyncio.gather(watching, return_exceptions=True)
+
+    async def _until_undriven(self, hunt_id: int) -> None:
+        async with self._service.background.following(hunt_id):
+            while (await self._snapshot(hunt_id)).driven:
+                await asyncio.sleep(0.25)
+
+    async def _tend(self, hosted: remote.Hosted, asked: Ask, watcher: Watcher) -> bool:
+        """For a supervisor, which stays on until this is true of every run."""
+        assert hosted.hunt_id
+        if not hosted.needs_secrets:
+            await self._go_on(hosted, asked, watcher)
+        if (await self._snapshot(hosted.hunt_id)).driven:
+            return False
+        await self._service.upkeep.recover()
+        with suppress(UnsettledError):
+            await self._service.upkeep.settle([hosted.hunt_id], _TEND_S)
+            snapshot = await self._snapshot(hosted.hunt_id)
+            return snapshot.hunt.state.ended and not snapshot.abandoned
+        return False
+
+    async def _snapshot(self, hunt_id: int) -> Snapshot:
+        return (await self._service.hunts.get([hunt_id]))[0]
+
+    async def open(self) -> None:
+        """There is nothing to connect."""
+
+    async def send_folder(self, archive: Path, progress: Progress) -> str:
+        return str(archive)
+
+    async def measure(self, item: Item) -> int | None:
+        return 0
+
+    async def fetch(
+        self, item: Item, folder: Path, wanted: Sequence[str], moved: Callable[[int], None]
+    ) -> None:
+        """There are no results."""
+
+    async def release(self, item: Item) -> None:
+        """Likewise."""
+
+    async def close(self) -> None:
+        """Nothing is open."""
+
+
+def _record(tx: Tx, hosted: remote.Hosted) -> None:
+    remote.host(tx, hosted)
+    if hosted.hunt_id and hosted.repeats:
+        hunts.set_background(tx, hosted.hunt_id, True)
+
+
+class _Relay(Watcher):
+    """Passes a watcher's calls on to the sender, in order."""
+
+    def __init__(self, service: Service, hear: Hear) -> None:
+        self.job: Job | None = None
+        self._service, self._hear = service, hear
+        self._waiting: list[News] = []
+        self._sending = asyncio.Lock()
+        self.add = self._waiting.append
+
+    async def flush(self) -> None:
+        async with self._sending:
+            while self._waiting:
+                news = self._waiting.pop(0)
+                if news.item and self.job and not self.job.numbered:
+                    paths = await self._service.journal.read(outputs.claimed, self.job.id)
+                    news = replace(
+                        news, results=[str(each.relative_to(news.item.log.parent)) for each in paths]
+                    )
+                await self._hear(news)
+
+    async def show(self, data: bytes, machine: Resource | None = None, tries: int | None = None) -> None:
+        self.add(News("output", machine=machine, number=tries, text=data.decode("latin-1")))
+        await self.flush()
+
+    async def output(self, machine: Resource, item: int | None, data: bytes) -> None:
+        assert self.job
+        [only] = await self._service.journal.read(jobs.items, self.job.id)
+        await self.show(data, machine, only.tries)
+
+    def doing(self, machine: Resource, what: str | None, item: int | None = None) -> None:
+        self.add(News("doing", machine=machine, number=item, text=what))
+
+    def ended(self, item: Item) -> None:
+        self.add(News("ended", item=item))
+
+    def say(self, text: str) -> None:
+        self.add(News("say", text=text))
+
+    warn = say
