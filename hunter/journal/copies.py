@@ -6,7 +6,7 @@ a disk, so they pass to the copy that is kept. `older_disks` guards the original
 
 from typing import Any
 
-from hunter.journal import actions, hunts, jobs, resources
+from hunter.journal import actions, asks, duties, hunts, jobs, resources
 from hunter.journal.database import Tx
 from hunter.model import Cause, Hunt, HuntState, Resource, ResourceState, Status
 
@@ -77,6 +77,10 @@ def copy_of(tx: Tx, machine: Resource) -> Resource | None:
     return next((copy for copy in found if copy.created_at > (machine.started_at or 0)), None)
 
 
+def original_of(tx: Tx, copy: Resource) -> Resource:
+    return _sources(tx, copy)[1]
+
+
 def _sources(tx: Tx, copy: Resource) -> tuple[Resource, Resource]:
     """Its image, and its original."""
     image = resources.get(tx, copy.source_id or 0)
@@ -93,6 +97,8 @@ def _end_if_stale(tx: Tx, copy: Resource) -> bool:
     )
     if image.state is not ResourceState.HELD or original.state is not ResourceState.KEPT:
         why = f"{original.name} or the image of its disk was deleted."
+    elif original.is_asked_to("stop") or original.is_asked_to("delete"):
+        why = f"Somebody has since asked for {original.name} to be stopped or deleted."
     elif has_run or original.status is Status.RUNNING:
         why = f"{original.name} has run since its move began."
     elif move and (tx.value(replaced, move.job_id, original.id) or jobs.is_cancelled(tx, move.job_id or 0)):
@@ -121,8 +127,11 @@ def _take_place(tx: Tx, hunt: Hunt, copy: Resource) -> None:
         quiet_until=original.quiet_until,
         hook_started=True,
     )
-    # After a person's move the original is parked, so that nothing starts it by itself.
-    tx.update("resources", original.id, index=-1, parked=original.parked or hunt.starts is not None)
+    tx.update("resources", original.id, index=-1)
+    if hunt.starts is not None:  # after a person's move, no journal may start the original by itself
+        tx.update("resources", original.id, parked=True)
+        asks.add(tx, original, "stop")
+        duties.add(tx, original.id, "stop", hunt.process or "")
     hunts.touch(tx, original.hunt_id)
     sql = "SELECT * FROM placements WHERE resource_id = ? AND state != 'replaced'"
     for placement in tx.all(sql, original.id):

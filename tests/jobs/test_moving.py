@@ -233,3 +233,18 @@ async def test_a_set_moves_together(world, trainer):
         assert (await attach(service)).exit_code == 0
     assert [ran.resumed_s for ran in trainer.runs[2:]] == [1200, 1200]
     await world.holds_only([])
+
+
+@pytest.mark.parametrize("when", ["imaging", "booting"])
+async def test_a_stop_through_another_journal_ends_a_jobs_move(world, trainer, when):
+    world.set("limits", retry_after="10m")  # so that no further start reads the mark in time
+    async with process(trainer) as service:
+        task = asyncio.create_task(run(service, ONE, fetch=("out",)))
+        old, _ = await push_out(world, trainer)
+        await until(lambda: images(world))
+        if when == "booting":
+            await until(lambda: len(world.alive()) > 1)
+        async with world.elsewhere().process() as laptop:
+            await laptop.machines.stop(old, laptop.me)
+        assert [item.ending for item in (await task).items] == ["stopped"]
+    assert statuses(world) == {old: "stopped"} and len(trainer.runs) == 1

@@ -143,7 +143,7 @@ class Start:
                 return sighting
             if not sighting.status.down:
                 await asyncio.sleep(next(pauses))
-            elif self._unwanted.is_set() or not await self._try_once():
+            elif self._unwanted.is_set() or machine.stays_down or not await self._try_once():
                 break
         await self._context.persist(attempts.conclude, self._machine.id, Outcome.ERROR, "It did not start.")
         return None

@@ -200,6 +200,8 @@ class ResourceTask:
         await wait_for_any(launch.chosen, launch.closed)
         if launch.waited and not launch.closed.is_set() and not await self._is_still_running():
             launch.drop()
+        if self.resource.source_id and not launch.closed.is_set():
+            await self._look_at_original()
         if launch.is_last_to_confirm():
             hunt, kept = await context.persist(copies.keep_launch, self.resource.id)
             for machine in kept:
@@ -219,6 +221,13 @@ class ResourceTask:
                 await self._provider.write_lease(self.resource, until)
             except CloudError as error:
                 self._log.warning("lease.delayed", error=str(error))
+
+    async def _look_at_original(self) -> None:
+        """A copy does not take the place of a machine that somebody has just stopped, started or deleted."""
+        original = await self._context.journal.read(copies.original_of, self.resource)
+        with suppress(CloudError):
+            if sighting := await self._context.look(original):
+                await self._context.persist(machines.observe, [(original.id, sighting)])
 
     async def _is_still_running(self) -> bool:
         """A Spot machine may be preempted while it waits. A failed look changes nothing."""
