@@ -1,4 +1,4 @@
-"""A machine's life: list, stop, start and keep. Stop asks first."""
+"""A machine's life: list, stop, start, move and keep. Stop asks first."""
 
 import asyncio
 
@@ -78,6 +78,26 @@ async def press_start(interaction: Interaction, value: str) -> None:
     )
     if interaction.in_private:
         await interaction.replace(say(f"Hunt {hunt.id} is starting {code(machine.name)}."))
+    await point_to_card(interaction, hunt)
+
+
+async def move(interaction: Interaction, text: str) -> None:
+    name, _, places = text.partition(" ")
+    await _move(interaction, await _named(interaction, name, "move"), places.split())
+
+
+async def press_move(interaction: Interaction, value: str) -> None:
+    hunt = await interaction.hunt(value)
+    machine = await interaction.service.machines.by_id(hunt.starts or 0)
+    if machine is None or hunt.state.ended:
+        raise UsageError(f"Hunt {hunt.id} is over. Write {interaction.command} move NAME.")
+    await _move(interaction, machine, [])
+
+
+async def _move(interaction: Interaction, machine: Resource, places: list[str]) -> None:
+    hunt = await interaction.service.machines.move(
+        machine.name, interaction.actor, places, reply_to=interaction.reply_to, resumable=True
+    )
     await point_to_card(interaction, hunt)
 
 

@@ -23,6 +23,7 @@ class Press(StrEnum):
     KEEP = "keep"
     STOP = "stop"
     START = "start"
+    MOVE = "move"
     DELETE = "delete"
     DELETE_STRAY = "delete_stray"
     SSH = "ssh"

@@ -65,7 +65,9 @@ def card(snapshot: Snapshot, now: float, boots: machines.BootStates, notes: Sequ
         blocks.append(section(body))
     blocks += [context(progress(snapshot, now)), *problems(snapshot), *notes]
     if snapshot.is_under_way:
-        blocks.append(actions(cancel(hunt)))
+        has_missed = any(zone.tries > 1 for zone in snapshot.zones) or bool(hunt.waiting)
+        move = [button("Move", Press.MOVE, handle(hunt))] if has_missed and wording.could_move(hunt) else []
+        blocks.append(actions(*move, cancel(hunt)))
     return Message(title, blocks)
 
 
@@ -163,6 +165,11 @@ def _won(snapshot: Snapshot, fresh: Sequence[Resource], command: str) -> Message
     tally = f" That makes {wording.tally(snapshot)}." if hunt.wanted > 1 else ""
     title = f"🎉 {who(hunt.owner)}, {what} {'yours' if hunt.starts is None else 'running again'}.{tally}"
     blocks = [section(title)]
+    if hunt.starts not in (None, fresh[0].id):
+        old = escape(hunt.text.split()[1])
+        blocks.append(
+            section(f"It is a copy. The old machine stays, stopped, until `{command} delete {old}`.")
+        )
     if len(fresh) <= _IN_FULL:
         for machine in fresh:
             blocks += _machine(machine, named=len(fresh) > 1)
@@ -211,7 +218,10 @@ def _ended(snapshot: Snapshot, command: str, cancelled_by: str | None) -> Messag
 def _advice(hunt: Hunt, command: str) -> str | None:
     log = f"`{command} why {hunt.id}` sums up its attempts."
     if hunt.cause is Cause.CAPACITY and hunt.starts is not None:
-        return f"It is still stopped. Try `{command} {escape(hunt.text)}` later."
+        advice = f"It is still stopped. Try `{command} {escape(hunt.text)}` later."
+        if wording.could_move(hunt):
+            advice += f" `{command} move {escape(hunt.text.split()[1])}` tries other zones too."
+        return advice
     if hunt.cause is Cause.CAPACITY:
         longer = format_duration(max(6 * 3600, 2 * ((hunt.ended_at or 0) - hunt.created_at) // 3600 * 3600))
         spot = "" if Tier.SPOT in hunt.request.tiers else " try `spot`,"

@@ -14,7 +14,16 @@ _EXAMPLES = (
 )
 _COMMANDS = {
     "Hunts": ("status [all]", "why ID", "logs ID", "cancel ID"),
-    "Machines": ("list [all]", "ssh NAME", "stop NAME", "start NAME", "delete NAME", "keep NAME 2d", "key"),
+    "Machines": (
+        "list [all]",
+        "ssh NAME",
+        "stop NAME",
+        "start NAME",
+        "move NAME",
+        "delete NAME",
+        "keep NAME 2d",
+        "key",
+    ),
     "Waste": ("idle [all]", "cleanup [all]", "cost [7d|month]"),
     "Choosing": ("gpus", "quota", "stats [GPU]"),
 }

@@ -36,7 +36,9 @@ class Idle:
         known = await self._journal.read(_billing, owner, self._context.locks, team)
         running = [each for each in known if each.status is Status.RUNNING and not each.condition]
         strays = swept.untracked if team else swept.strays
-        foreign = [sighting.as_resource() for sighting in swept.unmanaged + strays]
+        foreign = [
+            sighting.as_resource() for sighting in swept.unmanaged + strays if not sighting.offering.is_image
+        ]
         found = await self._assessor.assess(running + foreign)
         ours, theirs = tuple(found[: len(running)]), tuple(found[len(running) :])
         problems = [problem for each in problems_by_project for problem in each] + swept.problems

@@ -1,4 +1,4 @@
-"""A machine's life after the win: list, stop, start, keep and adopt."""
+"""A machine's life after the win: list, stop, start, move, keep and adopt."""
 
 import difflib
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from hunter import clouds
 from hunter.clouds.provider import Marks
 from hunter.config import Config
-from hunter.engine import Context, Engine
+from hunter.engine import Context, Engine, Plan
 from hunter.errors import CloudError, HunterError, Kind, NotAllowedError, UnsettledError, UsageError
 from hunter.journal import Tx, actions, asks, duties, hunts, machines, processes, resources, team
 from hunter.model import (
@@ -26,7 +26,7 @@ from hunter.model import (
     labels_for,
     names_and_zones,
 )
-from hunter.service import caps, names, rules
+from hunter.service import caps, moving, names, rules
 from hunter.support.units import format_duration
 
 _MARK_WAIT_S = 60.0
@@ -178,8 +178,12 @@ class Machines:
         timeout_s: float | None = None,
         reply_to: str | None = None,
         resumable: bool = False,
+        elsewhere: Plan | None = None,
     ) -> Hunt:
-        """Begin a hunt for a stopped machine's capacity. However that ends, the machine stays whole."""
+        """Begin a hunt for a stopped machine's capacity. However that ends, the machine stays whole.
+
+        `elsewhere` is where a copy of it may go instead.
+        """
         self._rules.admit(actor, reply_to)
         await self.get(name, check=True)
         if actor.restricted:  # so that a machine which has gone fills no cap
@@ -192,7 +196,10 @@ class Machines:
                 raise UsageError(f"{name} is running already.")
             if reason := clouds.why_not_stop(machine):
                 raise UsageError(f"{reason} Delete it, and hunt for another.")
-            if other := machines.starting(tx, machine.id):
+            other = machines.starting(tx, machine.id)
+            if other and elsewhere and not other.request.move:
+                hunts.end(tx, other.id, HuntState.CANCELLED, error="A move has taken its place.")
+            elif other:
                 raise UsageError(f"Hunt {other.id} is starting {name} already. `cancel {other.id}` ends it.")
             offering = machine.offering
             choice = Choice(offering.accelerator, offering.accelerator_count)
@@ -216,10 +223,12 @@ class Machines:
                 usd_high=offering.usd_per_hour,
                 process=self._context.process,
             )
+            if elsewhere:
+                hunt = moving.widened(hunt, machine, elsewhere)
             caps.check(tx, self._config, hunt)
             machines.ask_to_run(tx, machine, actor)
             hunt = hunts.add(tx, hunt)
-            hunts.add_zones(tx, hunt.id, [offering])
+            hunts.add_zones(tx, hunt.id, [offering, *(elsewhere.offerings if elsewhere else ())])
             return hunt
 
         async def run() -> Hunt:
@@ -229,6 +238,25 @@ class Machines:
 
         await self._engine.recover()  # a dead process's start would stand in the way
         return await self._context.tasks.finish(f"start {name}", run())
+
+    async def move(
+        self,
+        name: str,
+        actor: Actor,
+        places: Sequence[str] = (),
+        *,
+        timeout_s: float | None = None,
+        reply_to: str | None = None,
+        resumable: bool = False,
+    ) -> Hunt:
+        """As `start`, but a copy of the machine may win in another zone. The original then stays stopped."""
+        self._rules.admit(actor, reply_to)
+        machine = await self.get(name, check=True)
+        await self._journal.read(self._own, machine.name, actor, "move")
+        plan = await moving.plan(self._context, self._engine, machine, places, actor)
+        return await self.start(
+            machine.name, actor, timeout_s=timeout_s, reply_to=reply_to, resumable=resumable, elsewhere=plan
+        )
 
     async def keep(self, name: str, for_s: float, actor: Actor, *, may_shorten: bool = True) -> Resource:
         """Silence reminders, and call off a job's --rm. The cloud itself still acts at `expires_at`."""
@@ -269,7 +297,7 @@ class Machines:
             namesakes = resources.named(tx, bare)
             if any(other.state is ResourceState.KEPT and not other.team for other in namesakes):
                 raise UsageError(f"This hunter has a machine named {bare} already.")
-            if target is None:
+            if target is None or target.offering.is_image:
                 raise UsageError(f"No GPU machine is named {name[:64]!r}. {' '.join(found.problems)}".strip())
             if isinstance(target, Sighting) and (shared := resources.seen_in(tx, target)) and shared.team:
                 find(tx, bare)  # it may have been deleted since

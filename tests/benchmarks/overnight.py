@@ -10,9 +10,9 @@ from random import Random
 from statistics import mean
 
 from hunter import catalog
-from hunter.demo.compute import ComputeCloud, Settings
+from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.engine import Intervals
-from hunter.model import Status
+from hunter.model import IMAGE, Status
 from tests.benchmarks import trial
 from tests.benchmarks.tables import table
 from tests.benchmarks.virtual import simulate
@@ -24,6 +24,12 @@ _WORK_S, _CHECKPOINT_S = 20 * _HOUR_S, 600
 _ROWS_AHEAD = 6 * 24 * 6
 _REQUEST = "h100 --spot us"
 _DISK_GB = 100
+_IMAGE_S = 600
+_WAYS = {  # what each adds to the request, its limits.move_after, and its --retries
+    "move": ("", "10m", None),
+    "wait": ("", "30d", None),
+    "afresh": ("--for 6d --then delete", "30d", 999),
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class Night:
     time: float  # over the bound, as is the next
     cost: float
     losses: int
+    moves: int
     fresh_starts: int
 
 
@@ -39,33 +46,45 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stock", type=Path, default=trial.RECORDING, help="a recording, as in data/")
     parser.add_argument("--starts", type=int, default=56, help="spread over the recording (%(default)s)")
-    parser.add_argument("--life", type=float, default=12, help="a machine's mean life in hours (%(default)s)")
+    parser.add_argument(
+        "--life", type=float, nargs="+", default=[12, 4], help="a machine's mean life in hours"
+    )
+    parser.add_argument("--ways", nargs="+", choices=_WAYS, default=list(_WAYS), help="after a preemption")
     args = parser.parse_args()
     with multiprocessing.Pool() as pool:
-        nights = pool.map(partial(_play, args), range(args.starts), 1)
+        rows = [
+            [f"{life:g} h", way, *_figures(pool.map(partial(_play, args, life, way), range(args.starts), 1))]
+            for life in args.life
+            for way in args.ways
+        ]
+    headers = ["Finished", "Mean time", "Worst time", "Mean cost", "Preemptions", "Moves", "Fresh starts"]
+    print(table(["Mean life", "After a preemption", *headers], rows))
+
+
+def _figures(nights):
+    """The ratios are of the jobs that finished within six days, and the counts are means over all."""
     done = [night for night in nights if night.finished]
-    row = [
-        f"{len(done)} of {len(nights)}",
-        f"{mean(night.time for night in done):.2f}x",
-        f"{max(night.time for night in done):.2f}x",
-        f"{mean(night.cost for night in done):.2f}x",
-        f"{mean(night.losses for night in nights):.1f}",
-        sum(night.fresh_starts for night in nights),
-    ]
-    print(table(["Finished", "Mean time", "Worst time", "Mean cost", "Preemptions", "Fresh starts"], [row]))
+    ratios = ["", "", ""]
+    if done:
+        times, costs = [night.time for night in done], [night.cost for night in done]
+        ratios = [f"{ratio:.2f}x" for ratio in (mean(times), max(times), mean(costs))]
+    counts = zip(*((night.losses, night.moves, night.fresh_starts) for night in nights), strict=True)
+    return [f"{len(done)} of {len(nights)}", *ratios, *(f"{mean(each):.1f}" for each in counts)]
 
 
-def _play(args, seed):
+def _play(args, life, way, seed):
     recording = trial.recording(args.stock)
     first = seed * len(recording) // args.starts
     rows = (recording[(first + n) % len(recording)] for n in range(_ROWS_AHEAD))
     stocks = [{zone: count for zone, count in row.items() if zone.startswith("us-")} for row in rows]
-    return simulate(_night(seed, stocks, args.life * _HOUR_S))
+    return simulate(_night(seed, stocks, life * _HOUR_S, *_WAYS[way]))
 
 
-async def _night(seed, stocks, life_s):
+async def _night(seed, stocks, life_s, options, move_after, retries):
     success, stockout = trial.DELAYS["recorded"]
-    world = World(seed, ComputeCloud(seed, Settings(stockout, success), zones=stocks[0], gpus=["h100"]))
+    settings = Settings(stockout, success, image=Delay(_IMAGE_S))
+    world = World(seed, ComputeCloud(seed, settings, zones=stocks[0], gpus=["h100"]))
+    world.set("limits", move_after=move_after)
     world.intervals, began = (
         Intervals(watch_s=20, heartbeat_s=600, keep_alive_s=3600, sweep_s=3600),
         world.now,
@@ -80,15 +99,23 @@ async def _night(seed, stocks, life_s):
         prices = {each.zone: each.usd_per_hour for each in plan.offerings if each.usd_per_hour}
         weather = Weather(world, machines, stocks, prices, life_s, Random(seed))
         task = asyncio.create_task(weather.run())
-        outcome = await guests.run(machines.install(service), _REQUEST, fetch=("out",), rm=True)
+        machines.install(service)
+        outcome = await guests.run(service, f"{_REQUEST} {options}", fetch=("out",), rm=True, retries=retries)
         took_s = world.now - began
         await service.upkeep.settle()
         task.cancel()
     assert outcome.exit_code != 0 or not world.alive(), "a machine is left"
+    assert not world.gce.images(world.now), "an image is left"
     bound_s, bound_usd = _bound(stocks, prices)
-    fresh_starts = len({run.machine for run in machines.runs}) - 1
+    used = {run.machine for run in machines.runs}
+    moves = sum(bool(each.copy_of) for each in world.gce.history(world.now) if each.name in used)
     return Night(
-        outcome.exit_code == 0, took_s / bound_s, weather.usd / bound_usd, len(machines.losses), fresh_starts
+        outcome.exit_code == 0,
+        took_s / bound_s,
+        weather.usd / bound_usd,
+        len(machines.losses),
+        moves,
+        len(used) - moves - 1,
     )
 
 
@@ -107,6 +134,8 @@ class Weather:
         while True:
             await asyncio.sleep(self._STEP_S)
             stock = self._stocks[min(int((world.now - began) // _ROW_S), len(self._stocks) - 1)]
+            images_gb = sum(image.disk_gb for image in world.gce.images(world.now))
+            self.usd += catalog.disk_price(images_gb, IMAGE) * self._STEP_S / _HOUR_S
             for machine in world.alive():
                 self.usd += self._usd_per_hour(machine) * self._STEP_S / _HOUR_S
                 is_unlucky = self._draw.random() < self._STEP_S / self._life_s

@@ -68,6 +68,29 @@ async def test_stop_warns_and_start_hunts_the_same_machine_back(office, world):
     assert [(m.name, m.status) for m in world.alive()] == [(name, Status.RUNNING)]
 
 
+async def test_a_start_that_waits_can_be_made_a_move(office, world):
+    world.stock([ZONE])
+    async with office.bot() as service:
+        _, name = await office.ann.win()
+        assert "Stop it first" in (await office.ann.ask(f"/gpu move {name}")).text
+        await service.machines.stop(name, service.me)
+        world.stock([ZONE], 0)
+        world.stock(["us-east4-a"])
+        assert "Only its owner" in (await office.bob.ask(f"/gpu move {name} us")).text
+        await office.ann.type(f"/gpu start {name}")
+        await office.ann.click(await office.ann.sees(f"start {name}.*No capacity", button="Move"), "Move")
+        await asyncio.sleep(60)
+        [_, start, again] = [each.hunt for each in await service.hunts.recent()]
+        assert start.state == "cancelled" and again.starts == start.starts
+        await office.ann.type(f"/gpu cancel {again.id}")
+        await asyncio.sleep(60)
+        await office.ann.type(f"/gpu move {name} us-east4")
+        await asyncio.sleep(1500)
+        await office.ann.sees(f"It is a copy.*delete {name}", pings="U0ANN")
+    assert sorted((m.zone, m.status) for m in world.alive()) == [(ZONE, "stopped"), ("us-east4-a", "running")]
+    assert not world.gce.images(world.now)
+
+
 async def test_a_slack_that_hangs_delays_no_stop(office, world):
     world.stock([ZONE])
     async with office.bot():

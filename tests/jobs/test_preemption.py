@@ -20,6 +20,11 @@ def trainer(guests):  # noqa: F811
     return guests
 
 
+@pytest.fixture
+def unmoved(world):
+    world.set("limits", move_after="9d")
+
+
 def statuses(world):
     return {machine.name: machine.status for machine in world.alive()}
 
@@ -81,6 +86,7 @@ async def test_a_stop_after_maintenance_is_a_persons(world, trainer):
         assert not await service._context.provider_of(machine).preempted(machine)
 
 
+@pytest.mark.usefixtures("unmoved")
 async def test_a_sold_out_zone_is_waited_for_as_long_as_the_work_took(world, trainer):
     async with process(trainer) as service:
         task = asyncio.create_task(run(service, ONE, **OUT))
@@ -93,6 +99,7 @@ async def test_a_sold_out_zone_is_waited_for_as_long_as_the_work_took(world, tra
 
 
 @pytest.mark.parametrize("rm", [True, False])
+@pytest.mark.usefixtures("unmoved")
 async def test_after_that_it_starts_afresh_and_the_old_disk_stays_until_it_has_succeeded(world, trainer, rm):
     async with process(trainer) as service:
         task = asyncio.create_task(run(service, ONE, fetch=("out",), rm=rm))
@@ -107,6 +114,7 @@ async def test_after_that_it_starts_afresh_and_the_old_disk_stays_until_it_has_s
 
 
 @pytest.mark.parametrize(("fetch", "stays"), [(("out",), True), ((), False)])
+@pytest.mark.usefixtures("unmoved")
 async def test_if_it_then_fails_the_old_disk_stays_unless_nothing_was_wanted(world, trainer, fetch, stays):
     trainer.behave = lambda item: (3600, len(trainer.runs))
     async with process(trainer) as service:
@@ -117,6 +125,7 @@ async def test_if_it_then_fails_the_old_disk_stays_unless_nothing_was_wanted(wor
     assert statuses(world) == ({old: "stopped"} if stays else {})
 
 
+@pytest.mark.usefixtures("unmoved")
 async def test_an_old_machine_that_a_person_has_started_is_theirs(world, trainer):
     async with process(trainer) as service:
         task = asyncio.create_task(run(service, f"{ONE} --idle-stop never", **OUT))
@@ -129,6 +138,7 @@ async def test_an_old_machine_that_a_person_has_started_is_theirs(world, trainer
     assert statuses(world) == {old: "running"}
 
 
+@pytest.mark.usefixtures("unmoved")
 async def test_a_replacement_goes_if_the_old_machine_is_back_first(world, trainer):
     async with process(trainer) as service:
         task = asyncio.create_task(run(service, ONE, fetch=("out",)))
@@ -216,6 +226,7 @@ async def test_a_lost_item_of_a_list_is_kept_for_its_own_machine(world, trainer)
     assert [(ran.machine, ran.resumed_s) for ran in trainer.of(1)] == [(name, 0), (name, 600)]
 
 
+@pytest.mark.usefixtures("unmoved")
 async def test_a_restart_obeys_max_price(world, trainer):
     prices = world.gce.settings.spot_prices
     prices["asia-southeast1"], trainer.behave, trainer.follow_s = 0.3, lambda item: (40 * 3600, 0), 3600

@@ -1,4 +1,4 @@
-"""Kills a real `run` at each commit and each cloud call in turn: `python -m tests.torture.crashes`.
+"""Kills a real `run` or `move` at each commit and each cloud call in turn: `python -m tests.torture.crashes`.
 
 After each death the journal is picked up in one of four ways, and the cloud must end with exactly the
 machines that were handed over. For `attach` the run is `--async`, and either side of the hand-over dies.
@@ -114,7 +114,7 @@ class Scene:
             [hunt] = json.loads(await self.hunter(*_REQUEST, "--key", "job"))["hunts"]
             assert [machine["name"] for machine in hunt["machines"]] == self.journal("state = 'kept'")
             assert len(hunt["machines"]) == 1
-        elif how == "cleanup":
+        elif how in ("cleanup", MOVE):
             await self.hunter("cleanup")
         else:
             async with self.python("-m", "bot") as bot:
@@ -124,11 +124,21 @@ class Scene:
                 bot.terminate()
                 await bot.communicate()
 
-    def check(self, kept_at_death):
+    async def strand(self):
+        """The name of a stopped machine whose zone has sold out, while two others have not."""
+        [hunt] = json.loads(await self.hunter(*_REQUEST))["hunts"]
+        [machine] = hunt["machines"]
+        await self.hunter("stop", machine["name"], "--yes")
+        scripted = self.cloud.settings.scripted
+        scripted |= dict.fromkeys(scripted, (True, 0.5)) | {f"{machine['zone']}/l4": (False, 0.2)}
+        return machine["name"]
+
+    def check(self, kept_at_death, most=1):
         kept, later = self.journal("state = 'kept'"), self.clock.now() + 3600
         assert sorted(machine.name for machine in self.cloud.alive(later)) == kept, "the cloud differs"
         assert set(kept_at_death) <= set(kept), "a winner was lost"
-        assert len(kept) <= 1
+        assert len(kept) <= most
+        assert not self.cloud.images(later), "an image is left"
         assert not self.journal("state NOT IN ('kept', 'gone')")
         assert {created.name for created in self.cloud.history(later)} <= set(self.journal("true"))
         for log in [self.folder / "log", *self.folder.glob("hunter.db.logs/*")]:
@@ -138,7 +148,7 @@ class Scene:
 async def crash(folder, at, nth, how):
     """Kill a run at its `nth` commit or call, restart it, and check. False if it had fewer steps."""
     scripted = {f"asia-southeast1-{zone}/l4": row for zone, row in _SCRIPT.items()}
-    cloud = ComputeCloud(0, Settings(delete=Delay(0.2), scripted=scripted), gpus=["l4"])
+    cloud = ComputeCloud(0, Settings(delete=Delay(0.2), image=Delay(0.5), scripted=scripted), gpus=["l4"])
     network = Network(cloud, Clock(), latency_s=0.01)
     async with asyncio.timeout(_PATIENCE_S), serve(network) as url, demo.serve() as slack:
         write_key(folder / "key.json", url)
@@ -150,10 +160,13 @@ async def crash(folder, at, nth, how):
         if how == "attach":
             died = await scene.die_in_hand_over(at, nth)
         else:
-            died = await scene.die(at, nth, *_REQUEST, *(("--key", "job") if how == "key" else ()))
+            words = (*_REQUEST, "--key", "job") if how == "key" else _REQUEST
+        if how == MOVE:
+            words = ("move", await scene.strand())
+        died = await scene.die(at, nth, *words)
         kept_at_death = scene.journal("state = 'kept'")
         await scene.restart(how)
-        scene.check(kept_at_death)
+        scene.check(kept_at_death, most=2 if how == MOVE else 1)
     return died
 
 

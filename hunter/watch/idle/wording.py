@@ -68,6 +68,11 @@ def unsettled(resource: Resource) -> str:
         return DOUBTFUL
     if resource.state is ResourceState.SURPLUS:
         return resource.problem or "It is not yet confirmed gone."
+    if resource.is_temporary:
+        return (
+            resource.problem
+            or "It goes once a disk has been moved or read. If that has died: `hunter cleanup`."
+        )
     return resource.problem or "Its hunt has not kept or deleted it yet. If that has died: `hunter cleanup`."
 
 

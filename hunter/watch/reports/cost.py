@@ -130,6 +130,8 @@ def _spend(run: use.Billed) -> Spend:
     hours = run.seconds / 3600
     price = resource.offering.usd_per_hour
     usd = hours * (price or 0)
+    if resource.offering.is_image:
+        return Spend(resource.owner, resource.offering.accelerator, 0, 0, usd, 0, 0, disks_usd=usd)
     return Spend(
         resource.owner,
         resource.offering.accelerator,
@@ -137,7 +139,7 @@ def _spend(run: use.Billed) -> Spend:
         unpriced_hours=hours if price is None else 0,
         usd=usd,
         idle_usd=run.idle_s / 3600 * (price or 0),
-        duplicates_usd=usd if resource.kept_at is None else 0,
+        duplicates_usd=usd if resource.kept_at is None and not resource.is_temporary else 0,
     )
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from hunter import clouds
-from hunter.model import Offering, Resource, Sighting, Snapshot, Status
+from hunter import catalog, clouds
+from hunter.model import Hunt, Offering, Resource, Sighting, Snapshot, Status
 from hunter.support.units import format_duration, format_price, format_usd, plural
 
 if TYPE_CHECKING:
@@ -66,6 +66,14 @@ def tally(snapshot: Snapshot) -> str:
         return f"{hunt.won} of {plural(hunt.wanted, 'machine')}"
     running = sum(machine.status is Status.RUNNING for machine in snapshot.machines)
     return f"{running} of {plural(hunt.wanted, 'machine')} running"
+
+
+def could_move(hunt: Hunt) -> bool:
+    """Whether it is a start, of a kind of machine that `move` could take to another zone."""
+    if hunt.starts is None or hunt.request.move:
+        return False
+    [choice], [zone] = hunt.request.choices, hunt.request.places
+    return catalog.find_gpu(choice.accelerator) is not None and catalog.region_of(zone) in catalog.regions()
 
 
 def fate(machine: Resource | Sighting) -> str:
