@@ -21,7 +21,7 @@ from hunter.jobs.logs import show_output
 from hunter.jobs.options import JobOptions
 from hunter.jobs.outcome import Outcome, outcome
 from hunter.jobs.ssh import SshLink
-from hunter.journal import Tx, actions, hunts, jobs, named, placements, processes, snapshots, tries
+from hunter.journal import Tx, actions, hunts, jobs, named, placements, processes, remote, snapshots, tries
 from hunter.model import Actor, Hunt, ItemState, Job, Line, Request, Resource, Snapshot
 from hunter.service import opening, rules
 from hunter.service.hunts import Hunts
