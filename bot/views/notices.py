@@ -87,7 +87,7 @@ class NoticeView:
             case CommandEnded():
                 return commands.ended(notice, self.command)
             case ActedOn(machines=found):
-                rows = [_acted_on(machine, owner) for machine in found]
+                rows = [_acted_on(machine, owner, now) for machine in found]
                 return self._message(f"👤 {who(owner)}, {_act(notice)}", rows, in_list)
             case BudgetWarning(budget=budget):
                 return self._budget(budget)
@@ -174,17 +174,16 @@ def _act(notice: ActedOn) -> str:
     asked = f"{who(notice.by)} asked to {verb} {what}"
     if notice.result == "failed":
         return f"{asked}, but that did not happen."
-    return f"{asked}, but the cloud has not done that so far. I keep trying, and will tell you how it ends."
+    return f"{asked}, but the cloud has not done that so far. I will tell you how it ends."
 
 
-def _acted_on(machine: Resource, reader: str) -> list[Block]:
+def _acted_on(machine: Resource, reader: str, now: float) -> list[Block]:
     if machine.gone_at:
         return [section(use.title(machine, reader))]
     if machine.status.down and not machine.condition:
         return _down(machine, reader)
-    return [
-        section(lines(use.title(machine, reader), f"It is {machine.status}.", escape(machine.problem or "")))
-    ]
+    state = f"It is {machine.status}. {escape(machine.problem or '')}".strip()
+    return [section(lines(use.title(machine, reader), state, machines.when_it_stops(machine, now)))]
 
 
 def _down(machine: Resource, reader: str) -> list[Block]:

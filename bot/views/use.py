@@ -38,10 +38,11 @@ def buttons(machine: Resource, keep_s: float) -> Block:
 
 def row(each: Assessment, reader: str, *, as_idle: bool = False) -> list[Block]:
     quiet = f"Kept until {when(each.machine.quiet_until or 0)}." if each.kept else None
+    stops = machines.when_it_stops(each.machine, each.at)
     if as_idle or each.use is Use.IDLE:
-        text = lines(title(each.machine, reader), escape(wording.idleness(each)), quiet)
+        text = lines(title(each.machine, reader), escape(wording.idleness(each)), quiet, stops)
         return [divider(), section(text), footnote(each.verdict.evidence)]
-    return [divider(), section(lines(title(each.machine, reader), quiet)), footnote(wording.use(each))]
+    return [divider(), section(lines(title(each.machine, reader), quiet, stops)), footnote(wording.use(each))]
 
 
 def stopped_and_doubtful(

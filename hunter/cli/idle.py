@@ -103,11 +103,13 @@ def _show(cli: Cli, review: "Review") -> None:
 
 
 def show_use(stream: Stream, assessments: Sequence["Assessment"]) -> None:
-    from hunter.watch.idle import findings, wording
+    from hunter.watch.idle import findings, stopping, wording
 
     for each in findings.idle_first(assessments):
         kept = f" Kept until {when(each.machine.quiet_until)}." if each.kept else ""
-        _entry(stream, each.machine, (each.use, _USE_STYLES[each.use]), wording.use(each) + kept)
+        stops = stopping.of_machine(each.machine, lambda at: f"at {when(at)}", each.at)
+        text = f"{wording.use(each)}{kept} {stops}".strip()
+        _entry(stream, each.machine, (each.use, _USE_STYLES[each.use]), text)
 
 
 def _entry(stream: Stream, machine: Resource, state: Cell, text: str) -> None:

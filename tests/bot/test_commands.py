@@ -207,3 +207,15 @@ async def test_the_plan_the_card_and_the_list_say_that_it_stops_after_an_idle_ho
         assert words in outcome.text and "no time limit" not in outcome.text
         await office.ann.sees(f"Won.*{words}")
         assert words in (await office.ann.ask("/gpu list")).text
+
+
+async def test_every_view_of_a_commands_machine_says_that_it_stops_after_an_idle_hour(office):
+    async with office.bot():
+        outcome, _ = await office.ann.win("t4 us -- nvidia-smi")
+        await office.ann.open_home()
+        views = [outcome, await office.ann.sees("Command: running"), await office.ann.home("t4-1")]
+        views += [
+            await office.ann.ask(f"/gpu {text}") for text in ("list", "idle", "plan t4 us -- nvidia-smi")
+        ]
+    for view in views:
+        assert "switches itself off after 1h" in view.text and "no time limit" not in view.text

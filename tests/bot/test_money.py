@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from hunter.errors import CloudError, Kind
+from hunter.journal import machines
 from tests.bot.office import ZONE
 from tests.idle.kit import HOUR, set_time
 from tests.world import ADMIN, ANN, ended, virtual_time
@@ -303,3 +304,15 @@ async def test_an_owner_hears_that_a_stop_wiped_the_local_ssd(office, world):
         await office.admin.press(await office.admin.ask(f"/gpu stop {name}"), f"Stop {name}", "SSD is lost")
         told = await office.ann.sees(f"stopped your machine {name}", channel=office.ann.dm)
     assert "everything on its local SSD is lost" in told.text and "Its disk is whole" not in told.text
+
+
+async def test_a_start_with_no_hunt_of_its_own_is_told_once_the_machine_runs(office, world):
+    world.stock([ZONE])
+    async with office.bot() as service, world.elsewhere().process() as laptop:
+        _, name = await office.ann.win()
+        machine = await service.machines.stop(name, ANN)
+        await service.journal.write(machines.ask_to_run, machine, ADMIN)  # as a job does
+        await asyncio.sleep(60)
+        assert not office.public("@U0ADMIN")
+        await ended(laptop, await laptop.machines.start(name, laptop.me))
+        await office.ann.sees(f"@U0ADMIN started your machine {name}", channel=office.ann.dm)

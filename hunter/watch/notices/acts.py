@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, replace
 
 from hunter.config.slack import People, is_user_id
 from hunter.journal import Tx, actions, duties, machines, meta, resources, use
-from hunter.model import HUNTER, Actor, Origin, Resource, ResourceState
+from hunter.model import Actor, Origin, Resource, ResourceState, Status
 from hunter.watch.notices.addressing import Addresser
 from hunter.watch.notices.kinds import ActedOn, Notice, Result
 
@@ -65,7 +65,7 @@ def _open(tx: Tx, people: People) -> list[_Act]:
     told = meta.get(tx, "actions_told")
     for action in actions.after(tx, int(told or 0), since=0 if told else tx.now - _NEWS_S):
         by = people.person(action.who)
-        if action.verb not in _VERBS or by == AUTO_STOP.name or (by, action.verb) == (HUNTER.name, "start"):
+        if action.verb not in _VERBS or by == AUTO_STOP.name:
             continue
         for machine in resources.named(tx, action.subject)[:1]:
             if is_user_id(machine.owner) and by != machine.owner:
@@ -79,14 +79,23 @@ def _result(tx: Tx, act: _Act, machine: Resource) -> Result:
             return "unconfirmed"
         return "done" if machine.gone_at else "failed"
     if act.verb == "start":
-        start = machines.last_start(tx, machine.id)
-        if start and not start.state.ended:
-            return "unconfirmed"
-        return "done" if start and start.won else "failed"
+        return _result_of_start(tx, act, machine)
     if duties.get(tx, machine.id, "stop"):
         return "unconfirmed"
     was_restarted = (use.previous_end(tx, machine.id) or 0) >= act.at
     return "done" if machine.status.down or was_restarted else "failed"
+
+
+def _result_of_start(tx: Tx, act: _Act, machine: Resource) -> Result:
+    start = machines.last_start(tx, machine.id)
+    if start and start.created_at >= act.at:
+        if not start.state.ended:
+            return "unconfirmed"
+        return "done" if start.won else "failed"
+    # A job starts its machine with no hunt for that.
+    if machine.status is Status.RUNNING or (machine.started_at or 0) >= act.at:
+        return "done"
+    return "failed" if machine.parked or machine.gone_at else "unconfirmed"
 
 
 def _put(tx: Tx, act: _Act) -> None:
