@@ -28,6 +28,7 @@ _REQUEST = ("run", "l4", "asia-southeast1", "--json")
 _SCRIPT = {"a": (False, 0.2), "b": (True, 0.5), "c": (True, 0.7)}  # a stockout, a winner and a duplicate
 _PATIENCE_S = 120
 RESTARTS = ("key", "cleanup", "bot", "attach")
+MOVE = "cleanup, after a move"
 _DRIVER = """#!/bin/bash
 {python} -m tests.torture.victim {nth} "${{@:4}}" <&0 &
 echo $! > driver.pid
