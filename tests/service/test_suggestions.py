@@ -6,7 +6,7 @@ from functools import partial
 
 import looptime
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hunter.clouds.reading import parse
@@ -40,7 +40,7 @@ WORDS = ["a100", "singapore", "europe", "--count=2", "--for=4h", "--spot", "--ow
 async def refusal_after_its_suggestion(caps, text, has_machine):
     world = World(gce=ComputeCloud(0, zones=ZONES, gpus=["l4", "a100", "h100"]))
     world.set("caps", **caps)
-    world.set("presets", big={"count": 3, "disk": 200})
+    world.set("presets", big={"count": 3, "metadata": {"a": "b"}, "slack": True})
     world.stock([ZONE])
     if has_machine:
         await world.hunt(f"l4:2 {ZONE} --owner {ANN.name} --for 8h")
@@ -55,6 +55,7 @@ async def refusal_after_its_suggestion(caps, text, has_machine):
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
+@example({"machines_per_person": 1}, "l4 preset=big", False)  # the preset brings its count back
 @given(CAPS, REQUESTS, st.booleans())
 def test_what_a_cap_suggests_passes_every_cap(caps, text, has_machine):
     with asyncio.Runner(loop_factory=partial(looptime.new_event_loop, noop_cycles=0)) as runner:
