@@ -46,6 +46,7 @@ GROUPS: dict[str, list[tuple[str, Callable[..., None], dict[str, Any]]]] = {
         ("ssh-config", ssh.ssh_config, {}),
         ("stop", machines.stop, {}),
         ("start", machines.start, {}),
+        ("move", machines.move, {}),
         ("keep", machines.keep, {}),
         ("delete", delete.delete, {}),
         ("adopt", machines.adopt, {}),

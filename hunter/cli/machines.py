@@ -1,4 +1,4 @@
-"""`list`, `stop`, `start`, `keep` and `adopt`."""
+"""`list`, `stop`, `start`, `move`, `keep` and `adopt`."""
 
 from typing import Annotated
 
@@ -9,11 +9,15 @@ from hunter.cli.follow import HuntFollower
 from hunter.cli.options import Name, Unmanaged, Yes
 from hunter.cli.runner import Cli, command
 from hunter.cli.tables import when
-from hunter.errors import UsageError
+from hunter.errors import ExitCode, UsageError
 from hunter.model import Status
 from hunter.request import values
 from hunter.support.units import parse_duration
-from hunter.watch.reports.wording import counted, fate, hourly_cost
+from hunter.watch.reports.wording import could_move, counted, fate, hourly_cost
+
+Timeout = Annotated[
+    str | None, typer.Option(metavar="DURATION", help="Give up after this long (defaults.timeout).")
+]
 
 
 @command
@@ -78,17 +82,41 @@ async def stop(cli: Cli, name: Name, yes: Yes = False) -> None:
 
 
 @command
-async def start(
-    cli: Cli,
-    name: Name,
-    timeout: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Give up after this long (defaults.timeout).")
-    ] = None,
-) -> int:
+async def start(cli: Cli, name: Name, timeout: Timeout = None) -> int:
     """Hunt for a stopped machine's GPU until it runs again."""
     timeout_s = None if timeout is None else max(1.0, parse_duration(timeout))
     hunt = await cli.hunter.machines.start(await cli.full_name(name), cli.hunter.me, timeout_s=timeout_s)
-    return await HuntFollower(cli, [hunt], {}).follow()
+    code = await HuntFollower(cli, [hunt], {}).follow()
+    if code in (ExitCode.NO_CAPACITY, ExitCode.NO_QUOTA) and could_move(hunt):
+        cli.out.notes.line(f"To try other zones too, with a copy of its disk: {cli.out.hint('move', name)}")
+    return code
+
+
+@command
+async def move(
+    cli: Cli,
+    name: Name,
+    places: Annotated[
+        list[str] | None, typer.Argument(metavar="[PLACE]...", help="Where to (its request's places).")
+    ] = None,
+    timeout: Timeout = None,
+) -> int:
+    """Start a stopped machine, or a copy of it in any zone that has its GPU."""
+    hunter, out = cli.hunter, cli.out
+    timeout_s = None if timeout is None else max(1.0, parse_duration(timeout))
+    old = await hunter.machines.get(name)
+    hunt = await hunter.machines.move(old.name, hunter.me, places or (), timeout_s=timeout_s)
+    if hunt.request.move is None:
+        out.warn(
+            f"No other zone of its places is open to it. To name some: {out.hint('move', name, 'PLACE')}"
+        )
+    code = await HuntFollower(cli, [hunt], {}).follow()
+    [snapshot] = await hunter.hunts.get([hunt.id])
+    if any(machine.id != old.id for machine in snapshot.machines):
+        out.result.line(
+            f"The old machine stays, stopped, and its disk is billed: {out.hint('delete', old.name)}"
+        )
+    return code
 
 
 @command

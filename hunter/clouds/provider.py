@@ -218,6 +218,12 @@ class Copies(ABC):
         """Every image with our `managed-by` label."""
 
 
+class ServesDisks(ABC):
+    @abstractmethod
+    async def disk_access(self, machine: Resource) -> tuple[list[str], str]:
+        """For rsync to read a stopped machine's disk: the ssh command to use, and its name for `/`."""
+
+
 class SwitchesOff(ABC):
     """Its machines' watchers take a lease, and leave a record when they switch off."""
 

@@ -4,10 +4,12 @@ A create's operation is its instance's ID. That of a stop or a start is `VERB:ID
 """
 
 import asyncio
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+from hunter import clouds
 from hunter.clouds import mark_labels
 from hunter.clouds.gce.settings import GceConfig
 from hunter.clouds.provider import (
@@ -20,6 +22,7 @@ from hunter.clouds.provider import (
     Meters,
     Preempts,
     Provider,
+    ServesDisks,
     Stops,
     Traits,
     Usage,
@@ -58,7 +61,7 @@ class _Key:
         return self.value
 
 
-class VastProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters, Marketplace):
+class VastProvider(Provider, ServesDisks, HasOperations, Stops, Marks, Preempts, Meters, Marketplace):
     name = NAME
     project = "vast.ai"
     traits = Traits(resend_s=0, late_s=180, boot_s=120, restarts_preempted=True, poll_s=2.0)
@@ -159,6 +162,16 @@ class VastProvider(Provider, HasOperations, Stops, Marks, Preempts, Meters, Mark
             if "state change queued" not in error.message:  # that refusal leaves something to follow
                 raise
         return f"start:{instance.id}:{self._clock.now():.0f}"
+
+    async def disk_access(self, machine: Resource) -> tuple[list[str], str]:
+        instance = await self._instance(machine)
+        body = {"client_id": "me", "src_id": instance.id, "dst_id": None, "src_path": "/", "dst_path": "/"}
+        answer = await self._api.call("change", Call("PUT", "/api/v0/commands/rsync/", body=body))
+        address, port = str(answer.get("src_addr")), str(answer.get("src_port"))
+        if not (re.fullmatch(r"\w[\w.-]*", address) and port.isdecimal()):
+            raise CloudError(Kind.FAILED, "Vast.ai gave no address to copy from.")
+        settings = {"BatchMode": "yes", "ConnectTimeout": "15", "StrictHostKeyChecking": "accept-new"}
+        return ["ssh", "-p", port, *clouds.as_options(settings)], f"vastai_kaalia@{address}::{instance.id}"
 
     async def adopt(self, resource: Resource) -> None:
         instance = await self._instance(resource)

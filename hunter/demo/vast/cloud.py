@@ -51,6 +51,8 @@ def _passes(value: Any, op: str, wanted: Any) -> bool:
 
 @dataclass(kw_only=True)
 class VastCloud(VastState):
+    rsync_at: str = ""  # the address that serves stopped instances' disks, if any does
+
     @classmethod
     def demo(cls, seed: int, now: float) -> Self:
         """Quick to boot, with every GPU in every place, in ones and twos."""
@@ -107,6 +109,8 @@ class VastCloud(VastState):
             case "POST", ["v0", "instances", instance_id, "ssh"] if instance_id in self.rentals:
                 self.rentals[instance_id].keys.append(body["ssh_key"])
                 return Reply(200, {"success": True, "msg": "SSH key attached successfully"})
+            case "PUT", ["v0", "commands", "rsync"] if self.rsync_at:
+                return Reply(200, {"success": True, "src_addr": self.rsync_at, "src_port": 22})
             case "GET", ["v0", "users", "current"]:
                 return Reply(200, {"id": self.account, "balance": round(self.credit_usd, 2)})
         return Reply(404, {"text": "Not Found"})
