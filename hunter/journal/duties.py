@@ -47,6 +47,14 @@ def finish(tx: Tx, duty: Duty, problem: str | None = None) -> None:
     """Leaves it if it has been asked for again since. Give a `problem` if it can never be done."""
     if tx.run("DELETE FROM duties WHERE id = ?", duty.id):
         set_problem(tx, duty.resource_id, problem)
+        hunts.touch(tx, tx.value("SELECT hunt_id FROM resources WHERE id = ?", duty.resource_id))
+
+
+def withheld_by(tx: Tx, machine: Resource) -> str | None:
+    """The process that has yet to confirm the first mark of a machine that would delete itself without."""
+    is_at_risk = machine.offering.deletes_unclaimed and machine.offering.unclaimed_s
+    duty = get(tx, machine.id, "mark") if is_at_risk else None
+    return duty.process if duty and duty.at == machine.kept_at else None
 
 
 def set_problem(tx: Tx, resource_id: int, problem: str | None) -> None:

@@ -116,6 +116,13 @@ def end(tx: Tx, hunt_id: int, state: HuntState, cause: Cause | None = None, erro
     )
 
 
+def take_back_win(tx: Tx, hunt_id: int, error: str) -> None:
+    """A machine that was counted has gone before its owner was told of it."""
+    hunt = get(tx, hunt_id)
+    if hunt.state in (HuntState.WON, HuntState.FAILED) and not hunt.replaces:
+        touch(tx, hunt_id, state=HuntState.FAILED, cause=Cause.SETUP, error=error.strip(), won=hunt.won - 1)
+
+
 def _cancel_job(tx: Tx, hunt_id: int) -> None:
     unfinished = "SELECT 1 FROM items WHERE job_id = ?1 AND state IN ('queued', 'running')"
     tx.run(f"UPDATE jobs SET cancelled = true WHERE id = ?1 AND EXISTS ({unfinished})", hunt_id)

@@ -62,6 +62,10 @@ def vanished(tx: Tx, resource_id: int) -> None:
     """A machine was deleted elsewhere. It does not become surplus, so if it turns up it is kept again."""
     machine = resources.get(tx, resource_id)
     if machine.state is ResourceState.KEPT:
+        if machine.hunt_id and duties.withheld_by(tx, machine):
+            hunts.take_back_win(
+                tx, machine.hunt_id, f"{machine.name} went before it could be marked. {machine.problem or ''}"
+            )
         tx.update("resources", resource_id, state=ResourceState.GONE, gone_at=tx.now, problem=None)
         duties.drop(tx, resource_id)
         # A laptop may not look at its team's machines for weeks.

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from hunter.journal import commands, copies, hunts, jobs, processes, resources
+from hunter.journal import commands, copies, duties, hunts, jobs, processes, resources
 from hunter.journal.database import Tx
 from hunter.journal.locks import Locks
-from hunter.model import Hunt, Outcome, ResourceState, Snapshot, ZoneState
+from hunter.model import Hunt, HuntState, Outcome, ResourceState, Snapshot, ZoneState
 
 
 def of(tx: Tx, hunt: Hunt, locks: Locks, *, with_items: bool = True) -> Snapshot:
@@ -33,10 +33,17 @@ def of(tx: Tx, hunt: Hunt, locks: Locks, *, with_items: bool = True) -> Snapshot
     if not driven and (hunt.open_ended or hunt.background):
         driven = processes.is_driven(locks, hunt.id)
     runs = commands.of_hunt(tx, hunt.id) if hunt.request.command else []
+    # A job's login claims its machine. Anybody else is told of one only when it can no longer delete itself.
+    markers = {} if hunt.open_ended else {each.id: duties.withheld_by(tx, each) for each in live}
+    ours = {each.id for each in live if each.state is ResourceState.KEPT and not markers.get(each.id)}
+    if hunt.state is HuntState.WON and any(
+        processes.is_alive(locks, each) for each in filter(None, markers.values())
+    ):
+        hunt, driven = replace(hunt, state=HuntState.HUNTING, waiting="Marking it as handed over."), True
     return Snapshot(
         hunt=hunt,
-        machines=tuple(resource for resource in live if resource.state is ResourceState.KEPT),
-        unsettled=tuple(resource for resource in live if resource.state is not ResourceState.KEPT),
+        machines=tuple(resource for resource in live if resource.id in ours),
+        unsettled=tuple(resource for resource in live if resource.id not in ours),
         zones=tuple(zones),
         duplicates=duplicates,
         duplicates_usd=duplicates_usd,

@@ -35,6 +35,7 @@ from hunter.watch.idle import stopping
 
 T = TypeVar("T")
 _UNWRITABLE_S = 5.0
+_MARK_S = 180.0  # for a won hunt's machines to be marked, if they are announced only then
 _MOST_TRIED = 8  # suggestions, each of which takes a plan
 
 
@@ -242,11 +243,15 @@ class Hunts:
     async def follow(self, hunt_ids: Sequence[int]) -> AsyncGenerator[list[Snapshot]]:
         """Snapshots of these hunts whenever they may have changed, the last one when all have ended."""
         clock, healthy_at = self._context.clock, self._context.clock.monotonic()
+        hunting_at = healthy_at
         while True:
             written = self._journal.next_write()
             current = await self.get(hunt_ids)
             yield current
-            if all(snapshot.hunt.state.ended for snapshot in current):
+            if not all(snapshot.hunt.ended_at for snapshot in current):
+                hunting_at = clock.monotonic()
+            marks_are_late = clock.monotonic() - hunting_at > min(_MARK_S, self._config.limits.settle_timeout)
+            if marks_are_late or all(snapshot.hunt.state.ended for snapshot in current):
                 return
             for snapshot in current:
                 hunt = snapshot.hunt

@@ -163,7 +163,9 @@ def _undone(kind: duties.Kind, machine: Resource, now: float) -> str:
         return f"{machine.name} is not confirmed stopped.{said} `hunter cleanup` carries on."
     left_s = (machine.started_at or now) + (machine.offering.unclaimed_s or 0) - now
     when = f"in {format_duration(left_s)}" if left_s > 0 else "at any moment"
+    state = "is yours, but it is not marked as handed over, so it switches itself off"
+    if machine.offering.deletes_unclaimed:
+        state = "is not handed over, as it could not be marked. It deletes itself"
     return (
-        f"{machine.name} is yours, but it is not marked as handed over, so it switches itself off {when} "
-        f"unless it has had a login or work.{said} `hunter cleanup` carries on."
+        f"{machine.name} {state} {when} unless it has had a login or work.{said} `hunter cleanup` carries on."
     )

@@ -111,6 +111,8 @@ class Duties:
                     break
         finally:
             timer.cancel()
+        if machine.offering.deletes_unclaimed and not await context.look(machine):
+            await context.persist(machines.vanished, machine.id)
         return None
 
     async def _start_again(self, machine: Resource, hunt_id: int, too_long: asyncio.Event) -> str | None:

@@ -56,7 +56,8 @@ def if_hunter_dies(offerings: Sequence[Offering]) -> str:
     limit_s = max(each.unclaimed_s or 0 for each in offerings)
     prices = [each.usd_per_hour * limit_s / 3600 for each in offerings if each.usd_per_hour is not None]
     cost = f", for about {format_usd(max(prices))}" if len(prices) == len(offerings) else ""
-    return f"{start} switches itself off after {format_duration(limit_s)}{cost}."
+    does = "deletes itself" if all(each.deletes_unclaimed for each in offerings) else "switches itself off"
+    return f"{start} {does} after {format_duration(limit_s)}{cost}."
 
 
 def tally(snapshot: Snapshot) -> str:
