@@ -30,6 +30,7 @@ bench: .venv/installed  ## the figures in docs/performance.md
 	$(BIN)/python -m tests.benchmarks.journal
 	$(BIN)/python -m tests.benchmarks.commands
 	$(BIN)/python -m tests.benchmarks.jobs
+	$(BIN)/python -m tests.benchmarks.reuse
 	$(BIN)/python -m tests.benchmarks.via
 	$(BIN)/python -m tests.benchmarks.overnight
 

@@ -27,6 +27,7 @@ def machine(machine: Resource | Sighting) -> Document:
         "owner": machine.owner,
         "ssh": shlex.join(machine.ssh),
         "ip": machine.ip,
+        "internal_ip": machine.hosts[0].internal_ip if machine.hosts else None,
         "project": machine.project,
         "started_at": machine.started_at,
         "expires_at": machine.expires_at,

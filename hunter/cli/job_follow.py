@@ -95,7 +95,8 @@ class JobFollower(Watcher):
         self._announces = self._announces and not job.machine
 
     async def output(self, machine: Resource, item: int | None, data: bytes) -> None:
-        if self._is_single:
+        is_other_node = self._has_nodes and (item or machine.index + 1) > 1
+        if self._is_single and not is_other_node:
             stream = self._item_output if item else self._out.notes
             await stream.pass_on(data)
         elif activity := self._activities.get(machine.name):
@@ -108,7 +109,7 @@ class JobFollower(Watcher):
         self._activities[machine.name] = Activity(machine, what, item, self._hunter.clock.now())
         if self._announces and machine.id not in self._announced:
             self._announced.add(machine.id)
-            views.winner(self._out, machine, brief=not self._is_single)
+            views.winner(self._out, machine, brief=self._has_nodes or not self._is_single)
             if self._on_ready:
                 self._hooks.start(self._on_ready, machine)
         if self._is_streaming:
@@ -122,7 +123,7 @@ class JobFollower(Watcher):
         self._activities[machine.name].moved = done, total
 
     def ended(self, item: Item) -> None:
-        if not self._is_single or item.state is ItemState.QUEUED:
+        if not self._is_single or (item.state is ItemState.QUEUED and not self._has_nodes):
             self._out.notes.line(*job_views.ending(item))
 
     def say(self, text: str) -> None:
@@ -134,6 +135,10 @@ class JobFollower(Watcher):
     @property
     def _is_single(self) -> bool:
         return self._job is not None and self._job.items == 1
+
+    @property
+    def _has_nodes(self) -> bool:
+        return self._job is not None and self._job.nodes > 1
 
     @property
     def _is_streaming(self) -> bool:
@@ -161,7 +166,7 @@ class JobFollower(Watcher):
         self._out.document["hunts"] = [documents.hunt(outcome.snapshot)]
         if self._on_ready:
             self._out.document["hooks"] = [{"name": n, "exit_code": c} for n, c in self._hooks.codes.items()]
-        if outcome.setup_output and not self._is_single:
+        if outcome.setup_output and (self._has_nodes or not self._is_single):
             for line in outcome.setup_output.splitlines():
                 self._out.line_from("setup", line)
         for problem in outcome.snapshot.problems:

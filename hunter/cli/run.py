@@ -61,11 +61,12 @@ Async = Annotated[bool, typer.Option("--async", help="Go on in the background, a
 _VIA = typer.Option(
     "--via", metavar="HOST", help="Have another computer drive it: an SSH host, cloud or here."
 )
-_OWN = ("async", "via", "dry-run", "only", "yes", "json", "config", "demo", "help", *_JOB_OPTIONS)
+_OWN = ("async", "nodes", "via", "dry-run", "only", "yes", "json", "config", "demo", "help", *_JOB_OPTIONS)
 _EXAMPLES = """\
 hunter run l4:2 asia-southeast1
 hunter run h100:8,a100-80gb:8 us europe --spot --for 12h
 hunter run l4 us --workdir . --fetch out --rm -- python train.py
+hunter run h100:8 us --spot --nodes 2 --workdir . -- torchrun train.py
 hunter run tpu-v3-8 europe-west4-a --spot --count 20 --keep-alive
 hunter run any vast --count 6 --query 'dph < 0.5 num_gpus=1'"""
 
@@ -131,6 +132,10 @@ async def run(
     env: Env = None,
     rm: Rm = False,
     retries: Retries = None,
+    nodes: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Run the command on N machines in one zone at once."),
+    ] = None,
     detach: Detach = False,
     background: Async = False,
     host: Annotated[str | None, _VIA] = None,
@@ -140,7 +145,9 @@ async def run(
 
     hunter = cli.hunter
     words, to_run = cut(words or [])
-    job = JobOptions(to_run, workdir, setup, each, fetch or (), output, env or (), rm, retries, include or ())
+    job = JobOptions(
+        to_run, workdir, setup, each, fetch or (), output, env or (), rm, retries, include or (), nodes
+    )
     if detach or job != JobOptions([]):
         if only:
             raise UsageError("A job runs on one request, not on rows. Give that in place of --only.")

@@ -12,7 +12,7 @@ from hunter.cli import options
 from hunter.cli.options import ConfigFile, Demo, Name
 from hunter.cli.runner import Cli, command, execute
 from hunter.errors import UsageError
-from hunter.model import Status
+from hunter.model import Resource, Status
 from hunter.support.units import parse_duration
 
 _HOST = r"(?:\[[\w:.%]+\]|[\w.*-]*)"
@@ -32,6 +32,7 @@ def ssh(
             "-L", metavar="8888:localhost:8888", help="Forward a port, as ssh does. May be repeated."
         ),
     ] = None,
+    worker: Annotated[int, typer.Option(metavar="N", min=0, help="Which host of a TPU pod.")] = 0,
     timeout: Annotated[
         str, typer.Option(metavar="DURATION", help="How long to keep trying to log in.")
     ] = "10m",
@@ -42,7 +43,7 @@ def ssh(
     timeout_s = parse_duration(timeout)
     forwards = [_checked(forward) for forward in forwards or []]
     argv = execute(
-        ctx.obj, config, demo, lambda cli: _command_line(cli, name, words or [], forwards, timeout_s)
+        ctx.obj, config, demo, lambda cli: _command_line(cli, name, worker, words or [], forwards, timeout_s)
     )
     if argv:
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and ssh would inherit that
@@ -98,21 +99,29 @@ def _can_prompt(cli: Cli) -> bool:
 
 
 async def _command_line(
-    cli: Cli, name: str, words: list[str], forwards: list[str], timeout_s: float
+    cli: Cli, name: str, worker: int, words: list[str], forwards: list[str], timeout_s: float
 ) -> list[str] | None:
     from hunter.jobs import login
 
     hunter, notes = cli.hunter, cli.out.notes
     name = await cli.full_name(name)
+
+    async def look() -> Resource:
+        machine = await hunter.machines.get(name, check=True)
+        if machine.status is Status.RUNNING and worker >= max(1, len(machine.hosts)):
+            last = max(0, len(machine.hosts) - 1)
+            raise UsageError(f"{name} has no worker {worker}. Its last is {last}.")
+        return machine.host(worker)
+
     if hunter.simulated:
-        login.require_up(await hunter.machines.get(name, check=True))
+        login.require_up(await look())
         ports = "".join(f"forward {forward} and " for forward in forwards)
         does = f"run: {shlex.join(words)}" if words else "give you a shell."
         notes.line(f"A real {name} would now {ports}{does}")
         return None
     prompts = _can_prompt(cli)
     machine = await login.wait_until_open(
-        lambda: hunter.machines.get(name, check=True),
+        look,
         hunter.clock,
         timeout_s,
         lambda obstacle: notes.line((f"Waiting for {name}. {obstacle}", "dim")),

@@ -42,6 +42,7 @@ class Cloud(ABC):
     settings: "type[Section]"
     # Its name among a request's places. A cloud without one is tried unless every place names another cloud.
     place: str | None = None
+    has_network = False  # whether machines in one zone have a private network between them
     enforces_for = False  # whether it can itself end a machine after --for
     knows_boot_time = False  # whether a machine's `started_at` is when it last booted
 

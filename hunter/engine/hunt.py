@@ -126,7 +126,7 @@ class ActiveHunt:
     @property
     def size(self) -> int:
         """Creates per launch."""
-        return self.row.wanted if self.row.request.same_zone else 1
+        return self.row.launch_size
 
     @property
     def needed(self) -> int:
@@ -170,7 +170,7 @@ class ActiveHunt:
             self.waiting_since = self.clock.monotonic()
         if row.process != old.process or not row.state.active:
             self.close()
-        if not self.needed:
+        if not self.needed or row.tops_up != old.tops_up:
             self._drop_all()
         if (row.won, row.wanted, row.state, row.deadline) != (old.won, old.wanted, old.state, old.deadline):
             self.changed.set()
@@ -253,6 +253,8 @@ class ActiveHunt:
             self.availability.changed.set()
 
     def is_ruled_out(self, offering: Offering) -> bool:
+        if self.row.tops_up not in (None, offering.key):
+            return True
         return any(refusal.covers(offering) for refusal in self.refusals.lasting)
 
     def has_missed(self, offering: Offering, now: float) -> bool:

@@ -169,7 +169,7 @@ follow() {
     read -r -t 0.05 _ || (($? > 128)) || exit # a pause that starts no process, and notices a hang-up
   done
   inspect "$try"
-  if [[ $reply == rebooted && $(files_newer_than "$try/pid" | head -c 1) ]]; then reply+=" wrote"; fi
+  if [[ ($reply == rebooted || ($is_node && $reply =~ ^(killed|exited\ [1-9]))) && $(files_newer_than "$try/pid" | head -c 1) ]]; then reply+=" wrote"; fi
   for sign in cut full oom; do
     [[ ! -e $try/$sign ]] || reply+=" $sign"
   done

@@ -39,6 +39,18 @@ class Watcher:
         """Something went wrong, and the job goes on."""
 
 
+@dataclass(slots=True)
+class Crew:
+    """How a job's nodes stand between two runs of its command. The sets hold machines' IDs."""
+
+    ready: set[int] = field(default_factory=set)  # up, and waiting for the others
+    missed: set[int] = field(default_factory=set)  # down, and refused a start
+    resting: set[int] = field(default_factory=set)  # stopped until the others are back
+    must_stay_up: set[int] = field(default_factory=set)
+    wakings: int = 0  # of those that rested, since the command last ran
+    move_goes_first: Callable[[], bool] | None = None  # while the set is being moved
+
+
 @dataclass(frozen=True, slots=True)
 class Assignment:
     context: "Context"
@@ -49,5 +61,6 @@ class Assignment:
     began_at: float = 0  # when this process took the job up
     timeout_s: float = 0  # for a machine to be had, while none is at work
     repeats: bool = False  # under its key, which reruns what had failed
+    crew: Crew = field(default_factory=Crew)
     shown: dict[int, int] = field(default_factory=dict)  # how much of each try's output, in bytes
     refusals: list[str] = field(default_factory=list)  # why disks could not be moved

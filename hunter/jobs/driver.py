@@ -9,7 +9,7 @@ from hunter.errors import CloudError, HunterError, JournalError
 from hunter.jobs.assignment import Assignment
 from hunter.jobs.preparing import SetupError
 from hunter.jobs.worker import Worker
-from hunter.journal import Tx, hunts, jobs, placements
+from hunter.journal import Tx, hunts, jobs, placements, sets
 from hunter.model import Cause, Hunt, HuntState, Resource
 from hunter.support.units import format_duration
 
@@ -38,6 +38,7 @@ class Driver:
         self._workers: dict[int, Worker] = {}  # by machine, as are the next two
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._left: set[int] = set()
+        self._staying: dict[int, Worker] = {}  # nodes that are through, and wait for the rest
 
     async def run(self) -> None:
         """Until no more can be done, or the job is cancelled."""
@@ -45,6 +46,8 @@ class Driver:
             return await self.halt(restarts=True)  # it is taken up only for what was not fetched
         try:
             cancelled = await self._hand_out()
+            if not cancelled:
+                await self._let_nodes_go()
         finally:
             await self._drop_tasks()
         if cancelled:
@@ -59,6 +62,7 @@ class Driver:
                 self._start(machine, partial(Worker.halt, restarts=restarts))
         try:
             await asyncio.gather(*self._tasks.values())
+            await self._let_nodes_go()
         finally:
             await self._drop_tasks()
         await self._see_off_replaced()
@@ -89,9 +93,14 @@ class Driver:
             is_hunting = bool(view.queued) and hunt.state is HuntState.HUNTING
             if not (self._tasks or is_hunting):
                 return False
-            if view.at_work:
+            lacks_nodes = bool(view.queued) and hunt.state.active and hunt.won < self._job.nodes
+            if view.at_work and not lacks_nodes:
                 busy_at = context.clock.monotonic()
-            elif is_hunting and hunt.keeping_since and context.clock.monotonic() - busy_at > timeout_s:
+            elif (
+                (is_hunting or lacks_nodes)
+                and hunt.keeping_since
+                and context.clock.monotonic() - busy_at > timeout_s
+            ):
                 error = f"No machine came in {format_duration(timeout_s)}. {hunt.waiting or ''}"
                 await self._change(hunts.end, HuntState.TIMED_OUT, Cause.CAPACITY, error.strip())
             if (view.queued, view.at_work) != demand:
@@ -109,6 +118,15 @@ class Driver:
             machines=placements.workers(tx, hunt.id) if hunt.revision != revision else [],
             outworn=placements.replaced(tx, hunt.id, only_safe=True),
         )
+
+    async def _let_nodes_go(self) -> None:
+        """Only once all are through is it known which results are owed, and which are missing."""
+        for worker in list(self._staying.values()):
+            self._start(worker.machine, Worker.fetch_the_rest)
+        await asyncio.gather(*self._tasks.values())
+        for machine_id, worker in self._staying.items():
+            self._tasks[machine_id] = asyncio.create_task(self._leave(worker), name=f"leave {machine_id}")
+        await asyncio.gather(*self._tasks.values())
 
     def _why_no_machine(self) -> str:
         if self._job.machine:
@@ -145,8 +163,11 @@ class Driver:
 
     async def _see_out(self, worker: Worker, work: Callable[[Worker], Awaitable[None]]) -> None:
         watcher, name = self._assignment.watcher, worker.machine.name
+        is_through = False
+        self._staying.pop(worker.machine.id, None)
         try:
             await work(worker)
+            is_through = True
         except SetupError as error:
             self.setup_output = self.setup_output or error.output
         except JournalError:
@@ -155,9 +176,23 @@ class Driver:
             self._most -= 1  # rent no replacement: the fault may be on this computer
             self.troubles.append(f"Gave up on {name}. {error}")
             watcher.warn(self.troubles[-1])
+        if self._job.nodes and not worker.is_lost and await self._note_node_through(worker) and is_through:
+            self._staying[worker.machine.id] = worker
+        else:
+            await self._leave(worker)
+
+    async def _note_node_through(self, worker: Worker) -> bool:
+        """Returns whether it is one of the set."""
+        machine = worker.machine
+        error = " ".join(self.troubles) or f"{machine.name} is down, and the other nodes need it."
+        is_member, hunt = await self._context.persist(sets.note_through, self._job, machine.id, error)
+        self._assignment.engine.hunt_changed(hunt)
+        return is_member
+
+    async def _leave(self, worker: Worker) -> None:
         await worker.leave()
         self._left.add(worker.machine.id)
-        watcher.doing(worker.machine, None)
+        self._assignment.watcher.doing(worker.machine, None)
         await self._want_workers()
 
     async def _want_workers(self) -> None:

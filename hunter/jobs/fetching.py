@@ -7,10 +7,11 @@ from pathlib import Path
 from hunter.errors import HunterError, JournalError
 from hunter.jobs import results
 from hunter.jobs.assignment import Assignment
+from hunter.jobs.link import Results
 from hunter.jobs.reach import Reach, SilentError
 from hunter.journal import Tx, hunts, jobs, outputs, tries
 from hunter.journal.tries import Try
-from hunter.model import Cause, HuntState, Item, Job
+from hunter.model import Cause, HuntState, Item, ItemState, Job
 from hunter.support.units import format_bytes, some_of
 
 _MOST_UNASKED_BYTES = 10**9
@@ -20,49 +21,73 @@ _MOST_UNFETCHED = 3  # in a row, before a list pauses
 async def open_log(assignment: Assignment, reach: Reach, number: int) -> Path:
     """Where an item's output goes, with nothing of anybody else's there."""
     folder = assignment.job.folder(number)
-    await _make_room(assignment, reach, [folder if assignment.job.numbered else folder / "log"])
+    hosts = len(reach.machine.hosts)
+    of_pod = [folder / str(rank + 1) for rank in range(hosts)] if hosts > 1 else []
+    await _make_room(assignment, reach, [folder] if assignment.job.numbered else [folder / "log", *of_pod])
     return folder / "log"
 
 
 async def fetch(assignment: Assignment, reach: Reach, attempt: Try) -> Item:
     """The try must have ended, and its log be here."""
     assignment.watcher.doing(reach.machine, "fetching", attempt.number)
+    job, context = assignment.job, assignment.context
     try:
-        shortfall = await _bring(assignment, reach, attempt)
+        found = await _bring(assignment, reach, attempt)
     except (SilentError, JournalError):
         raise
     except HunterError as error:
-        shortfall = str(error)
-    return await assignment.context.persist(_record, assignment.job, attempt, shortfall)
+        return await context.persist(_record_shortfall, job, attempt, str(error))
+    item, missing = await context.persist(_record, job, attempt, found)
+    if missing and item.state is not ItemState.DONE:
+        assignment.watcher.warn(f"{'' if job.nodes else _whose(job, attempt)}{_no(missing)}")
+    return item
 
 
-async def _bring(assignment: Assignment, reach: Reach, attempt: Try) -> str | None:
-    """Returns why the results are not all here."""
+async def _bring(assignment: Assignment, reach: Reach, attempt: Try) -> Results:
+    """Raises `HunterError` unless all that there is has come."""
     job, folder = assignment.job, assignment.job.folder(attempt.number)
     found = await reach.call(reach.link.results, attempt.name)
     if job.fetches_changes and found.size > _MOST_UNASKED_BYTES:
-        return f"It wrote {format_bytes(found.size)}, and without --fetch at most 1 GB comes back."
+        raise HunterError(
+            f"It wrote {format_bytes(found.size)}, and without --fetch at most 1 GB comes back."
+        )
     if not job.numbered:
         await _make_room(assignment, reach, [folder / results.local_name(path) for path in found.matches])
     progress = partial(assignment.watcher.moved, reach.machine)
     fetch_warnings = await reach.call(reach.link.fetch, attempt.name, folder, found.size, progress)
-    warnings = [*found.left_out, *fetch_warnings]
-    shortfalls = [f"It cannot read {some_of(found.unreadable)}."] if found.unreadable else []
-    missing = f"There is no {some_of(found.missing, 10)} to fetch."
-    if found.missing and attempt.exit_code == 0:
-        written = some_of(found.written, 10) if found.written else "nothing in its folder"
-        shortfalls.append(f"{missing} The command wrote {written}.")
-    elif found.missing:
-        warnings.append(missing)
-    for warning in warnings:
-        assignment.watcher.warn(f"Item {attempt.number}: {warning}" if job.numbered else warning)
-    return " ".join(shortfalls) or None
+    for warning in [*found.left_out, *fetch_warnings]:
+        assignment.watcher.warn(f"{_whose(job, attempt)}{warning}")
+    if found.unreadable:
+        raise HunterError(f"It cannot read {some_of(found.unreadable)}.")
+    return found
 
 
-def _record(tx: Tx, job: Job, attempt: Try, shortfall: str | None) -> Item:
-    if shortfall is None:
+def _whose(job: Job, attempt: Try) -> str:
+    if job.nodes:
+        return f"Node {attempt.number - 1}: "
+    return f"Item {attempt.number}: " if job.numbered else ""
+
+
+def _no(missing: Sequence[str]) -> str:
+    return f"There is no {some_of(missing, 10)} to fetch."
+
+
+def _record(tx: Tx, job: Job, attempt: Try, found: Results) -> tuple[Item, list[str]]:
+    """Returns the item, and the paths that are now known to be missing."""
+    settled, missing = tries.note_lacking(tx, job, attempt, found.missing)
+    if jobs.item(tx, job, attempt.number).state is not ItemState.DONE or attempt.exit_code != 0:
         tries.note_fetched(tx, job, attempt)
-        return jobs.item(tx, job, attempt.number)
+    elif missing:
+        written = some_of(found.written, 10) if found.written else "nothing in its folder"
+        for each in settled:
+            _record_shortfall(tx, job, each, f"{_no(missing)} The command wrote {written}.")
+    else:
+        for each in settled:
+            tries.note_fetched(tx, job, each)
+    return jobs.item(tx, job, attempt.number), missing
+
+
+def _record_shortfall(tx: Tx, job: Job, attempt: Try, shortfall: str) -> Item:
     tries.note_shortfall(tx, attempt, shortfall)
     is_habit = job.each and tries.unfetched_in_a_row(tx, job, _MOST_UNFETCHED) == _MOST_UNFETCHED
     if is_habit and jobs.queued(tx, job.id, 1):

@@ -64,6 +64,8 @@ async def _from_machine(link: Link, name: str, item: Item, show: Sink, warn: Cal
 
 def _find_item(tx: Tx, job_id: int, number: int | None) -> tuple[Job, Item]:
     job, items = jobs.get(tx, job_id), jobs.items(tx, job_id)
+    if job.nodes:  # node 0 by default
+        items, number = tuple(jobs.item(tx, job, each) for each in job.numbers_with(1)), number or 1
     found = [item for item in items if number in (None, item.number)]
     if len(found) != 1:
         first, last = items[0].number, items[-1].number

@@ -31,9 +31,10 @@ class Mover:
         self._last: tuple[str, ...] = ()
 
     def goes_before_a_start(self) -> bool:
-        """A zone that keeps preempting goes last, even the machine's own."""
+        """A zone that keeps preempting goes last, even the machine's own. So does one that broke up a set."""
         since, now = self.racing_since, self._context.clock.monotonic()
-        return self._machines[0].offering.zone in self._last and (since is None or now - since < _ROUND_S)
+        goes_last = len(self._machines) > 1 or self._machines[0].offering.zone in self._last
+        return goes_last and (since is None or now - since < _ROUND_S)
 
     async def run(self, look_first: LookFirst | None = None) -> list[Resource]:
         """The copies, or none if they turn out not to be needed. Raises `HunterError` if it cannot move.

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from hunter import catalog
+from hunter import catalog, clouds
 from hunter.errors import UsageError
 from hunter.jobs import lines
 from hunter.model import Job, Line, Request
 from hunter.request.parsing import Presets, job_options_of
+from hunter.request.values import MAX_COUNT
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,7 @@ class JobOptions:
     rm: bool = False
     retries: int | None = None
     include: Sequence[str] = ()
+    nodes: int | None = None
 
 
 def with_preset(options: JobOptions, request: Request, presets: Presets) -> JobOptions:
@@ -36,6 +38,39 @@ def with_preset(options: JobOptions, request: Request, presets: Presets) -> JobO
     preset = job_options_of(request.job_preset, presets)
     untyped = {name: value for name, value in preset.items() if getattr(options, name) in (None, (), [])}
     return replace(options, **untyped)
+
+
+def with_nodes(request: Request, options: JobOptions) -> Request:
+    """Nodes are won together, in one zone."""
+    if options.nodes is None:
+        return request
+    if not 1 <= options.nodes <= MAX_COUNT:
+        raise UsageError(f"--nodes takes a number from 1 to {MAX_COUNT}, not {options.nodes}.")
+    if request.count > 1 or options.each:
+        other = "--each" if options.each else "--count"
+        raise UsageError(f"--nodes runs one command on all its machines, and {other} runs several. Drop one.")
+    if apart := next((cloud for cloud in clouds.serving(request) if not cloud.has_network), None):
+        raise UsageError(f"--nodes needs machines on one network, which {apart.title} does not have.")
+    if has_pod(request):
+        raise UsageError("A TPU pod's hosts are its nodes already. Drop --nodes, or take a larger pod.")
+    return replace(request, count=options.nodes, same_zone=True)
+
+
+def has_pod(request: Request) -> bool:
+    tpus = (catalog.find_tpu(choice.accelerator) for choice in request.choices)
+    return any(tpu and tpu.pod for tpu in tpus)
+
+
+def torchrun_warning(job: Job, request: Request) -> str | None:
+    text = " ".join(job.command)
+    is_torchrun = re.search(r"\btorchrun\b|torch\.distributed\.run", text)
+    flags = re.findall(r"--standalone\b|--nnodes[= ]1(?![\d:])", text)
+    if not (is_torchrun and flags and (job.nodes > 1 or has_pod(request))):
+        return None
+    return (
+        f"With {' and '.join(flags)}, torchrun does not span the nodes: each hangs, fails or trains alone. "
+        "A bare `torchrun train.py` finds them all."
+    )
 
 
 def check(options: JobOptions, request: Request) -> tuple[Job, dict[int, Line]]:
@@ -56,11 +91,6 @@ def check(options: JobOptions, request: Request) -> tuple[Job, dict[int, Line]]:
         raise UsageError("--include names a file of --workdir, and there is none. Add `--workdir .`.")
     if request.keep_alive:
         raise UsageError("A job brings back its own preempted machines. Drop --keep-alive; see --retries.")
-    for choice in request.choices:
-        if (tpu := catalog.find_tpu(choice.accelerator)) and tpu.pod:
-            raise UsageError(
-                f"{tpu.name} is a pod of several hosts, and a job runs on one. Use a smaller TPU."
-            )
     if options.retries is not None and options.retries < 0:
         raise UsageError(f"--retries takes a number from 0, not {options.retries}.")
     if options.each:
@@ -68,7 +98,8 @@ def check(options: JobOptions, request: Request) -> tuple[Job, dict[int, Line]]:
     else:
         items = dict.fromkeys(range(1, request.count + 1), Line())
     job = Job(
-        items=len(items),
+        items=1 if options.nodes else len(items),
+        nodes=options.nodes or 0,
         command=tuple(options.command),
         output=_output(Path(options.output or ".")),
         setup=options.setup or None,

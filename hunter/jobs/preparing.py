@@ -7,11 +7,11 @@ from pathlib import Path
 
 from hunter import catalog
 from hunter.errors import HunterError
-from hunter.jobs import options
+from hunter.jobs import nodes, options
 from hunter.jobs.assignment import Assignment
 from hunter.jobs.link import Phase, Report, Sign, Sink
 from hunter.jobs.reach import Reach
-from hunter.journal import hunts, placements
+from hunter.journal import hunts, placements, sets
 from hunter.model import Cause, HuntState
 from hunter.support.tasks import backoff
 from hunter.support.units import format_duration
@@ -87,7 +87,13 @@ async def start(
     stake = await assignment.context.journal.read(placements.stake, job, machine.id)
     env = {**options.variables(job), "HUNTER_NAME": machine.name, "HUNTER_INDEX": str(stake.rank)}
     if item is not None:
-        env["HUNTER_ITEM"] = str(item)
+        env["HUNTER_ITEM"] = "1" if job.nodes else str(item)
+    if job.nodes and item is None:  # which other nodes there will be is not yet known
+        env["HUNTER_NODES"] = str(job.nodes)
+    elif job.nodes:
+        addresses = await assignment.context.journal.read(sets.addresses, job)
+        has_gpus = not catalog.find_tpu(machine.offering.accelerator)
+        env = nodes.variables(stake.rank, addresses, has_gpus=has_gpus) | env
     await reach.call(reach.link.start, name, words, env, item, [each.name for each in stake.unsafe])
 
 

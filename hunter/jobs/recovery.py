@@ -7,10 +7,12 @@ replacement is hunted too, and the item goes to whichever is ready first.
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from hunter import clouds
 from hunter.engine import Start
 from hunter.errors import CloudError, HunterError
+from hunter.jobs import nodes
 from hunter.jobs.assignment import Assignment
 from hunter.jobs.moving import Mover
 from hunter.jobs.reach import Reach
@@ -108,19 +110,26 @@ class Recovery:
             return False
         patience_s = await context.journal.read(placements.work_at_stake_s, job, machine)
         self.was_read = False
-        mover = Mover(self._assignment, [machine]) if self._is_worth_moving(stake, patience_s) else None
-        self._announce(how, stake, None if mover else patience_s)
+        is_worth_moving = self._is_worth_moving(stake, patience_s)
+        in_set = job.nodes > 0 and not self._is_owed(stake) and stake.hunt.state.active
+        mover = Mover(self._assignment, [machine]) if is_worth_moving and not in_set else None
+        self._announce(how, stake, None if is_worth_moving else patience_s)
         if how is Ending.STOPPED:
             await context.persist(placements.ask_to_start, job, machine)
         unwanted = asyncio.Event()
         start = self._assignment.engine.restart(machine, stake.hunt, unwanted)
-        moving = asyncio.create_task(self._move(mover, start), name=f"move {machine.name}")
+        move = partial(self._move, mover, start)
+        if in_set:
+            move = partial(nodes.move_together, self._assignment, machine, start, is_worth_it=is_worth_moving)
+        moving = asyncio.create_task(self._try_to(move), name=f"move {machine.name}")
 
         def holds_item() -> bool:
             """A fresh start would only compete with the copy, unless the request has other ways."""
             has_other_ways = (
                 len(stake.hunt.request.choices) > 1 or len(clouds.serving(stake.hunt.request)) > 1
             )
+            if in_set:
+                return self._assignment.crew.move_goes_first is not None
             return mover is not None and not moving.done() and not (has_other_ways and mover.racing_since)
 
         waiting = self._time_wait(start, unwanted, patience_s, holds_item)
@@ -134,6 +143,7 @@ class Recovery:
         finally:
             timer.cancel()
             moving.cancel()
+            self._assignment.crew.missed.discard(machine.id)
             await asyncio.gather(timer, moving, return_exceptions=True)
         self._reach.machine = await context.journal.read(resources.get, machine.id)
         if is_up:
@@ -167,8 +177,11 @@ class Recovery:
             return
         start.is_held_back = mover.goes_before_a_start
         await start.missed.wait()
+        await mover.run(look_first if self._has_unread(await self._stake()) else None)
+
+    async def _try_to(self, move: Callable[[], Awaitable[None]]) -> None:
         try:
-            await mover.run(look_first if self._has_unread(await self._stake()) else None)
+            await move()
         except HunterError as error:
             self._watcher.doing(self._machine, "starting the machine")
             if not self._assignment.refusals:  # once is enough
@@ -230,7 +243,7 @@ class Recovery:
 
     def _has_own_item(self, stake: Stake) -> bool:
         """Whether a queued item is for this machine, and not for any."""
-        return stake.claim is not None or (stake.has_next and self._job.machine is not None)
+        return stake.claim is not None or (stake.has_next and bool(self._job.machine or self._job.nodes))
 
     def _is_owed(self, stake: Stake) -> bool:
         return any(each.id not in self.fetched for each in stake.owed)

@@ -204,6 +204,7 @@ class SshLink:
             f"version={job.digest or 'none'}.{job.setup_name}",
             f"content={job.digest or Path(job.archive or '').name}",
             f"source={'' if job.each else job.source or ''}",
+            f"is_node={job.nodes or ''}",
             f"prefix={job.try_prefix}",
             f"is_borrowed={str(bool(job.machine)).lower()}",
             f"paths=({shlex.join(job.fetch)})",

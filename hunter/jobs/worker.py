@@ -12,20 +12,21 @@ from functools import partial
 
 from hunter import clouds
 from hunter.errors import CloudError, HunterError
-from hunter.jobs import fetching, lines, preparing
+from hunter.jobs import fetching, lines, nodes, preparing
 from hunter.jobs.assignment import Assignment
 from hunter.jobs.link import Phase, Report, Sign
 from hunter.jobs.reach import DownError, Reach
 from hunter.jobs.recovery import Recovery
-from hunter.journal import copies, named, placements, tries
+from hunter.journal import copies, named, placements, sets, tries
 from hunter.journal.placements import Stake
 from hunter.journal.tries import Try
 from hunter.model import Ending, Resource, ResourceState
-from hunter.support.tasks import backoff
+from hunter.support.tasks import backoff, unless
 from hunter.support.units import format_price
 
 _HALT_S = 60.0  # for a machine to answer when somebody is waiting for the job to end
 _LAST_WORDS = 600  # bytes of a log that say why a command was not started
+_LAST_LINES = 4000  # likewise, why a node failed
 
 
 class Worker:
@@ -37,7 +38,7 @@ class Worker:
         self._recovery = Recovery(assignment, self._reach, self._read_through)
         self._heard: Counter[int] = Counter()  # of each try's output, in bytes
         self._is_ready = False
-        self._is_lost = False  # the cloud took it, and it is not back
+        self.is_lost = False  # the cloud took it, and it is not back
         self._to_repeat: int | None = None  # a try that had failed, as its machine stopped
 
     @property
@@ -57,13 +58,17 @@ class Worker:
             self._reach.patience_s = _HALT_S
         await self._through_outages(self._halt, partial(self._recovery.give_up, restarts=restarts))
 
+    async def fetch_the_rest(self) -> None:
+        """For a node, whose results may come to be owed when another's part ends."""
+        await self._through_outages(self._fetch_what_is_owed, partial(self._recovery.give_up, restarts=False))
+
     async def leave(self) -> None:
         """Delete or stop the machine, if the job asks for that. Safe to repeat."""
         if self._job.deletes:
             with suppress(CloudError):  # the delete reads the mark too, but only after the job has ended
                 await self._assignment.engine.examine(self.machine)
         stake = await self._stake()
-        is_lost = self._is_lost or stake.state == "replaced"
+        is_lost = self.is_lost or stake.state == "replaced"
         has_work_alone = any(each.owed or not self._job.rm or self._job.asks_back for each in stake.unsafe)
         # What else is on a disk that is not this job's alone is unknown here.
         others = await self._context.journal.read(named.other_jobs, self._job, self.machine.id)
@@ -121,27 +126,35 @@ class Worker:
             finally:
                 await self._reach.close()
             self._is_ready = False
-            self._is_lost = how is Ending.PREEMPTED
+            self.is_lost = how is Ending.PREEMPTED
             if not await recover(how):
-                self._is_lost = self._is_lost and not (self.machine.stays_down or self._recovery.was_read)
+                self.is_lost = self.is_lost and not (self.machine.stays_down or self._recovery.was_read)
                 return None
-            self._is_lost = False
+            self.is_lost = False
 
     async def _work(self) -> None:
         while True:
-            await self._fetch_what_is_owed()
             stake = await self._stake()
-            attempt = stake.open_try
-            if attempt is None:
-                if not stake.has_next or not await self._get_ready_unless_unneeded():
-                    return
-                attempt = await self._context.persist(placements.begin_try, self._job, self.machine.id)
-            if attempt is None:
+            if any(each.id not in self._recovery.fetched for each in stake.owed):
+                await self._fetch_what_is_owed()
+                continue
+            if not (stake.open_try or stake.has_next):
                 return
+            attempt = stake.open_try or await self._begin()
+            if attempt is None:
+                continue
             self._watcher.doing(self.machine, "running", attempt.number)
             if stake.open_try and attempt.cut_by is None:
                 self._watcher.started()  # by an earlier process
             await self._run(attempt)
+
+    async def _begin(self) -> Try | None:
+        if not await self._get_ready_unless_unneeded():
+            return None
+        if not self._job.nodes:
+            return await self._context.persist(placements.begin_try, self._job, self.machine.id)
+        await nodes.start_together(self._assignment, self._reach, self._recovery.fetched, self._why_not_stop)
+        return (await self._stake()).open_try
 
     async def _halt(self) -> None:
         link, job = self._reach.link, self._job
@@ -159,14 +172,9 @@ class Worker:
     async def _get_ready_unless_unneeded(self) -> bool:
         while not self._is_ready:
             self.unneeded.clear()
-            getting_ready = asyncio.ensure_future(preparing.get_ready(self._assignment, self._reach))
-            tasks = [getting_ready, asyncio.ensure_future(self.unneeded.wait())]
-            try:
-                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+            getting_ready = await unless(
+                preparing.get_ready(self._assignment, self._reach), self.unneeded.wait()
+            )
             if not getting_ready.cancelled():
                 getting_ready.result()
                 self._is_ready = True
@@ -185,25 +193,47 @@ class Worker:
         last_words = bytearray()
 
         async def show(data: bytes) -> None:
-            last_words[:] = (last_words + data)[-_LAST_WORDS:]
+            last_words[:] = (last_words + data)[-_LAST_LINES:]
             await self._show(attempt, data)
 
         # After a boot, a try that never began must wait for the set-up, as a new one does.
         begin = None if attempt.cut_by else partial(self._start, attempt)
-        report = await preparing.follow(self._assignment, self._reach, attempt.name, begin, log, show)
+        following = preparing.follow(self._assignment, self._reach, attempt.name, begin, log, show)
+        if self._job.nodes:
+            report, is_halted = await self._follow_node(attempt, following, last_words)
+        else:
+            report, is_halted = await following, False
+            if report.exit_code and len(self.machine.hosts) > 1:
+                await nodes.check_not_lost(self._reach, has_failed=True)
         if report.phase is Phase.REBOOTED:
             self._is_ready = False
             ending = await self._why_it_went_down(attempt)
         elif report.phase is Phase.ABSENT:
             ending = Ending.UNSTARTED
-        elif report.phase is Phase.KILLED and attempt.cut_by is Ending.HALTED:
-            ending = Ending.HALTED  # by a process that died before it could record that
+        elif report.phase is Phase.KILLED and (is_halted or attempt.cut_by is Ending.HALTED):
+            ending = Ending.HALTED  # perhaps by a process that died before it could record that
         else:
             ending = Ending(report.phase)
         await self._end(attempt, ending, report)
         if report.phase is Phase.UNSTARTED:
-            said = " ".join(last_words.decode(errors="replace").split())
+            said = " ".join(last_words[-_LAST_WORDS:].decode(errors="replace").split())
             raise HunterError(f"The command was not started. {said or 'The login profile took its place.'}")
+
+    async def _follow_node(
+        self, attempt: Try, following: Awaitable[Report], tail: bytearray
+    ) -> tuple[Report, bool]:
+        """Also returns whether its command was ended here, because of another node's."""
+        followed = await unless(following, nodes.until_broken(self._assignment, attempt))
+        if followed.cancelled():
+            self._watcher.doing(self.machine, "ending", attempt.number)
+            await self._reach.call(self._reach.link.stop, attempt.name)
+        report = await self._copy_log(attempt) if followed.cancelled() else followed.result()
+        if report.exit_code != 0:
+            await nodes.check_not_lost(self._reach, has_failed=bool(report.exit_code))
+        is_first = not await self._context.journal.read(sets.is_broken, self._job, attempt)
+        if report.exit_code and is_first and attempt.number > 1:
+            await self._watcher.output(self.machine, 1, nodes.last_lines(attempt.number - 1, bytes(tail)))
+        return report, followed.cancelled()
 
     async def _why_it_went_down(self, attempt: Try) -> Ending:
         if attempt.cut_by is Ending.STOPPED and attempt.id == self._to_repeat:

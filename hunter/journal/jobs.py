@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -122,7 +122,19 @@ def items(tx: Tx, job_id: int) -> tuple[Item, ...]:
     job = find(tx, job_id)
     if job is None:
         return ()
-    return tuple(_item(job, row) for row in tx.all(f"{_ITEMS} ORDER BY items.number", job_id))
+    found = tuple(_item(job, row) for row in tx.all(f"{_ITEMS} ORDER BY items.number", job_id))
+    return (_as_one(found),) if job.nodes else found
+
+
+def _as_one(ranks: Sequence[Item]) -> Item:
+    """Its log and its machine are node 0's, unless another node's command failed or is not fetched."""
+    order = (ItemState.RUNNING, ItemState.QUEUED, ItemState.FAILED, ItemState.CANCELLED, ItemState.DONE)
+    state = min((rank.state for rank in ranks), key=order.index)
+    shown = next((rank for rank in ranks if rank.exit_code), ranks[0])
+    owed = next((rank for rank in ranks if rank.unfetched and rank.shortfall), None)
+    if owed and not shown.exit_code:
+        shown = replace(shown, machine=owed.machine, shortfall=owed.shortfall)
+    return replace(shown, number=1, state=state, unfetched=any(rank.unfetched for rank in ranks))
 
 
 def item(tx: Tx, job: Job, number: int) -> Item:
@@ -158,6 +170,8 @@ def arguments(tx: Tx, job_id: int) -> dict[int, tuple[str, ...]]:
 
 
 def tally(tx: Tx, job_id: int) -> dict[ItemState, int]:
+    if (job := find(tx, job_id)) and job.nodes:
+        return {each.state: 1 for each in items(tx, job_id)}
     found = tx.all("SELECT state, count(*) FROM items WHERE job_id = ? GROUP BY state", job_id)
     return {ItemState(state): count for state, count in found}
 

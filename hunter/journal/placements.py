@@ -134,6 +134,8 @@ def want_workers(tx: Tx, job: Job, most: int) -> Hunt:
     hunt = hunts.get(tx, job.id)
     if not hunt.state.active:
         return hunt
+    if job.nodes:
+        return _want_nodes(tx, job, hunt, may_rent=most >= job.nodes)
     working = at_work(tx, job.id)
     free = [each for each in working if not tries.open_on(tx, job, each.id) and _next_for(tx, job, each.id)]
     waiting = len(jobs.queued(tx, job.id, hunt.request.count))
@@ -143,6 +145,28 @@ def want_workers(tx: Tx, job: Job, most: int) -> Hunt:
     if (len(working) + more, len(working)) == (hunt.wanted, hunt.won):
         return hunt
     return hunts.set_won(tx, hunts.change(tx, hunt.id, wanted=len(working) + more, won=0), len(working))
+
+
+def _want_nodes(tx: Tx, job: Job, hunt: Hunt, *, may_rent: bool) -> Hunt:
+    """The nodes that are left are topped up with their like. With none left, a whole set is hunted."""
+    have = fullest_set(tx, job, at_work(tx, job.id))
+    wanted = job.nodes if may_rent and jobs.queued(tx, job.id, 1) else len(have)
+    tops_up = next((machine.offering.key for machine in have.values()), None)
+    ranks = {machine.id: rank for rank, machine in have.items()}
+    for machine in _placed(tx, job.id, "true"):  # a new machine takes the first index that is free
+        tx.update("resources", machine.id, index=ranks.get(machine.id, -1))
+    if (wanted, len(have), tops_up) == (hunt.wanted, hunt.won, hunt.tops_up):
+        return hunt
+    return hunts.set_won(tx, hunts.change(tx, hunt.id, wanted=wanted, won=0, tops_up=tops_up), len(have))
+
+
+def fullest_set(tx: Tx, job: Job, candidates: list[Resource]) -> dict[int, Resource]:
+    """By rank, the most that could be nodes together. Of two with one rank, the first is taken."""
+    kinds: dict[str, dict[int, Resource]] = {}
+    for machine in candidates:
+        rank = _placement(tx, job, machine.id)["rank"]
+        kinds.setdefault(machine.offering.key, {}).setdefault(rank, machine)
+    return max(kinds.values(), key=len, default={})
 
 
 def _claim(tx: Tx, job: Job, resource_id: int) -> int | None:
@@ -156,6 +180,9 @@ def _next_for(tx: Tx, job: Job, resource_id: int) -> int | None:
     placement = _placement(tx, job, resource_id)
     if not hunt.state.active or placement["state"] == "replaced":
         return None
+    if job.nodes:
+        number = int(placement["rank"]) + 1
+        return number if number in jobs.queued(tx, job.id, job.nodes) else None
     if own := _claim(tx, job, resource_id):
         return own
     has_had_one = "SELECT 1 FROM items WHERE job_id = ? AND resource_id = ? AND state != 'queued'"
@@ -172,14 +199,14 @@ def _next_for(tx: Tx, job: Job, resource_id: int) -> int | None:
 def begin_try(tx: Tx, job: Job, resource_id: int) -> Try | None:
     """The only way to start an item. One that was waiting for a lost machine stops waiting."""
     while (number := _next_for(tx, job, resource_id)) is not None:
-        _take_from_lost_machine(tx, job, number, resource_id)
+        take_from_lost_machine(tx, job, number, resource_id)
         if jobs.item(tx, job, number).state is ItemState.QUEUED:  # or that loss was its last
             tries.add(tx, job, number, resources.get(tx, resource_id))
             return tries.open_on(tx, job, resource_id)
     return None
 
 
-def _take_from_lost_machine(tx: Tx, job: Job, number: int, taker_id: int) -> None:
+def take_from_lost_machine(tx: Tx, job: Job, number: int, taker_id: int) -> None:
     row = tx.one("SELECT * FROM items WHERE job_id = ? AND number = ?", job.id, number)
     if row is None or row["resource_id"] in (None, taker_id):
         return
@@ -270,6 +297,8 @@ def note_stopped(tx: Tx, job: Job, machine: Resource) -> Item | None:
     if attempt is None:
         return None
     tries.note_cut(tx, attempt, Ending.STOPPED, machine.stopped_at)
+    if job.nodes:  # the others are not kept waiting for that
+        return tries.end(tx, job, attempt, Ending.STOPPED)
     jobs.set_item(tx, job.id, attempt.number, state=ItemState.FAILED, ending=Ending.STOPPED)
     return jobs.item(tx, job, attempt.number)
 

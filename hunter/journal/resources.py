@@ -94,10 +94,12 @@ def keep_launch(tx: Tx, resource_id: int) -> tuple[Hunt, list[Resource]]:
     hunt_id = get(tx, resource_id).hunt_id
     assert hunt_id is not None
     hunt = hunts.get(tx, hunt_id)
-    size = hunt.wanted if hunt.request.same_zone else 1
+    size = hunt.launch_size
     launch = "(SELECT launch FROM resources WHERE id = ?)"
     members = live(tx, f"hunt_id = ? AND state = 'held' AND launch = {launch}", hunt.id, resource_id)
-    if hunt.state is not HuntState.HUNTING or hunt.won + size > hunt.wanted or len(members) < size:
+    if hunt.state is not HuntState.HUNTING or hunt.won + size > hunt.wanted or len(members) != size:
+        return hunt, []
+    if hunt.tops_up not in (None, members[0].offering.key):
         return hunt, []
     for member in members:
         keep(tx, member)

@@ -12,6 +12,7 @@ from hunter.model import (
     Ask,
     Attempt,
     Cause,
+    Host,
     Hunt,
     HuntState,
     Offering,
@@ -77,6 +78,7 @@ def resource(row: sqlite3.Row) -> Resource:
         status=Status(row["status"]),
         asked=Ask.parse(row["asked"]),
         ssh=tuple(json.loads(row["ssh"])),
+        hosts=tuple(Host(address, tuple(ssh)) for address, ssh in json.loads(row["hosts"])),
         **{flag: bool(row[flag]) for flag in ("create_over", "doubtful", "parked", "team")},
     )
 

@@ -37,7 +37,7 @@ def observe(tx: Tx, resource: Resource, sighting: Sighting) -> Resource:
         _note_unseen_run(tx, resource, sighting)
     elif sighting.status is Status.STOPPING and resource.state is not ResourceState.SURPLUS:
         _note_unseen_run(tx, resource, sighting)
-    tx.update("resources", resource.id, **seen | {"ssh": json.dumps(sighting.ssh)})
+    tx.update("resources", resource.id, **seen | {name: json.dumps(seen[name]) for name in ("ssh", "hosts")})
     if resource.state is ResourceState.KEPT and sighting.status is not resource.status:
         hunts.touch(tx, resource.hunt_id)
     return replace(resource, **seen)

@@ -7,8 +7,10 @@ and `safe` then says why its disk may be deleted. Only this module writes those 
 import json
 import shlex
 import sqlite3
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
+from hunter.errors import UsageError
 from hunter.journal import jobs
 from hunter.journal.database import Tx
 from hunter.model import Ending, Item, ItemState, Job, Line, Resource
@@ -98,16 +100,6 @@ def end(
     progressed: bool = False,
 ) -> Item:
     """For a lost try, `kept_disk` says that it can go on from there, and `progressed` that it wrote to it."""
-    runs_again = ending in (Ending.HALTED, Ending.UNSTARTED)
-    if ending.is_loss:
-        runs_again = _count_loss(tx, job, attempt, kept_disk=kept_disk, progressed=progressed)
-    if runs_again:
-        state = ItemState.CANCELLED if jobs.is_cancelled(tx, job.id) else ItemState.QUEUED
-    else:
-        state = ItemState.DONE if exit_code == 0 else ItemState.FAILED
-    # The next try goes on in the same folder, so a lost try's results come back with that one's.
-    goes_on = ending.is_loss and state is ItemState.QUEUED
-    never_ran = ending is Ending.UNSTARTED
     tx.update(
         "tries",
         attempt.id,
@@ -115,15 +107,68 @@ def end(
         ending=ending,
         exit_code=exit_code,
         cause=cause,
-        owed=not (goes_on or never_ran),
+        wrote=progressed,
     )
-    if never_ran:  # so there is no work, unless it was to go on from an earlier try's
-        earlier = """SELECT 1 FROM tries AS earlier WHERE earlier.resource_id = tries.resource_id
-                     AND (earlier.job_id, earlier.number) = (tries.job_id, tries.number)
-                     AND earlier.id < tries.id AND earlier.safe IS NULL"""
-        tx.run(f"UPDATE tries SET safe = 'unwanted' WHERE id = ? AND NOT EXISTS ({earlier})", attempt.id)
-    jobs.set_item(tx, job.id, attempt.number, state=state, exit_code=exit_code, ending=ending)
+    rows = together(tx, job, attempt)
+    if any(row["ended_at"] is None for row in rows):  # another node's part may yet decide
+        jobs.set_item(tx, job.id, attempt.number, state=_waiting(tx, job), ending=ending)
+        return jobs.item(tx, job, attempt.number)
+    decider, ending = _decide(rows)
+    progressed = any(row["wrote"] for row in rows)
+    for row in rows:
+        runs_again = ending in (Ending.HALTED, Ending.UNSTARTED)
+        if ending.is_loss:
+            runs_again = _count_loss(tx, job, _try(job, row), kept_disk=kept_disk, progressed=progressed)
+        exit_code = decider["exit_code"] if ending is Ending.EXITED else None
+        state = ItemState.DONE if exit_code == 0 else ItemState.FAILED
+        state = _waiting(tx, job) if runs_again else state
+        # The next try goes on in the same folder, so a lost try's results come back with that one's.
+        _note_owed(tx, row, goes_on=ending.is_loss and state is ItemState.QUEUED)
+        exit_code = exit_code if row is decider or exit_code == 0 else None
+        jobs.set_item(tx, job.id, row["number"], state=state, exit_code=exit_code, ending=ending)
     return jobs.item(tx, job, attempt.number)
+
+
+def together(tx: Tx, job: Job, attempt: Try) -> list[sqlite3.Row]:
+    """This try and those that began with it on other nodes, in the order in which they ended."""
+    numbers = job.numbers_with(attempt.number)
+    return tx.all(
+        """SELECT tries.*, arguments, line, losses FROM tries CROSS JOIN items USING (job_id, number)
+           WHERE job_id = ? AND number BETWEEN ? AND ? AND nth = (SELECT nth FROM tries WHERE id = ?)
+           ORDER BY ended_at, number""",
+        *(job.id, numbers[0], numbers[-1], attempt.id),
+    )
+
+
+def _decide(rows: list[sqlite3.Row]) -> tuple[sqlite3.Row, Ending]:
+    """Which of these tries speaks for all, and how they ended. Success needs every one of them."""
+    if len(rows) == 1 or all(row["exit_code"] == 0 and row["safe"] != "destroyed" for row in rows):
+        return rows[0], Ending(rows[0]["ending"])
+    # When a node is taken away its peers fail too, so a command's own failure counts last.
+    for how in (Ending.DELETED, Ending.STOPPED, Ending.PREEMPTED, Ending.REBOOTED):
+        for row in rows:
+            was_preempted = row["cut_by"] == Ending.PREEMPTED or row["safe"] == "destroyed"
+            if row["ending"] == how or (how is Ending.PREEMPTED and was_preempted):
+                return row, how
+    failed = [row for row in rows if row["exit_code"] or row["ending"] == Ending.KILLED]
+    if failed and not any(row["cut_by"] == Ending.HALTED for row in rows):
+        return failed[0], Ending(failed[0]["ending"])
+    return rows[0], Ending.HALTED
+
+
+def _waiting(tx: Tx, job: Job) -> ItemState:
+    return ItemState.CANCELLED if jobs.is_cancelled(tx, job.id) else ItemState.QUEUED
+
+
+def _note_owed(tx: Tx, row: sqlite3.Row, *, goes_on: bool) -> None:
+    if row["ending"] != Ending.UNSTARTED:
+        tx.run("UPDATE tries SET owed = ? WHERE id = ? AND safe IS NULL", not goes_on, row["id"])
+        return
+    # It did no work, but it may have been about to go on from an earlier try's.
+    earlier = """SELECT 1 FROM tries AS earlier WHERE earlier.resource_id = tries.resource_id
+                 AND (earlier.job_id, earlier.number) = (tries.job_id, tries.number)
+                 AND earlier.id < tries.id AND earlier.safe IS NULL"""
+    tx.run(f"UPDATE tries SET safe = 'unwanted' WHERE id = ? AND NOT EXISTS ({earlier})", row["id"])
 
 
 def _count_loss(tx: Tx, job: Job, attempt: Try, *, kept_disk: bool = False, progressed: bool = False) -> bool:
@@ -151,9 +196,23 @@ def note_fetched(tx: Tx, job: Job, attempt: Try) -> None:
     values = job.id, attempt.number, attempt.id
     if job.asks_back:
         tx.run(f"UPDATE tries SET safe = 'fetched' WHERE {item} AND {same_disk} AND NOT owed", *values)
-    if attempt.exit_code == 0:
+    if jobs.item(tx, job, attempt.number).state is ItemState.DONE and attempt.exit_code == 0:
         superseded = f"{item} AND id < ?3 AND (owed OR NOT {same_disk})"
         tx.run(f"UPDATE tries SET safe = 'succeeded_elsewhere', owed = false WHERE {superseded}", *values)
+
+
+def note_lacking(tx: Tx, job: Job, attempt: Try, paths: Sequence[str]) -> tuple[list[Try], list[str]]:
+    """All else that was asked of it is here. A path is missing only if no node has it.
+
+    Returns the missing paths and the tries that are owed for want of them, or nothing until that is known.
+    """
+    tx.update("tries", attempt.id, lacks=json.dumps(paths))
+    rows = together(tx, job, attempt)
+    told = [row for row in rows if row["lacks"] is not None]
+    missing = [path for path in paths if all(path in json.loads(row["lacks"]) for row in told)]
+    if missing and len(told) < len(rows):
+        return [], []
+    return [_try(job, row) for row in told if row["owed"]], missing
 
 
 def note_shortfall(tx: Tx, attempt: Try, why: str) -> None:
@@ -189,22 +248,40 @@ def note_destroyed(tx: Tx, job: Job, resource_id: int) -> list[Item]:
         if attempt.is_open:
             end(tx, job, attempt, Ending.PREEMPTED)
             changed.append(attempt.number)
-        elif attempt.owed and attempt.exit_code == 0:  # a success whose results are gone is none
-            runs_again = _count_loss(tx, job, attempt)
+        elif attempt.owed and jobs.item(tx, job, attempt.number).state is ItemState.DONE:
+            # A success whose results are gone is none.
+            runs_again = _count_loss(tx, job, attempt) and not job.nodes  # the other nodes are through
             state = ItemState.QUEUED if runs_again and not jobs.is_cancelled(tx, job.id) else ItemState.FAILED
-            jobs.set_item(tx, job.id, attempt.number, state=state, exit_code=None, ending=Ending.PREEMPTED)
+            for number in job.numbers_with(attempt.number):
+                jobs.set_item(tx, job.id, number, state=state, exit_code=None, ending=Ending.PREEMPTED)
             changed.append(attempt.number)
         tx.update("tries", attempt.id, safe="destroyed", owed=False)
     return [jobs.item(tx, job, number) for number in changed]
 
 
-def owe_again(tx: Tx, job: Job) -> int:
+def change_paths(tx: Tx, job_id: int, paths: tuple[str, ...]) -> int:
+    """Returns how many items have ended and can no longer be fetched from."""
+    old = jobs.get(tx, job_id)
+    if old.fetch == paths:
+        return 0
+    job = replace(old, fetch=paths)
+    jobs.set_options(tx, job)
+    out_of_reach = _owe_again(tx, job)
+    if out_of_reach == (job.nodes or job.items):
+        raise UsageError(
+            f"No machine has the files of job {job_id} any more, so nothing else can be fetched."
+        )
+    return out_of_reach
+
+
+def _owe_again(tx: Tx, job: Job) -> int:
     """The paths to fetch have changed. Returns how many items have ended whose results are out of reach."""
     latest = """job_id = ?1 AND ended_at IS NOT NULL AND (number, nth) IN
                 (SELECT number, tries FROM items WHERE job_id = ?1 AND state != 'queued')"""
     on_a_disk = "resource_id IN (SELECT id FROM resources WHERE state = 'kept' AND gone_at IS NULL)"
     # A list's folder is put back once an item's results are here.
     still_there = f"{on_a_disk} AND safe IS NOT 'destroyed' AND (owed OR NOT ?2)"
-    sql = f"UPDATE tries SET owed = true, safe = NULL, shortfall = NULL WHERE {latest} AND {still_there}"
+    afresh = "owed = true, safe = NULL, shortfall = NULL, lacks = NULL"
+    sql = f"UPDATE tries SET {afresh} WHERE {latest} AND {still_there}"
     reached = tx.run(sql, job.id, job.each)
     return int(tx.value(f"SELECT count(*) FROM tries WHERE {latest}", job.id)) - reached

@@ -33,6 +33,7 @@ from hunter.model.resources import (
     Ask,
     Attempt,
     CreateResult,
+    Host,
     Mark,
     Outcome,
     Resource,

@@ -88,6 +88,7 @@ class Hunt:
     has_secrets: bool = False  # its request has metadata or a startup script, which are not journalled
     key: str | None = None
     starts: int | None = None  # the resource to start, if that is what this hunt is for
+    tops_up: str | None = None  # the key of the one offering that would complete its set of nodes
     reply_to: str | None = None  # where its front end reports, such as a Slack channel
     machine_types: tuple[str, ...] = ()
     usd_low: float | None = None  # per machine-hour, over its offerings
@@ -106,6 +107,11 @@ class Hunt:
     def actor(self) -> Actor:
         """For what is done on its owner's behalf."""
         return Actor(self.owner, self.origin, self.restricted)
+
+    @property
+    def launch_size(self) -> int:
+        """How many creates win or lose together."""
+        return self.wanted if self.request.same_zone and not self.tops_up else 1
 
     @property
     def replaces(self) -> bool:

@@ -15,6 +15,7 @@ class Job:
     output: str  # a folder here
     items: int = 1
     each: bool = False  # its items are lines of a file, and not one for each machine
+    nodes: int = 0  # as typed. Its one item then runs on all of them at once
     has_workdir: bool = False
     archive: str | None = None  # that folder, packed
     manifest_at: int | None = None  # in that archive
@@ -33,7 +34,11 @@ class Job:
 
     @property
     def numbered(self) -> bool:
-        return self.each or self.items > 1
+        return self.each or self.items > 1 or self.nodes > 0
+
+    def numbers_with(self, number: int) -> range:
+        """The rows of the item that has this row. Each node has one, numbered by its rank plus 1."""
+        return range(1, self.nodes + 1) if self.nodes else range(number, number + 1)
 
     @property
     def deletes(self) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from hunter.errors import CloudError, Kind
 from hunter.model.requests import Offering
@@ -28,6 +28,7 @@ SEEN_FIELDS = (
     "ip",
     "disk_gb",
     "ssh",
+    "hosts",
 )
 SUPERVISOR_NAME = "hunter-supervisor"  # the start of one's name
 KEPT_TIMINGS = 32  # of each kind of result, for each shape
@@ -111,6 +112,13 @@ class Mark:
         return replace(self, ask=latest_ask(self.ask, old.ask), keep_until=keep_until)
 
 
+class Host(NamedTuple):
+    """One computer of a machine. Only a TPU pod has several."""
+
+    internal_ip: str | None
+    ssh: tuple[str, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class Sighting:
     """A machine as the cloud showed it."""
@@ -129,6 +137,7 @@ class Sighting:
     ip: str | None = None
     disk_gb: int | None = None
     ssh: tuple[str, ...] = ()  # a command that logs in, without a trailing `--`
+    hosts: tuple[Host, ...] = ()
     mark: Mark | None = None
 
     @property
@@ -187,6 +196,7 @@ class Resource:
     ip: str | None = None
     disk_gb: int | None = None
     ssh: tuple[str, ...] = ()
+    hosts: tuple[Host, ...] = ()
     problem: str | None = None  # why the hunter cannot follow, mark, start, stop or delete it
     why_off: WhyOff | Literal[""] | None = None  # once it is down; empty if it left no record
     stays_on: StaysOn | None = None  # as its watcher last said
@@ -227,6 +237,17 @@ class Resource:
 
     def is_asked_to(self, verb: Verb) -> bool:
         return self.asked is not None and self.asked.verb == verb
+
+    @property
+    def internal_ip(self) -> str | None:
+        return self.hosts[0].internal_ip if self.hosts else None
+
+    def host(self, number: int) -> "Resource":
+        """For logging in to one host of a TPU pod. Each has a host key of its own, filed by `cloud_id`."""
+        if not number:
+            return self
+        ssh = self.hosts[number].ssh if number < len(self.hosts) else ()
+        return replace(self, ssh=ssh, cloud_id=f"{self.cloud_id}-{number}")
 
     def is_seen_in(self, sighting: Sighting) -> bool:
         """Whether a machine of this name is this one, rather than someone else's namesake."""

@@ -20,7 +20,7 @@ _NO_PRESETS: Presets = MappingProxyType({})
 _LENT = {"startup_script", "metadata"}
 _JOB_TEXTS = ("workdir", "setup")
 _JOB_LISTS = ("include", "fetch", "env")
-_JOB_KEYS = (*_JOB_TEXTS, *_JOB_LISTS, "retries")
+_JOB_KEYS = (*_JOB_TEXTS, *_JOB_LISTS, "retries", "nodes")
 
 
 def parse_words(text: str | Sequence[str], presets: Presets, *, slack: bool) -> Request:
@@ -111,8 +111,9 @@ def _job_options(table: Mapping[str, object]) -> dict[str, Any]:
     for key, value in options.items():
         if key in _JOB_TEXTS and not isinstance(value, str):
             raise UsageError(f"{key} takes text, in quotes.")
-        if key == "retries" and (type(value) is not int or value < 0):
-            raise UsageError("retries takes a number from 0, without quotes.")
+        least = {"retries": 0, "nodes": 1}.get(key)
+        if least is not None and (type(value) is not int or value < least):
+            raise UsageError(f"{key} takes a number from {least}, without quotes.")
         if key in _JOB_LISTS:
             options[key] = [value] if isinstance(value, str) else value
             if not isinstance(options[key], list) or not all(isinstance(each, str) for each in options[key]):

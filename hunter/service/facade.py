@@ -105,9 +105,10 @@ class Service:
         rm: bool = False,
         retries: int | None = None,
         include: Sequence[str] = (),
+        nodes: int | None = None,
     ) -> list[Item]:
         """Run a job, and return its items once all have ended. Cancelling the call is like Ctrl-C."""
-        options = JobOptions(command, workdir, setup, each, fetch, output, env, rm, retries, include=include)
+        options = JobOptions(command, workdir, setup, each, fetch, output, env, rm, retries, include, nodes)
         checked = await self.jobs.check(self._parse(request), options)
         return list(unless_failed(await self.jobs.run(checked, self.me, Watcher())).items)
 
@@ -118,6 +119,10 @@ class Service:
 
     async def check_exec(self, name: str, options: JobOptions) -> Checked:
         machine = await self.machines.get(await self.machines.full_name(name, self.me))
+        if options.nodes is not None:
+            raise UsageError("`exec` runs on one machine, or on all the hosts of one TPU pod. Drop nodes.")
+        if not machine.hosts:  # it was last seen by an older version
+            machine = await self.machines.get(machine.name, check=True)
         return await self.jobs.check_on(machine, options)
 
     async def start(self, request: str, command: Sequence[str] = (), **options: Any) -> int:

@@ -20,6 +20,7 @@ from hunter.jobs.link import Link, Sink
 from hunter.jobs.logs import show_output
 from hunter.jobs.options import JobOptions
 from hunter.jobs.outcome import Outcome, outcome
+from hunter.jobs.pod import PodLink
 from hunter.jobs.ssh import SshLink
 from hunter.journal import Tx, actions, hunts, jobs, named, placements, processes, remote, snapshots, tries
 from hunter.model import Actor, Hunt, ItemState, Job, Line, Request, Resource, Snapshot
@@ -60,11 +61,13 @@ class Jobs:
     async def check(self, request: Request, given: JobOptions) -> Checked:
         """Raises `UsageError`. Creates nothing."""
         given = options.with_preset(given, request, self._config.presets)
+        request = options.with_nodes(request, given)
         job, lines = await asyncio.to_thread(options.check, given, request)
         job, folder = await self._with_folder(job, given)
         request = replace(request, count=min(request.count, len(lines)))
         text = " ".join([*job.command, job.setup or "", *(line.text for line in lines.values())])
         notes = [cloud.job_note(self._config, request, text) for cloud in clouds.serving(request)]
+        notes.append(options.torchrun_warning(job, request))
         unstopped = await self._unstopped(request)
         return Checked(request, given, job, lines, folder, unstopped, list(filter(None, notes)))
 
@@ -204,7 +207,7 @@ class Jobs:
 
     async def change_paths(self, job_id: int, paths: Sequence[str], watcher: Watcher) -> None:
         """The caller holds the job's lock."""
-        if paths and (out_of_reach := await self._journal.write(_change_paths, job_id, tuple(paths))):
+        if paths and (out_of_reach := await self._journal.write(tries.change_paths, job_id, tuple(paths))):
             watcher.warn(f"The new paths cannot be fetched for {plural(out_of_reach, 'finished item')}.")
 
     async def end(self, job_id: int, actor: Actor, watcher: Watcher) -> Outcome:
@@ -238,11 +241,15 @@ class Jobs:
 
     async def logs(self, job_id: int, number: int | None, show: Sink, warn: Callable[[str], None]) -> None:
         """An item's output so far."""
-        await show_output(self._journal, self.connect, job_id, number, show, warn, demo=self._config.demo)
+        await show_output(self._journal, self._link, job_id, number, show, warn, demo=self._config.demo)
+
+    def _link(self, job: Job, machine: Resource) -> Link:
+        connect = partial(self.connect, job)
+        return PodLink(machine, connect) if len(machine.hosts) > 1 else connect(machine)
 
     def _assign(self, job: Job, request: Request, watcher: Watcher) -> Assignment:
         now, timeout_s = self._context.clock.now(), request.timeout_s or self._config.defaults.timeout
-        return Assignment(self._context, self._engine, job, watcher, self.connect, now, timeout_s)
+        return Assignment(self._context, self._engine, job, watcher, self._link, now, timeout_s)
 
     async def _drive(
         self,
@@ -323,6 +330,7 @@ def _under_key(tx: Tx, checked: Checked) -> Job | None:
         "command": old.command == new.command,
         f"request ({hunt.text})": hunt.request.goal() == goal,
         "list of items": old.each == new.each and jobs.arguments(tx, hunt.id) == arguments,
+        "--nodes": old.nodes == new.nodes,
         "--fetch": old.fetch == new.fetch,
         "--workdir": old.has_workdir == new.has_workdir,
     }
@@ -350,21 +358,6 @@ def _why_not_rent(job: Job, request: Request) -> str | None:
     except UsageError as error:
         return str(error)
     return None
-
-
-def _change_paths(tx: Tx, job_id: int, paths: tuple[str, ...]) -> int:
-    """Returns how many items have ended and can no longer be fetched from."""
-    old = jobs.get(tx, job_id)
-    if old.fetch == paths:
-        return 0
-    job = replace(old, fetch=paths)
-    jobs.set_options(tx, job)
-    out_of_reach = tries.owe_again(tx, job)
-    if out_of_reach == job.items:
-        raise UsageError(
-            f"No machine has the files of job {job_id} any more, so nothing else can be fetched."
-        )
-    return out_of_reach
 
 
 def _take_up(

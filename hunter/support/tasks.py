@@ -1,7 +1,7 @@
 """Owning background tasks, and the small waits that asyncio lacks."""
 
 import asyncio
-from collections.abc import Coroutine, Iterator
+from collections.abc import Awaitable, Coroutine, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -74,3 +74,17 @@ def backoff(first_s: float, longest_s: float) -> Iterator[float]:
     while True:
         yield first_s
         first_s = min(first_s * 1.5, max(first_s, longest_s))
+
+
+async def unless(work: Awaitable[T], interruption: Awaitable[object]) -> "asyncio.Future[T]":
+    """Returns `work` once it has ended, or has been cancelled because the other ended first."""
+    working, interrupting = asyncio.ensure_future(work), asyncio.ensure_future(interruption)
+    try:
+        await asyncio.wait([working, interrupting], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        interrupting.cancel()
+        await asyncio.gather(working, interrupting, return_exceptions=True)
+    if not interrupting.cancelled():
+        interrupting.result()
+    return working

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from hunter.errors import HunterError
 from hunter.jobs.assignment import Watcher
 from hunter.jobs.link import Phase, Report, Results, Sign, UnreachableError
-from hunter.jobs.options import JobOptions
+from hunter.jobs.options import JobOptions, with_nodes
 from hunter.model import Job, Line, Status
 from hunter.service.jobs import Checked
 
@@ -25,6 +25,7 @@ class Run:
     fetched: bool = False
     resumed_s: float = 0  # of work that it found in a checkpoint
     saved_s: float = 0  # of work in its checkpoint, once it is cut short
+    nth: int = 0  # among its item's tries
     forgets: bool = False  # it leaves no `out`, only `other`
 
     @property
@@ -140,6 +141,7 @@ class _Link:
                 run.resumed_s = min(before[0].saved_s, seconds)
                 run.ends_at -= run.resumed_s
             run.forgets = self._guests.forgets(item)
+            run.nth = int(name.rpartition(".")[2]) if item else 0
             self._runs[name] = run
             self._guests.runs.append(run)
         await self._cross()
@@ -187,7 +189,11 @@ class _Link:
             raise HunterError(self._guests.fetch_error)
         await self._cross()
         if run := self._runs.get(name):
-            run.fetched = run.fetched or not (self._missing(name) and run.succeeded)
+            together = [each for each in self._guests.runs if each.item and each.nth == run.nth]
+            together = together if self._job.nodes else [run]
+            is_whole = len(together) == (self._job.nodes or 1)
+            nobody_has_it = is_whole and all(each.forgets and each.succeeded for each in together)
+            run.fetched = run.fetched or not (self._missing(name) and nobody_has_it)
         return []
 
     async def has_local_ssd_files(self):
@@ -201,8 +207,9 @@ class _Link:
 async def run(service, text, items=None, watcher=None, detach=False, command=("train",), halts=True, **job):
     """What `run` does, with no files. With `items`, the job is a list of that many."""
     request = service.hunts.parse(text, service.me)
+    request = with_nodes(request, JobOptions(command, nodes=job.get("nodes")))
     lines = {n + 1: Line((str(n),), str(n)) if items else Line() for n in range(items or request.count)}
-    job = Job(command, "/results", len(lines), each=bool(items), **job)
+    job = Job(command, "/results", 1 if "nodes" in job else len(lines), each=bool(items), **job)
     checked = Checked(request, JobOptions(command), job, lines, None, None)
     if not detach:
         return await service.jobs.run(checked, service.me, watcher or Watcher(), lambda: halts)

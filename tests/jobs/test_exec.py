@@ -10,7 +10,7 @@ from hunter.errors import HunterError, UsageError
 from hunter.jobs.options import JobOptions
 from tests.bot.office import Office
 from tests.jobs.test_jobs import ONE, guests, process, running  # noqa: F401
-from tests.jobs.test_preemption import Listener, statuses, trainer  # noqa: F401
+from tests.jobs.test_preemption import Listener, push_out, statuses, trainer  # noqa: F401
 from tests.world import SINGAPORE, virtual_time
 
 pytestmark = virtual_time
@@ -112,3 +112,17 @@ async def test_slack_takes_a_short_name_but_not_to_delete(world):
         assert machine.name in (await office.ann.ask("/gpu stop Dev")).text
         assert "no machine named" in (await office.bob.ask("/gpu stop dev")).text
         assert "no machine named" in (await office.ann.ask("/gpu delete dev")).text
+
+
+async def test_after_a_move_both_machines_stay_and_are_named(world, trainer):
+    dev = await win_dev(trainer)
+    world.set("defaults", timeout="2h")
+    async with process(trainer) as service:
+        checked = await service.check_exec("dev", JobOptions(["train"], fetch=["out"]))
+        job = asyncio.ensure_future(service.jobs.run(checked, service.me, Listener()))
+        await push_out(world, trainer, after_s=60)
+        outcome = await job
+    copy = trainer.runs[-1].machine
+    await asyncio.sleep(300)
+    assert outcome.exit_code == 0 and statuses(world) == {dev.name: "stopped", copy: "running"}
+    assert {machine.name for machine in outcome.snapshot.machines} == {dev.name, copy}

@@ -103,7 +103,6 @@ def test_a_preset_holds_a_jobs_options_and_typed_ones_win(tmp_path):
     ("request_text", "options", "said"),
     [
         ("l4 --keep-alive", {}, "Drop --keep-alive"),
-        ("tpu-v3-32", {}, "is a pod"),
         ("l4", {"command": []}, "Give the command"),
         ("l4", {"command": "python x.py"}, "list of words"),
         ("l4", {"each": "quote"}, "quote, line 2: no closing quotation"),

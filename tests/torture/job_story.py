@@ -256,6 +256,9 @@ class JobStory:
             else:
                 retries = self.options["retries"]
                 assert item.state == "failed" and item.tries > (3 if retries is None else retries), item
+        self._check_what_is_left(outcome)
+
+    def _check_what_is_left(self, outcome):
         left = {machine.name: machine.status for machine in self.world.alive()}
         assert sorted(left) == sorted(each.name for each in outcome.snapshot.machines), f"not shown: {left}"
         if outcome.job.deletes:

@@ -12,11 +12,11 @@ from functools import partial
 import looptime
 import structlog
 
-from tests.torture.job_story import JobStory
+from tests.torture.node_story import job_story
 from tests.torture.story import Story
 from tests.torture.team_story import TeamStory
 
-_STORIES = {"hunt": Story, "job": JobStory, "team": TeamStory}
+_STORIES = {"hunt": Story, "job": job_story, "team": TeamStory}
 _LONGEST_S = 2 * 86400
 
 

@@ -11,7 +11,7 @@ from hunter.clouds.gce.api import Json
 from hunter.clouds.google import reporter
 from hunter.clouds.google.cloud import leaf, plain_ssh, seconds
 from hunter.errors import UsageError
-from hunter.model import NO_GPU, Choice, Offering, Sighting, Status, Tier
+from hunter.model import NO_GPU, Choice, Host, Offering, Sighting, Status, Tier
 
 PROVIDER = "gce"
 
@@ -37,6 +37,7 @@ def sighting(row: Json, project: str, zone: str, prices: Mapping[str, float]) ->
     started_at = seconds(row.get("lastStartTimestamp"))
     stopped_at = seconds(max(row.get("lastStopTimestamp", ""), row.get("lastSuspendedTimestamp", "")))
     disks = [disk for disk in row.get("disks", ()) if disk.get("type") != "SCRATCH"]
+    ssh = plain_ssh(metadata, external_ip) or _gcloud_ssh(row["name"], zone, project, access is None)
     return Sighting(
         row["name"],
         project,
@@ -51,7 +52,8 @@ def sighting(row: Json, project: str, zone: str, prices: Mapping[str, float]) ->
         expiry_action=_ACTIONS.get(row.get("scheduling", {}).get("instanceTerminationAction", "")),
         ip=external_ip or interface.get("networkIP"),
         disk_gb=sum(int(disk.get("diskSizeGb", 0)) for disk in disks) or None,
-        ssh=plain_ssh(metadata, external_ip) or _gcloud_ssh(row["name"], zone, project, access is None),
+        ssh=ssh,
+        hosts=(Host(interface.get("networkIP"), ssh),),
         mark=mark.read(metadata, str(row["id"])),
     )
 

@@ -30,6 +30,8 @@ _USER = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,31}")
 
 
 class GoogleCloud(Cloud):
+    has_network = True
+
     def auth(self, credentials: Credentials) -> "GoogleAuth":
         from hunter.clouds.google.auth import GoogleAuth
 

@@ -12,7 +12,7 @@ from hunter.clouds.google.cloud import SSH_USER, leaf, plain_ssh, seconds
 from hunter.clouds.tpu.api import Row, location
 from hunter.clouds.tpu.settings import TpuConfig
 from hunter.config import Config
-from hunter.model import Offering, Order, Resource, Sighting, Status, Tier
+from hunter.model import Host, Offering, Order, Resource, Sighting, Status, Tier
 
 NAME = "tpu"
 LEASE = "hunter-lease"  # a time in the metadata: a late write to the labels could undo the mark
@@ -75,11 +75,16 @@ def status(node: Row) -> Status:
 def sighting(node: Row, project: str, prices: Mapping[str, float]) -> Sighting:
     *_, zone, _, name = node["name"].split("/")
     created_at = seconds(node.get("createTime"))
-    worker = (node.get("networkEndpoints") or [{}])[0]
+    workers = node.get("networkEndpoints") or [{}]
     ssh = ("compute", "tpus", "tpu-vm", "ssh", name, f"--zone={zone}", f"--project={project}")
     public = node.get("networkConfig", {}).get("enableExternalIps")
     gcloud = ("gcloud", *ssh) if public else ("gcloud", "alpha", *ssh, "--tunnel-through-iap")
-    external_ip = worker.get("accessConfig", {}).get("externalIp")
+    external_ips = [worker.get("accessConfig", {}).get("externalIp") for worker in workers]
+    hosts = []
+    for number, worker in enumerate(workers):
+        through_gcloud = (*gcloud, f"--worker={number}") if number else gcloud
+        login = plain_ssh(node.get("metadata", {}), external_ips[number]) or through_gcloud
+        hosts.append(Host(worker.get("ipAddress"), login))
     offered = offering(leaf(node.get("acceleratorType", "unknown")), zone, _tier(node), prices)
     if watcher.LIMITS in node.get("metadata", {}):
         offered = watcher.with_limits(watched(offered), node["metadata"])
@@ -93,8 +98,9 @@ def sighting(node: Row, project: str, prices: Mapping[str, float]) -> Sighting:
         mark=mark_labels.read(node.get("labels", {}), str(node.get("id", name))),
         created_at=created_at,
         started_at=created_at,  # later starts are not recorded
-        ip=external_ip or worker.get("ipAddress"),
-        ssh=plain_ssh(node.get("metadata", {}), external_ip) or gcloud,
+        ip=external_ips[0] or hosts[0].internal_ip,
+        ssh=hosts[0].ssh,
+        hosts=tuple(hosts),
     )
 
 

@@ -27,7 +27,11 @@ _NO_CAPACITY = (
     "offered (see https://cloud.google.com/tpu/docs/regions)"
 )
 _PREEMPTED = "Cloud TPU received a bad request. update is not supported while in state PREEMPTED"
-_WORKERS = [{"ipAddress": "192.0.2.2", "accessConfig": {"externalIp": "203.0.113.2"}}]
+
+
+def _workers(body: Mapping[str, Any]) -> list[dict[str, Any]]:
+    numbers = range(2, 2 + max(1, int(body["acceleratorType"].rpartition("-")[2]) // 8))
+    return [{"ipAddress": f"192.0.2.{n}", "accessConfig": {"externalIp": f"203.0.113.{n}"}} for n in numbers]
 
 
 def stamp(at: float) -> str:
@@ -116,7 +120,7 @@ class TpuState(Timeline):
         body = {"acceleratorType": self.offered[zone][0], "labels": dict(labels)}
         node = self._add(f"projects/simulated/locations/{zone}", name, body, now)
         node.has_chips, node.listed_at = True, now
-        node.change(state="READY", networkEndpoints=_WORKERS)
+        node.change(state="READY", networkEndpoints=_workers(node.body))
 
     def preempt(self, name: str, now: float) -> None:
         if (node := self.node(name, now)) and node.has_chips and node.state != "DELETING":
@@ -214,7 +218,7 @@ class TpuState(Timeline):
             self._preempt(node, at)
             return
         node.watcher = Watcher(at, node.watcher.claimed)
-        node.change(state="READY", health="HEALTHY", networkEndpoints=_WORKERS)
+        node.change(state="READY", health="HEALTHY", networkEndpoints=_workers(node.body))
         if node.record is not None and self.created[node.record].up_at is None:
             self.created[node.record].up_at = at
         if spot and self.spot_life_s:

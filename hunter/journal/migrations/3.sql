@@ -34,7 +34,9 @@ CREATE TABLE tries (
     ending TEXT,
     exit_code INTEGER,
     cause TEXT,  -- of a failure, if the machine could tell
+    wrote INTEGER NOT NULL DEFAULT 0,  -- to its folder, if it was cut short
     owed INTEGER NOT NULL DEFAULT 0,  -- its results are yet to be fetched
+    lacks TEXT,  -- the paths to fetch that it did not have, once all else is fetched
     shortfall TEXT,  -- why the latest fetch did not bring them all
     -- Why its disk may be deleted.
     safe TEXT CHECK (safe IN ('fetched', 'succeeded_elsewhere', 'unwanted', 'destroyed')),
@@ -156,3 +158,6 @@ CREATE TABLE open_acts (
 CREATE TRIGGER a_start_follows_its_machine AFTER UPDATE OF state, status, problem ON resources
     WHEN NEW.kept_at IS NOT NULL AND (NEW.state, NEW.status, NEW.problem) IS NOT (OLD.state, OLD.status, OLD.problem)
     BEGIN UPDATE hunts SET revision = (SELECT max(revision) + 1 FROM hunts) WHERE starts = NEW.id AND won; END;
+
+ALTER TABLE resources ADD COLUMN hosts TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE hunts ADD COLUMN tops_up TEXT;  -- the key of the one offering that fits the nodes which are left
