@@ -1,4 +1,4 @@
-"""Following the log of a job that another process drives, on virtual time."""
+"""Runs that another process drives, on virtual time."""
 
 import asyncio
 from contextlib import asynccontextmanager
@@ -8,6 +8,7 @@ from hunter.jobs.assignment import Watcher
 from hunter.journal import jobs, outputs
 from tests.jobs.guests import run
 from tests.jobs.test_jobs import ONE, guests, process, pytestmark, running  # noqa: F401
+from tests.world import SINGAPORE
 
 
 class Reader(Watcher):
@@ -54,3 +55,18 @@ async def test_a_new_try_is_shown_from_its_start(guests, tmp_path):  # noqa: F81
         guests.reboot(guests.runs[0].machine)
         await running(guests, 2)
         assert await shown(b"again\n") == b"epoch 1\nepoch 2\nagain\n"
+
+
+async def test_a_hunt_left_to_the_background_outlasts_a_clean_up_and_a_signal(world, guests):  # noqa: F811
+    world.stock(SINGAPORE, 0)
+    async with process(guests) as service:
+        request = service.hunts.parse(ONE, service.me)
+        await service.hunts.begin([request], service.me, background=True)
+    for _ in range(2):
+        await world.cleanup()
+        async with process(guests) as service:
+            [left] = await service.hunts.get([1])
+            assert left.abandoned and left.hunt.state == "paused"
+            await service.hunts.take_up(1, request, service.me)
+            assert (await service.hunts.get([1]))[0].driven
+            await service.wind_down()
