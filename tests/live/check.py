@@ -4,7 +4,9 @@ It uses your config and journal, so `hunter list` shows its machines even if thi
 """
 
 import argparse
+import asyncio
 import json
+import logging
 import os
 import re
 import secrets
@@ -19,9 +21,11 @@ from pathlib import Path
 
 import tomli_w
 
+from hunter import Hunter
 from hunter.clouds.reading import load
 from hunter.errors import HunterError
-from hunter.support.logs import redact
+from hunter.jobs import login
+from hunter.support import logs
 
 _LIMIT_MINUTES = 40  # after which Google stops a machine, whatever becomes of this script
 _GRACE_S = 600  # for the idle stop, beyond its own time
@@ -37,10 +41,6 @@ pathlib.Path("gpu.txt").write_text(said)
 
 class FailedError(Exception):
     pass
-
-
-class UnprovenError(Exception):
-    """Nothing went wrong, but what the step is about did not happen."""
 
 
 def require(condition, otherwise):
@@ -96,9 +96,9 @@ class Check:
         )
         most = 2 * max(prices) * _LIMIT_MINUTES / 60 + plan["worst_case_usd"]
         return (
-            f"This rents two L4 machines in {self.options.place}, one after the other, at up to "
-            f"${max(prices):.2f} an hour. It takes about half an hour and costs at most about ${most:.2f}, "
-            f"plus a few cents for disks. Everything named {self.prefix}-* is deleted at the end."
+            f"This rents L4 machines in {self.options.place}, one at a time, at up to "
+            f"${max(prices):.2f} an hour. It takes about 40 minutes and costs at most about ${most:.2f}, "
+            f"plus a few cents for disks and an image. Everything named {self.prefix}-* is deleted at the end."
         )
 
     def race(self):
@@ -148,26 +148,48 @@ class Check:
         [moved] = hunt["machines"]
         code, said = self.run("ssh", moved["name"], "--", "cat", "live-check.txt")
         require(code == 0 and said.endswith("3.0"), f"{moved['name']} lacks the file that the job wrote.")
-        if moved["name"] == name:
-            raise UnprovenError("Its own zone had room, so it was started and no copy was booted.")
-        return f"Its disk booted in {moved['zone']}, with the job's file."
+        if moved["name"] != name:
+            return f"Its disk booted in {moved['zone']}, with the job's file."
+        self.ask("stop", name, "--yes")
+        require(
+            asyncio.run(self.read_a_copy(name)).endswith("3.0"), "A copy lacks the file that the job wrote."
+        )
+        return "Its own zone had room. So its image was booted with no GPU instead, and had the job's file."
+
+    async def read_a_copy(self, name):
+        """What a move does when the zone is sold out, which no command can bring about."""
+        async with Hunter.open(self.config) as hunter:
+            engine, machine = hunter._engine, await hunter.machines.get(name, check=True)
+            await engine.register_process()
+            request = await engine.moves.request([machine])
+            async with (
+                engine.moves.images([machine], request, machine.hunt_id) as (source,),
+                engine.moves.reader(source, request, machine.hunt_id) as reader,
+            ):
+
+                async def look():
+                    return (await engine.examine(reader))[0]
+
+                reader = await login.wait_until_open(look, hunter.clock, _GRACE_S, self.transcript.append)
+                return (await login.try_once(reader, ["cat", "live-check.txt"], prompts=True)).output
 
     def delete(self):
         if self.machines():
             self.ask("delete", "--prefix", self.prefix, "--yes")
         left = [each["name"] for each in self.in_the_cloud()]
         require(not left, f"Google still has {left}.")
-        return "Google lists none of its machines."
+        require(not self.ask("list")["unsettled"], "Something is not confirmed gone. Run `hunter cleanup`.")
+        return "Google lists none of its machines, and has confirmed every other delete."
 
     def step(self, work):
         name = work.__name__.replace("_", " ")
         print(f"{name}: ", end="", flush=True)
         try:
             verdict, detail = "ok", work()
-        except UnprovenError as why:
-            verdict, detail = "not shown", str(why)
-        except (FailedError, ValueError, KeyError) as why:  # the last two: an answer of the wrong shape
-            verdict, detail = "FAILED", str(why) if isinstance(why, FailedError) else repr(why)
+        except (FailedError, HunterError) as why:
+            verdict, detail = "FAILED", str(why)
+        except (ValueError, KeyError) as why:  # an answer of the wrong shape
+            verdict, detail = "FAILED", repr(why)
         print(f"{verdict}. {detail}", flush=True)
         self.results.append((name, verdict, detail))
         return verdict != "FAILED"
@@ -187,7 +209,7 @@ class Check:
     def report(self, project):
         rows = [f"| {' | '.join(row)} |" for row in self.results]
         text = "\n".join(["| Step | Result | Detail |", "|---|---|---|", *rows, "", "```", *self.transcript])
-        text = redact(f"# GPU Hunter live check\n\n{text}\n```\n").replace(project, "PROJECT")
+        text = logs.redact(f"# GPU Hunter live check\n\n{text}\n```\n").replace(project, "PROJECT")
         text = re.sub(r"[\w.+-]+@[\w.-]+", "ACCOUNT", text.replace(str(Path.home()), "~"))
         return re.sub(r"\b\d{1,3}(\.\d{1,3}){3}\b", "ADDRESS", text)
 
@@ -200,6 +222,7 @@ def main(argv=None):
     parser.add_argument("--report", type=Path, default=Path("live-check.md"))
     parser.add_argument("--yes", action="store_true", help="spend without asking")
     options = parser.parse_args(argv)
+    logs.configure(logging.WARNING)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it deletes then too
     try:
         config = load(options.config)

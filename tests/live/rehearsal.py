@@ -1,6 +1,6 @@
 """Runs the live check against the simulated cloud, a real sshd and a stand-in for PyTorch.
 
-`python -m tests.live.rehearsal` takes about two minutes, and shows that the check itself works.
+`python -m tests.live.rehearsal` takes a few minutes, and shows that the check itself works.
 """
 
 import sys
@@ -21,12 +21,12 @@ def ones(size, device):
 """
 
 
-def _play_the_cloud(project, done):
-    """Machines do no work, and the zone of one that has stopped sells out, so that it has to move."""
+def _play_the_cloud(project, done, sells_out):
+    """Machines do no work, and the zone of one that has stopped may sell out, so that it has to move."""
     seen = set()
     while not done.wait(0.2):
         for machine in project.now(project.gce.alive):
-            if machine.status == "stopped":
+            if machine.status == "stopped" and sells_out:
                 project.stock(machine.zone, machines=0)
             elif machine.status == "running" and machine.name not in seen:
                 seen.add(machine.name)
@@ -37,7 +37,7 @@ def _rest(cloud, name, now):
     cloud.set_use(name, now, gpu_percent=0, cpu_percent=0)
 
 
-def rehearse(folder):
+def rehearse(folder, sells_out):
     (folder / "laptop").mkdir()
     with Project(folder / "laptop").serving() as project, sshd.serving(folder / "machine") as server:
         sshd.route(project, server)
@@ -47,7 +47,7 @@ def rehearse(folder):
         (server.folder / "torch.py").write_text(_TORCH)
         (server.folder / ".bash_profile").write_text("export PATH=$HOME/bin:$PATH PYTHONPATH=$HOME; cd")
         done = threading.Event()
-        cloud = threading.Thread(target=_play_the_cloud, args=(project, done))
+        cloud = threading.Thread(target=_play_the_cloud, args=(project, done, sells_out))
         cloud.start()
         try:
             check = [sys.executable, "-m", "tests.live.check", "--idle-s", "60"]
@@ -60,10 +60,12 @@ def rehearse(folder):
             cloud.join()
         report = (project.folder / "live-check.md").read_text()
         assert code == 0 and report.count("| ok |") == 6, report
+        assert ("Its disk booted in" in report) == sells_out
         assert project.alive() == [] and "acme-ml" not in report and "PRIVATE KEY" not in report
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        rehearse(Path(temporary))
+    for sells_out in (True, False):
+        with tempfile.TemporaryDirectory() as temporary:
+            rehearse(Path(temporary), sells_out)
     print("Simulated: the live check passes against the stand-ins.")
