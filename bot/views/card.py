@@ -34,6 +34,8 @@ STATES = {
 OUTCOMES: dict[Outcome | None, str] = {
     Outcome.WON: "Won",
     Outcome.PENDING: "Trying",
+    Outcome.QUEUED: "Queued",
+    Outcome.WITHDRAWN: "Left the queue",
     Outcome.UNKNOWN: "No answer yet",
     Outcome.DUPLICATE: "Came up late",
     Outcome.STOCKOUT: "No capacity",
@@ -134,11 +136,12 @@ def _machines(snapshot: Snapshot, boots: machines.BootStates) -> str:
 
 def _zones(snapshot: Snapshot) -> str:
     """A line for each outcome, which stays short however many zones there are."""
+    zones = snapshot.zones
     if snapshot.hunt.state in (HuntState.WON, HuntState.MAINTAINING, HuntState.CANCELLED):
-        return ""
-    by_name = len(snapshot.zones) <= _ZONES_BY_NAME
-    groups = {label: [z for z in snapshot.zones if z.outcome is key] for key, label in OUTCOMES.items()}
-    return lines(*(f"*{label}:* {_places(zones, by_name)}" for label, zones in groups.items() if zones))
+        zones = tuple(zone for zone in zones if zone.outcome is Outcome.WITHDRAWN)
+    by_name = len(zones) <= _ZONES_BY_NAME
+    groups = {label: [z for z in zones if z.outcome is key] for key, label in OUTCOMES.items()}
+    return lines(*(f"*{label}:* {_places(group, by_name)}" for label, group in groups.items() if group))
 
 
 def _places(zones: Sequence[ZoneState], by_name: bool) -> str:

@@ -12,7 +12,7 @@ from hunter.cli.output import Output
 from hunter.cli.tables import Cell
 from hunter.model import HuntState, Outcome, ResourceState, Snapshot, ZoneState
 from hunter.support.units import format_duration, format_price, plural
-from hunter.watch.reports.wording import hourly_cost, tally
+from hunter.watch.reports.wording import clearing, hourly_cost, tally
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -24,6 +24,8 @@ _WORDS = {None: "untried", Outcome.PENDING: "trying"}
 _MARKS = {
     None: ".",
     Outcome.PENDING: ">",
+    Outcome.QUEUED: "~",
+    Outcome.WITHDRAWN: "<",
     Outcome.UNKNOWN: "?",
     Outcome.WON: "*",
     Outcome.DUPLICATE: "=",
@@ -133,7 +135,7 @@ def _doing(snapshot: Snapshot) -> str:
         for resource in snapshot.unsettled
         if snapshot.hunt.state.ended or resource.state is ResourceState.SURPLUS
     ]
-    return f"  clearing away {plural(len(unwanted), 'attempt')}" if unwanted else ""
+    return f"  {clearing(unwanted)}" if unwanted else ""
 
 
 def _style(outcome: Outcome | None) -> str:

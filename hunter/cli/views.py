@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 OUTCOME_STYLES = {
     Outcome.PENDING: "cyan",
+    Outcome.QUEUED: "cyan",
+    Outcome.WITHDRAWN: "dim",
     Outcome.UNKNOWN: "yellow",
     Outcome.WON: "bold green",
     Outcome.DUPLICATE: "magenta",

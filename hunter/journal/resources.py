@@ -68,6 +68,8 @@ def record(tx: Tx, resource: Resource, process: str, launch: str) -> Resource | 
 
 def answered(tx: Tx, resource_id: int, operation: str) -> None:
     tx.update("resources", resource_id, operation=operation)
+    if get(tx, resource_id).offering.queues:
+        attempts.conclude(tx, resource_id, Outcome.QUEUED, over=False)
 
 
 def resending(tx: Tx, resource_id: int) -> None:

@@ -280,6 +280,8 @@ def problems_of(resources: Iterable[Resource]) -> list[str]:
 
 class Outcome(StrEnum):
     PENDING = "pending"
+    QUEUED = "queued"  # the cloud has taken the create, and waits for capacity
+    WITHDRAWN = "withdrawn"  # from that queue
     UNKNOWN = "unknown"
     WON = "won"
     DUPLICATE = "duplicate"

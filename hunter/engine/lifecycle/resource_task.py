@@ -154,6 +154,8 @@ class ResourceTask:
         outcome, detail = Outcome.of(error), str(error)
         if self._delete_sent and outcome is Outcome.ERROR and create.seen:
             outcome, detail = Outcome.DUPLICATE, "Deleted while it was being created."
+            if self.resource.offering.queues and not self.resource.started_at:
+                outcome, detail = Outcome.WITHDRAWN, ""
             error = CloudError(Kind.NOT_FOUND, detail)
         learned = self._learn(error)
 
