@@ -11,10 +11,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from bot.demo.delivery import Undelivered
+from bot.demo.methods import Methods
 from bot.demo.slack import Slack
 from bot.demo.surfaces import Json, View
 from bot.demo.user import User
-from bot.demo.workspace import BOT, GPUS, Refused
+from bot.demo.workspace import BOT, GPUS, Workspace
 from bot.views.text import escape
 
 _FILES = {
@@ -34,10 +35,12 @@ _ECHOED_CHARS = 500
 _FRAME_S = 0.05
 
 
-class Page:
-    def __init__(self, slack: Slack, examples: Sequence[str]) -> None:
-        self._workspace = slack.workspace
-        self._user = User(slack)
+class Page(Slack):
+    """The stand-in, with the page at its own address. Its user is `YOU`, in the channel `GPUS`."""
+
+    def __init__(self, url: str, examples: Sequence[str]) -> None:
+        super().__init__(Methods(Workspace()), url)
+        self._user = User(self)
         self._examples = list(examples)
         self._actions: dict[str, Callable[[Json], Awaitable[object]]] = {
             "type": self._type,
@@ -49,6 +52,7 @@ class Page:
 
     def routes(self) -> list[web.RouteDef]:
         return [
+            *super().routes(),
             web.get("/page/stream", _guarded(self._stream)),
             web.post("/page/{action}", _guarded(self._act)),
             web.get("/{file:[a-z.]*}", _guarded(_file)),
@@ -58,7 +62,7 @@ class Page:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream", **_HEADERS})
         await response.prepare(request)
         changed = asyncio.Event()
-        with self._workspace.watching(lambda _: changed.set()), suppress(ConnectionError):
+        with self.workspace.watching(lambda _: changed.set()), suppress(ConnectionError):
             while True:
                 changed.clear()
                 await response.write(f"data: {json.dumps(self._state())}\n\n".encode())
@@ -71,7 +75,7 @@ class Page:
             raise web.HTTPNotFound
         try:
             await action(await request.json())
-        except (Undelivered, Refused) as error:
+        except Undelivered as error:
             raise web.HTTPBadGateway(text=f"The bot did not handle that ({error}).") from None
         except (LookupError, ValueError, TypeError):
             raise web.HTTPBadRequest(text="That is no longer on the screen.") from None
@@ -82,12 +86,12 @@ class Page:
         line, you = str(body["line"]), self._user.id
         shown = {"type": "plain_text", "text": escape(line[:_ECHOED_CHARS]), "emoji": False}
         echo = {"text": shown["text"], "blocks": [{"type": "section", "text": shown}]}
-        self._workspace.post(body["channel"], echo, only_for=you, author=you)
-        await self._user.type(line, body["channel"])
+        self.workspace.post(body["channel"], echo, only_for=you, author=you)
+        await self._user.type(escape(line), body["channel"])
 
     async def _click(self, body: Json) -> None:
         """By what the button does, not by where it stands: a redraw may have moved it since it was shown."""
-        surface = self._workspace.messages.get(body["surface"]) or self._workspace.views[body["surface"]]
+        surface = self.workspace.messages.get(body["surface"]) or self.workspace.views[body["surface"]]
         buttons = {
             (each.element["action_id"], each.element.get("value"), each.option and each.option["value"]): each
             for each in surface.controls()
@@ -95,35 +99,33 @@ class Page:
         await self._user.click(surface, buttons[body["action_id"], body.get("value"), body.get("option")])
 
     async def _submit(self, body: Json) -> None:
-        self._check_on_top(body["surface"])
+        self._check_open(body["surface"])
         await self._user.submit(dict(body["answers"]))
 
     async def _close(self, body: Json) -> None:
-        self._check_on_top(body["surface"])
+        self._check_open(body["surface"])
         await self._user.close_modal()
 
-    def _check_on_top(self, view_id: str) -> None:
-        if self._workspace.modals[self._user.id][-1].id != view_id:
+    def _check_open(self, view_id: str) -> None:
+        if self.workspace.modals[self._user.id].id != view_id:
             raise LookupError(view_id)
 
     def _state(self) -> Json:
-        workspace, user = self._workspace, self._user
-        names = {user_id: profile.get("name") for user_id, profile in workspace.profiles.items()}
-        names |= {channel.id: channel.name for channel in workspace.channels.values() if not channel.user}
-        home = workspace.homes.get(user.id)
+        workspace, user = self.workspace, self._user
+        home, modal = workspace.homes.get(user.id), workspace.modals.get(user.id)
         return {
             "you": user.id,
-            "names": names | {BOT: "GPU Hunter"},
+            "names": {user.id: "you", GPUS: workspace.channels[GPUS].name, BOT: "GPU Hunter"},
             "examples": self._examples,
             "channel": self._conversation(GPUS),
             "dm": self._conversation(user.dm),
             "home": home and _view(home),
-            "modals": [_view(modal) for modal in workspace.modals[user.id]],
+            "modal": modal and _view(modal),
         }
 
     def _conversation(self, channel: str) -> Json:
-        newest = reversed(self._workspace.channels[channel].messages.values())
-        visible = (message for message in newest if self._workspace.can_see(self._user.id, message))
+        newest = reversed(self.workspace.channels[channel].messages.values())
+        visible = (message for message in newest if self.workspace.can_see(self._user.id, message))
         messages = [
             message.as_json()
             | {"changed": message.changed, "private": bool(message.only_for), "author": message.author or BOT}

@@ -1,79 +1,76 @@
-"""A running stand-in: its addresses and secrets, and Slack's side of the conversation with the bot."""
+"""A running stand-in: its addresses and secrets, and its HTTP face on loopback."""
 
 import asyncio
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
 
-from bot.demo.api import WebApi
-from bot.demo.delivery import Delivery, Kind, Signature, SignedHttp, SocketMode, Undelivered
+from aiohttp import web
+
+from bot.demo.delivery import Kind, SocketMode, Undelivered
+from bot.demo.methods import Methods, refusal
 from bot.demo.surfaces import Json, Message
-from bot.demo.workspace import GPUS
 
-
-@dataclass(frozen=True)
-class Ack:
-    payload: Json
-    latency_s: float
-    mark: int  # the workspace's mark before the bot heard anything: pass it as `since`
+S = TypeVar("S", bound="Slack")
+_ACK_S = 3.0
 
 
 class Slack:
-    def __init__(self, api: WebApi, url: str) -> None:
-        self.api = api
-        self.workspace = api.workspace
+    def __init__(self, methods: Methods, url: str, socket_mode: SocketMode | None = None) -> None:
+        self.methods = methods
+        self.workspace = methods.workspace
         self.url = url
         self.api_url = f"{url}/api/"
         self.bot_token = f"xoxb-demo-{secrets.token_hex(12)}"
         self.app_token = f"xapp-demo-{secrets.token_hex(12)}"
-        self.signing_secret = secrets.token_hex(16)
-        self.socket = SocketMode(api, f"{url.replace('http', 'ws', 1)}/socket")
-        self._delivery: Delivery = self.socket
-        self._last_event: tuple[Json, int] | None = None
-
-    def use_http(self, request_url: str, signature: Signature = "good") -> None:
-        """From now on deliver to the bot's request URL instead of its socket."""
-        self.use(SignedHttp(request_url, self.signing_secret, signature))
-
-    def use(self, delivery: Delivery) -> None:
-        """From now on deliver this way, such as straight to a Bolt app on virtual time."""
-        self._delivery = delivery
-
-    def webhook_url(self, channel: str = GPUS) -> str:
-        return f"{self.url}/webhook/{self.api.methods.new_webhook_key(channel)}"
+        self.socket = socket_mode or SocketMode(self.workspace, url)
+        methods.by_name["apps.connections.open"] = self.socket.new_ticket
 
     def response_url(self, user: str, channel: str, clicked: Message | None = None) -> str:
-        return f"{self.url}/response_url/{self.api.methods.new_response_key(user, channel, clicked)}"
+        return f"{self.url}/response_url/{self.methods.new_response_key(user, channel, clicked)}"
 
-    @contextmanager
-    def outage(self) -> Iterator[None]:
-        """Drop the sockets, and every call and handshake until the block ends."""
-        self.api.down = True
-        self.socket.drop()
+    async def deliver(self, kind: Kind, payload: Json) -> Json:
+        """Hand the payload to the bot, and return what its ack carried."""
         try:
-            yield
-        finally:
-            self.api.down = False
-
-    async def deliver(self, kind: Kind, payload: Json, retry: int = 0) -> Ack:
-        if kind == "events_api":
-            self._last_event = payload, retry
-        if self.api.down:
-            raise Undelivered("dispatch_failed")
-        workspace = self.workspace
-        mark, started = workspace.mark, workspace.clock.monotonic()
-        try:
-            async with asyncio.timeout(workspace.deadline_s):
-                answer = await self._delivery.deliver(kind, payload, retry)
+            async with asyncio.timeout(_ACK_S):
+                return await self.socket.deliver(kind, payload)
         except TimeoutError:
-            late = workspace.complain("operation_timeout", [f"no ack in {workspace.deadline_s:g} s: {kind}"])
-            raise Undelivered(late.code) from None
-        return Ack(answer, workspace.clock.monotonic() - started, mark)
+            raise Undelivered("operation_timeout") from None
 
-    async def redeliver(self) -> Ack:
-        """Send the last event again under the same event ID, as Slack does when it misses an ack."""
-        if not self._last_event:
-            raise LookupError("no event has been sent yet")
-        payload, retry = self._last_event
-        return await self.deliver("events_api", payload, retry + 1)
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post(r"/api/{method:\w+\.[\w.]+}", self._api),
+            web.post("/response_url/{key}", self._response_url),
+            web.get("/socket", self.socket.handle),
+        ]
+
+    async def _api(self, request: web.Request) -> web.Response:
+        method = request.match_info["method"]
+        wanted = self.app_token if method == "apps.connections.open" else self.bot_token
+        if request.headers.get("Authorization") != f"Bearer {wanted}":
+            return web.json_response(refusal("invalid_auth"))
+        args = await request.json() if request.content_type == "application/json" else {}
+        return web.json_response(self.methods.call(method, args))
+
+    async def _response_url(self, request: web.Request) -> web.Response:
+        answer = self.methods.call("response_url", await request.json() | dict(request.match_info))
+        return web.Response(text=answer.get("error", "ok"), status=200 if answer["ok"] else 404)
+
+
+@asynccontextmanager
+async def serve(make: Callable[[str], S], port: int = 0) -> AsyncIterator[S]:
+    """Run the stand-in that `make` gives for the address."""
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        slack = make(f"http://127.0.0.1:{listener.getsockname()[1]}")
+        app = web.Application()
+        app.add_routes(slack.routes())
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True)
+        await runner.setup()
+        try:
+            await web.SockSite(runner, listener, backlog=1024).start()
+            yield slack
+        finally:
+            slack.socket.drop()
+            await runner.cleanup()

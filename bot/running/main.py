@@ -13,7 +13,9 @@ from typing import Annotated
 
 import typer
 
-from bot.demo import YOU, serve
+from bot.demo.page import Page
+from bot.demo.slack import serve
+from bot.demo.workspace import YOU
 from bot.running.tokens import Tokens, manifest
 from hunter.clouds.reading import load
 from hunter.config import Config
@@ -31,10 +33,10 @@ ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", hel
 @asynccontextmanager
 async def stand_in(config: Config) -> AsyncIterator[tuple[Config, Tokens, str]]:
     """Yields the config and tokens for it, and the page's address. The page takes the configured port."""
-    port = config.slack.port or 0
+    port, examples = config.slack.port or 0, [f"/gpu {example}" for example in _EXAMPLES]
     async with AsyncExitStack() as stack:
         try:
-            slack = await stack.enter_async_context(serve(port=port, page=[f"/gpu {e}" for e in _EXAMPLES]))
+            slack = await stack.enter_async_context(serve(lambda url: Page(url, examples), port))
         except OSError as error:
             raise HunterError(f"Cannot listen on port {port}: {error.strerror}. Change --port.") from None
         # A real workspace's users and channels would shut the page's user out. TPUs need a service account.

@@ -16,7 +16,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot import demo
 from hunter import catalog
 from hunter.clouds.gce import mark
 from hunter.clouds.google import reporter
@@ -26,6 +25,7 @@ from hunter.demo.network import Network, serve
 from hunter.model import HUNT_LABEL, Mark, Offering, labels_for
 from hunter.support.clock import Clock
 from tests.benchmarks.tables import table, verdicts
+from tests.bot import strict
 from tests.credentials import write_key
 from tests.torture.crashes import Scene
 
@@ -78,7 +78,7 @@ async def measure(folder, hunts, team=None):
         cloud.set_stock(zone, 10 * hunts, clock.now())
     plant_team(cloud, zones, team or 0, clock.now())
     network = Network(cloud, clock, latency_s=0.01)
-    async with asyncio.timeout(_PATIENCE_S), serve(network) as url, demo.serve() as slack:
+    async with asyncio.timeout(_PATIENCE_S), serve(network) as url, strict.serve() as slack:
         write_key(folder / "key.json", url)
         (folder / "config.toml").write_text(
             f'[gce]\nproject = "acme-ml"\nendpoint = "{url}"\nmonitoring_endpoint = "{url}"\n'
@@ -102,7 +102,7 @@ async def _watch(scene, pid, hunts, all_calls, lists):
     user_ids = [f"U{n:06}" for n in range(hunts)]
     acks = await _rush(scene, user_ids)
     if lists:
-        acks += await asyncio.gather(*(_list(demo.User(scene.slack, each)) for each in user_ids))
+        acks += await asyncio.gather(*(_list(strict.User(scene.slack, each)) for each in user_ids))
     return Run(
         hunts=hunts,
         slowest_ack_s=max(ack.latency_s for ack in acks),
@@ -123,7 +123,7 @@ async def _list(user):
 
 async def _rush(scene, user_ids):
     """Returns the acks, once every hunt has won, Slack is owed nothing more and every duplicate is gone."""
-    users, wanted = [demo.User(scene.slack, each) for each in user_ids], len(user_ids) + _won(scene)
+    users, wanted = [strict.User(scene.slack, each) for each in user_ids], len(user_ids) + _won(scene)
     acks = await asyncio.gather(*(user.type("/gpu l4", user.dm) for user in users))
     while _won(scene) < wanted or _count(scene, "cards"):
         await asyncio.sleep(0.5)

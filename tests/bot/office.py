@@ -11,10 +11,9 @@ from bot.delivery.api import SlackApi
 from bot.delivery.card import Cards
 from bot.delivery.notices import NoticeSender
 from bot.delivery.writer import Pace, Shared, Writer
-from bot.demo import GPUS, Slack, User, WebApi, Workspace
 from bot.listeners.app import Listeners
 from hunter.support.tasks import Tasks
-from tests.bot.blockkit import violations
+from tests.bot.strict import GPUS, Slack, User, WebApi, Workspace
 from tests.world import ADMIN, ANN, BOB
 
 ZONE = "us-central1-a"
@@ -31,7 +30,7 @@ class DirectDelivery:
     def __init__(self, app):
         self.app = app
 
-    async def deliver(self, kind, payload, retry):
+    async def deliver(self, kind, payload):
         response = await self.app.async_dispatch(AsyncBoltRequest(body=payload, mode="socket_mode"))
         assert response.status == 200
         return json.loads(response.body or "{}")
@@ -58,7 +57,7 @@ class Office:
 
     def __init__(self, world):
         self.world = world
-        self.workspace = Workspace(world.clock, violations)
+        self.workspace = Workspace(world.clock)
         self.api = WebApi(self.workspace, rate_limits=True)
         self.slack = Slack(self.api, "http://127.0.0.1")
         self.ann, self.bob, self.admin = (Person(self.slack, actor.name) for actor in (ANN, BOB, ADMIN))

@@ -7,11 +7,11 @@ import pytest
 
 from bot.delivery.api import UnavailableError
 from bot.delivery.writer import Pace, Writer
-from bot.demo import GPUS, Fault
 from bot.views.blocks import say
 from bot.views.text import escape
 from hunter.support.tasks import Tasks
 from tests.bot.office import ZONE, DirectApi, Person
+from tests.bot.strict import GPUS, Fault
 from tests.world import ANN, begin, virtual_time
 
 pytestmark = virtual_time
@@ -108,7 +108,7 @@ async def test_a_deleted_card_is_posted_again(office):
 
 
 async def test_a_hunt_that_slack_takes_nowhere_is_not_posted_for_ever(office):
-    office.workspace.channels[GPUS].refusal = "is_archived"
+    office.workspace.refusals[GPUS] = "is_archived"
     office.workspace.unreachable["U0ANN"] = "user_disabled"
     async with office.bot():
         await office.ann.type(f"/gpu l4 {ZONE} timeout=5m")

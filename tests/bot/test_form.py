@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from bot.demo import GPUS
+from tests.bot.strict import GPUS
 from tests.world import virtual_time
 
 pytestmark = virtual_time

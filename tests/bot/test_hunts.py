@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from bot.demo import GPUS, User
 from tests.bot.office import ZONE
+from tests.bot.strict import GPUS, User
 from tests.world import SINGAPORE, virtual_time
 
 pytestmark = virtual_time

@@ -1,9 +1,9 @@
 import asyncio
 import re
 
-from bot.demo import GPUS, Fault
 from hunter.model import Status
 from tests.bot.office import ZONE
+from tests.bot.strict import GPUS, Fault
 from tests.memory import MemoryDisk
 from tests.service.test_ssh_keys import ED25519
 from tests.world import virtual_time
@@ -246,7 +246,7 @@ async def test_start_heeds_the_channels_and_tells_whoever_asked_if_the_owner_is_
         await service.machines.stop(name, service.me)
         await office.admin.type(f"/gpu start {name}", "C0OTHER")
         await office.admin.sees("cannot be started here", private=True)
-        office.workspace.channels[GPUS].refusal = "not_in_channel"
+        office.workspace.refusals[GPUS] = "not_in_channel"
         await office.admin.type(f"/gpu start {name}")
         outcome = await office.admin.sees("running again", channel=office.admin.dm)
     assert "@U0ADMIN" in outcome.text

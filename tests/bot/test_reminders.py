@@ -5,10 +5,10 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from bot.delivery.writer import Pace
-from bot.demo import Fault
 from hunter.engine import Intervals
 from hunter.model import Status
 from tests.bot.office import ZONE
+from tests.bot.strict import Fault
 from tests.world import virtual_time
 
 pytestmark = virtual_time

@@ -15,7 +15,6 @@ from typer.testing import CliRunner
 
 from bot.delivery.api import proxy_for
 from bot.delivery.writer import Pace
-from bot.demo import Fault, Undelivered, User, Workspace, serve
 from bot.running.bot import Bot
 from bot.running.main import app, stand_in
 from bot.running.tokens import Tokens
@@ -24,8 +23,8 @@ from hunter.demo.compute import ComputeCloud, Delay
 from hunter.errors import HunterError, UsageError
 from hunter.journal.database import open_journal
 from hunter.support.clock import Clock
-from tests.bot.blockkit import violations
 from tests.bot.office import ZONE
+from tests.bot.strict import Fault, Undelivered, User, Workspace, serve
 from tests.world import World
 
 QUICK = Pace(channel_gap_s=0, card_gap_s=0, edits_per_second=100, retry_s=0.05)
@@ -35,7 +34,7 @@ QUICK = Pace(channel_gap_s=0, card_gap_s=0, edits_per_second=100, retry_s=0.05)
 async def slack(world):
     settings = world.gce.settings
     settings.stockout = settings.success = settings.delete = Delay(0.05)
-    async with serve(Workspace(check=violations)) as slack:
+    async with serve(Workspace()) as slack:
         slack.workspace.deadline_s = 30  # the machine may be busy
         world.set("slack", api_url=slack.api_url, port=0, stop_timeout="60s")
         yield slack

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from bot.demo import Fault
 from hunter.clouds.transport import Reply
 from hunter.demo import network
 from tests.bot.office import ZONE
+from tests.bot.strict import Fault
 from tests.world import ANN, virtual_time
 
 pytestmark = virtual_time

@@ -16,11 +16,11 @@ import tempfile
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
-from bot import demo
 from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.demo.network import Network, serve
 from hunter.journal import FileLocks, processes
 from hunter.support.clock import Clock
+from tests.bot import strict
 from tests.credentials import write_key
 
 _ROOT = Path(__file__).parents[2]
@@ -151,7 +151,7 @@ async def crash(folder, at, nth, how):
     scripted = {f"asia-southeast1-{zone}/l4": row for zone, row in _SCRIPT.items()}
     cloud = ComputeCloud(0, Settings(delete=Delay(0.2), image=Delay(0.5), scripted=scripted), gpus=["l4"])
     network = Network(cloud, Clock(), latency_s=0.01)
-    async with asyncio.timeout(_PATIENCE_S), serve(network) as url, demo.serve() as slack:
+    async with asyncio.timeout(_PATIENCE_S), serve(network) as url, strict.serve() as slack:
         write_key(folder / "key.json", url)
         (folder / "config.toml").write_text(
             f'[gce]\nproject = "acme-ml"\nendpoint = "{url}"\nmonitoring_endpoint = "{url}"\n'

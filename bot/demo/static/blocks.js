@@ -23,7 +23,6 @@ const BLOCKS = {
       el("p", { className: "error", role: "alert" }),
       block.hint && el("p", { className: "hint" }, plain(block.hint)));
     node.dataset.key = JSON.stringify([block.block_id, block.element.action_id]);
-    node.dataset.kind = block.element.type;
     return node;
   },
 };
@@ -54,48 +53,21 @@ function field(element) {
     case "number_input": return el("input", { type: "number", step: "any", placeholder, value });
     case "static_select": return select(element, placeholder || "Choose");
     case "overflow": return Object.assign(select(element, "⋯"), { className: "overflow", ariaLabel: "More" });
-    case "radio_buttons": return choices(element, "radio", "choices");
-    case "checkboxes": return choices(element, "checkbox", "choices");
-    case "multi_static_select": return choices(element, "checkbox", "chips");
   }
 }
 
-const isInitial = (element, { value }) =>
-  (element.initial_options ?? [element.initial_option]).some((option) => option?.value === value);
-
 function select(element, placeholder) {
-  const options = (list) =>
-    list.map((option) => el("option", { value: option.value, selected: isInitial(element, option) }, plain(option.text)));
-  const groups = element.option_groups?.map((group) => el("optgroup", { label: plain(group.label) }, options(group.options)));
-  return el("select", {}, el("option", { value: "" }, placeholder), groups ?? options(element.options));
+  const options = element.options.map((option) =>
+    el("option", { value: option.value, selected: option.value === element.initial_option?.value }, plain(option.text)));
+  return el("select", {}, el("option", { value: "" }, placeholder), options);
 }
 
-let groupCount = 0;
-
-function choices(element, type, className) {
-  const name = `group-${groupCount++}`;
-  const options = element.options ?? element.option_groups.flatMap((group) => group.options);
-  return div(className, options.map((option) =>
-    el("label", {},
-      el("input", { type, name, value: option.value, checked: isInitial(element, option) }),
-      el("span", {}, text(option.text), option.description && el("small", {}, text(option.description))))));
-}
-
-export function answerOf(fieldset) {
-  const checked = [...fieldset.querySelectorAll("input:checked")].map((input) => input.value);
-  if (fieldset.dataset.kind === "radio_buttons") return checked[0] ?? null;
-  return fieldset.querySelector("[type=checkbox]") ? checked : fieldset.elements[0].value;
-}
+export const answerOf = (fieldset) => fieldset.elements[0].value;
 
 // What was entered survives a redraw wherever the IDs stay the same, as in Slack.
 export function carryAnswers(from, to) {
   const answers = new Map([...from.querySelectorAll("fieldset")].map((old) => [old.dataset.key, answerOf(old)]));
   for (const fieldset of to.querySelectorAll("fieldset")) {
-    if (!answers.has(fieldset.dataset.key)) continue;
-    const answer = answers.get(fieldset.dataset.key);
-    for (const input of fieldset.elements) {
-      if (input.type === "radio" || input.type === "checkbox") input.checked = [answer].flat().includes(input.value);
-      else input.value = answer;
-    }
+    if (answers.has(fieldset.dataset.key)) fieldset.elements[0].value = answers.get(fieldset.dataset.key);
   }
 }

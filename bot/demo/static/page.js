@@ -73,7 +73,6 @@ function messageNode(message) {
       el("div", { className: "byline" },
         el("strong", {}, state.names[message.author] ?? message.author),
         el("time", {}, dateToken(new Date(message.ts * 1000), "time")),
-        message.thread_ts && el("span", { className: "tag" }, "Reply in thread"),
         message.private && el("span", { className: "tag" }, "Only visible to you")),
       message.blocks.length
         ? blocks(message.blocks, presser(message.ts))
@@ -112,11 +111,11 @@ function modalNode(view) {
 }
 
 const showError = () => $("modal").querySelector(".invalid .error")?.scrollIntoView({ block: "center" });
-const closeModal = () => send("close", { surface: state.modals.at(-1).id });
+const closeModal = () => send("close", { surface: state.modal.id });
 
 function drawModal() {
   const dialog = $("modal");
-  const view = state.modals.at(-1);
+  const view = state.modal;
   if (!view) return dialog.close();
   place(dialog, [cached(view.id, view.hash, () => modalNode(view))]);
   let isNews = false;

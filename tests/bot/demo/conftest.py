@@ -3,13 +3,12 @@ from slack_bolt.adapter.socket_mode.async_handler import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.web.async_client import AsyncWebClient
 
-from bot.demo import User, Workspace, serve
-from tests.bot.blockkit import violations
+from tests.bot.strict import User, Workspace, serve
 
 
 @pytest.fixture
 async def slack():
-    async with serve(Workspace(check=violations), page=["/gpu help"]) as slack:
+    async with serve(Workspace()) as slack:
         slack.workspace.deadline_s = 30  # the machine may be busy
         yield slack
 

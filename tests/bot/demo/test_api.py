@@ -7,17 +7,16 @@ import aiohttp
 import pytest
 from slack_sdk.errors import SlackApiError
 
-from bot.demo import GPUS, YOU, Fault, WebApi, Workspace
 from hunter.support.clock import LoopClock
-from tests.bot.blockkit import violations
 from tests.bot.demo.kit import actions, button, modal, plain, section
+from tests.bot.strict import GPUS, YOU, Fault, WebApi, Workspace
 
 pytestmark = pytest.mark.looptime
 
 
 @pytest.fixture
 def workspace():
-    return Workspace(LoopClock(), violations)
+    return Workspace(LoopClock())
 
 
 @pytest.fixture
@@ -46,7 +45,6 @@ async def test_text_reads_as_it_is_shown(api):
 
 async def test_pings(api):
     assert post(api, "<!channel> <@U1|x> <!subteam^S1> @here").pings == {"@channel", "U1", "S1"}
-    assert post(api, "@here", link_names=True).pings == {"@here"}
     assert post(api, blocks=[section("@here me@example.com", verbatim=False)]).pings == {"@here"}
     safe = [section("@here &lt;!here&gt;"), {"type": "header", "text": plain("<!here>")}]
     assert post(api, blocks=safe).pings == set()
@@ -67,7 +65,6 @@ async def test_where_the_bot_cannot_write(api, workspace):
     assert error(api, "chat.postMessage", channel="C0OLD", text="x") == "is_archived"
     assert error(api, "chat.postMessage", channel="C0NONE", text="x") == "channel_not_found"
     assert error(api, "chat.postMessage", channel="U0GONE", text="x") == "user_disabled"
-    assert error(api, "conversations.open", users="U0GONE") == "user_disabled"
     assert error(api, "chat.update", channel=YOU, ts=direct.ts, text="x") == "channel_not_found"
     assert error(api, "chat.update", channel=GPUS, ts=private, text="x") == "message_not_found"
     assert workspace.find(seen_by="U0OTHER") == []
@@ -86,12 +83,10 @@ async def test_a_broken_limit_is_refused_and_recorded(api, workspace):
 
 async def test_a_trigger_is_good_once_and_for_three_seconds(api):
     first, second = api.methods.new_trigger(YOU), api.methods.new_trigger(YOU)
-    view = api.call("views.open", {"trigger_id": first, "view": modal()}).body["view"]
-    assert error(api, "views.push", trigger_id=first, view=modal()) == "exchanged_trigger_id"
+    assert not error(api, "views.open", trigger_id=first, view=modal())
+    assert error(api, "views.open", trigger_id=first, view=modal()) == "exchanged_trigger_id"
     await asyncio.sleep(3.1)
-    assert error(api, "views.push", trigger_id=second, view=modal()) == "expired_trigger_id"
-    update = {"view_id": view["id"], "hash": view["hash"], "view": modal(section("new"))}
-    assert [error(api, "views.update", **update) for _ in range(2)] == [None, "hash_conflict"]
+    assert error(api, "views.open", trigger_id=second, view=modal()) == "expired_trigger_id"
 
 
 async def test_a_response_url_is_good_five_times_and_for_half_an_hour(api):

@@ -4,9 +4,33 @@ from importlib.resources import files
 
 import aiohttp
 import pytest
+from slack_bolt.adapter.socket_mode.async_handler import AsyncSocketModeHandler
+from slack_bolt.async_app import AsyncApp
 
-from bot.demo import GPUS, YOU, serve
-from tests.bot.demo.kit import actions, button
+from bot.demo.page import Page
+from bot.demo.slack import serve
+from bot.demo.workspace import GPUS, YOU
+from tests.bot.demo.kit import actions, button, field, modal, options
+
+
+@pytest.fixture
+async def slack():
+    """The page's own stand-in, and not the strict one."""
+    async with serve(lambda url: Page(url, ["/gpu help"])) as slack:
+        yield slack
+
+
+@pytest.fixture
+def app(client):
+    return AsyncApp(client=client, signing_secret="unused")
+
+
+@pytest.fixture
+async def handler(slack, app):
+    handler = AsyncSocketModeHandler(app, slack.app_token, ping_interval=0.2)
+    await handler.connect_async()
+    yield handler
+    await handler.close_async()
 
 
 @pytest.fixture
@@ -24,9 +48,31 @@ async def test_every_file_is_served_and_none_builds_html_from_text(browser):
     assert (await browser.get("/page.py")).status == 404
 
 
-async def test_the_page_is_served_only_when_asked_for():
-    async with serve() as slack, aiohttp.request("GET", slack.url) as response:
-        assert response.status == 404
+async def test_the_api_wants_its_token(slack, browser):
+    answer = await browser.post("/api/chat.postMessage", json={"channel": GPUS, "text": "x"})
+    assert ((await answer.json())["error"], slack.workspace.messages) == ("invalid_auth", {})
+
+
+async def test_a_form_is_filled_in(slack, app, handler, browser):
+    form = modal(field("GPU", "static_select", options=options("L4")), callback_id="form")
+    received = []
+
+    @app.command("/gpu")
+    async def open_form(ack, client, command):
+        await client.api_call("views.open", json={"trigger_id": command["trigger_id"], "view": form})
+        await ack()
+
+    @app.view("form")
+    async def submitted(ack, view):
+        received.append(view["state"]["values"]["gpu"]["answer"]["selected_option"]["value"])
+        await ack()
+
+    await browser.post("/page/type", json={"line": "/gpu", "channel": GPUS})
+    view = slack.workspace.modals[YOU]
+    await browser.post("/page/submit", json={"surface": view.id, "answers": {"gpu": ""}})
+    assert view.errors == {"gpu": "This field is required."}
+    await browser.post("/page/submit", json={"surface": view.id, "answers": {"gpu": "l4"}})
+    assert (received, slack.workspace.modals) == (["l4"], {})
 
 
 async def test_other_sites_are_kept_out(slack, browser):
@@ -39,8 +85,9 @@ async def test_other_sites_are_kept_out(slack, browser):
 
 async def test_typing_and_clicking_show_up_in_the_stream(slack, app, handler, browser):
     @app.command("/gpu")
-    async def question(ack):
-        await ack("Sure?", blocks=[actions(button("Delete", action_id="delete"))])
+    async def question(ack, respond):
+        await respond("Sure?", blocks=[actions(button("Delete", action_id="delete"))])
+        await ack()
 
     @app.action("delete")
     async def delete(ack, respond):
@@ -63,7 +110,7 @@ async def test_typing_and_clicking_show_up_in_the_stream(slack, app, handler, br
         [_, answered] = await shown("Deleted")
     assert (answered["ts"], answered["private"]) == (asked["ts"], True)
     assert (await browser.post("/page/click", json=click)).status == 400
-    assert slack.workspace.find("deleted")[0].only_for == YOU
+    assert slack.workspace.messages[asked["ts"]].only_for == YOU
 
 
 async def test_the_page_is_told_when_no_bot_answers(browser):

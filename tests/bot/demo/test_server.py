@@ -4,10 +4,9 @@ import aiohttp
 import pytest
 from aiohttp.test_utils import TestServer as Server
 from slack_sdk.errors import SlackApiError
-from slack_sdk.webhook.async_client import AsyncWebhookClient
 
-from bot.demo import GPUS, YOU, Fault, Undelivered, User
 from tests.bot.demo.kit import actions, button
+from tests.bot.strict import GPUS, YOU, Fault, Undelivered, User
 
 
 @pytest.fixture(autouse=True)
@@ -23,9 +22,7 @@ async def refused(call):
     return caught.value.response
 
 
-async def test_tokens_and_query_arguments(slack, client):
-    assert (await client.users_info(user=YOU))["user"]["name"] == "you"
-    assert (await client.conversations_open(users=YOU))["channel"]["id"] == slack.workspace.dm(YOU)
+async def test_tokens(slack, client):
     assert (await refused(client.auth_test(token="xoxb-wrong")))["error"] == "invalid_auth"
     wrong_kind = await refused(client.apps_connections_open(app_token=slack.bot_token))
     assert wrong_kind["error"] == "not_allowed_token_type"
@@ -40,14 +37,6 @@ async def test_faults(slack, client):
     with slack.outage(), pytest.raises(aiohttp.ClientError):
         await client.chat_postMessage(channel=GPUS, text="never arrived")
     assert [message.text for message in slack.workspace.find()] == ["reply lost"]
-
-
-async def test_a_webhook(slack):
-    url = slack.webhook_url()
-    assert (await AsyncWebhookClient(url).send(text="idle")).body == "ok"
-    assert (await AsyncWebhookClient(url).send(text="")).status_code == 400
-    assert (await AsyncWebhookClient(url + "0").send(text="idle")).status_code == 404
-    assert [message.text for message in slack.workspace.find(channel=GPUS)] == ["idle"]
 
 
 async def test_the_sdk_comes_back_after_a_refresh_and_after_refused_handshakes(slack, you):
@@ -92,7 +81,7 @@ async def test_http_mode_takes_only_a_good_signature(slack, app):
         slack.use_http(url)
         assert (await you.ask("/gpu")).text == "pong"
         await you.open_home()
-        assert (await you.click(await you.home(), "Stop")).payload == {"text": "stopped"}
+        assert (await you.click(await you.home(), "Stop")) == {"text": "stopped"}
         for signature in ("forged", "stale"):
             slack.use_http(url, signature)
             with pytest.raises(Undelivered, match="http_401"):

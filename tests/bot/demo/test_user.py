@@ -1,11 +1,9 @@
 """A person using a real Bolt app over Socket Mode."""
 
-import asyncio
-
 import pytest
 
-from bot.demo import GPUS, YOU, Undelivered, User
 from tests.bot.demo.kit import actions, button, field, modal, options, section
+from tests.bot.strict import GPUS, YOU, Undelivered, User
 
 
 async def test_a_command_is_escaped_and_answered_in_private(slack, app, you):
@@ -15,7 +13,6 @@ async def test_a_command_is_escaped_and_answered_in_private(slack, app, you):
 
     answer = await you.ask("/gpu <!here> & more")
     assert (answer.text, answer.only_for, answer.pings) == ("You said <!here> & more", YOU, set())
-    assert (await you.type("/gpu <@U1>", raw=True)).payload == {"text": "You said <@U1>"}
     assert slack.workspace.complaints == []
 
 
@@ -23,7 +20,6 @@ async def test_what_a_click_may_do_to_its_message(slack, app, client, you):
     replies = {
         "refuse": {"text": "Not yours", "replace_original": False},
         "replace": {"text": "Replaced"},
-        "remove": {"text": "", "delete_original": True},
     }
     clickers = []
 
@@ -36,13 +32,11 @@ async def test_what_a_click_may_do_to_its_message(slack, app, client, you):
     row = actions(*(button(name.title(), value=name) for name in replies)) | {"block_id": "row"}
     await client.chat_postMessage(channel=GPUS, text="card", blocks=[section("Card"), row])
     card = await you.sees("card", button="Refuse")
-    remove, outsider = card.button("Remove"), User(slack, "U0OUT", team="T0ELSE")
+    outsider = User(slack, "U0OUT", team="T0ELSE")
     await outsider.click(card, "Refuse")
     assert ((await outsider.sees("not yours")).only_for, card.edits) == ("U0OUT", 0)
     await you.click(card, "Replace")
     assert (card.text, card.only_for) == ("Replaced", None)
-    await you.click(card, remove)
-    assert card.deleted and not slack.workspace.find(seen_by=YOU)
     assert clickers[0] == {"id": "U0OUT", "team_id": "T0ELSE"}
 
 
@@ -51,7 +45,6 @@ async def test_a_form(slack, app, you):
         field("GPU", "static_select", options=options("L4", "H100")),
         field("Place", "plain_text_input"),
         field("Count", "number_input", is_decimal_allowed=False, initial_value="1", max_value="8"),
-        field("Extras", "checkboxes", optional=True, options=options("Spot")),
         callback_id="form",
     )
     received = {}
@@ -80,22 +73,21 @@ async def test_a_form(slack, app, you):
     assert await you.submit({"Place": "mars", "Count": 2}) == {"Place": "No such place"}
     assert await you.submit({"Place": "us"}) == {}
     assert received["gpu"]["selected_option"]["value"] == "h100"
-    assert (received["count"]["value"], received["extras"]["selected_options"]) == ("2", [])
+    assert received["count"]["value"] == "2"
     assert (await you.modal()).text == "Working"
     await you.submit()
-    assert slack.workspace.modals[YOU] == slack.workspace.complaints == []
+    assert (slack.workspace.modals, slack.workspace.complaints) == ({}, [])
 
 
-async def test_home_its_menu_and_a_redelivered_event(slack, app, you):
-    events, picks = asyncio.Queue(), []
+async def test_home_and_its_menu(slack, app, you):
+    picks = []
     menu = {"type": "overflow", "action_id": "more", "options": options("Stop")}
 
     @app.event("app_home_opened")
-    async def home(client, body):
+    async def home(client):
         await client.views_publish(
             user_id=YOU, view={"type": "home", "blocks": [section("Mine", accessory=menu)]}
         )
-        events.put_nowait(body["event_id"])
 
     @app.action("more")
     async def pick(ack, action, body):
@@ -104,8 +96,6 @@ async def test_home_its_menu_and_a_redelivered_event(slack, app, you):
 
     await you.open_home()
     await you.click(await you.home("mine"), "Stop")
-    await slack.redeliver()
-    assert await events.get() == await events.get()
     assert picks == [("stop", False)]
 
 
@@ -114,37 +104,3 @@ async def test_a_missing_ack_is_an_error_and_a_complaint(slack, you):
     with pytest.raises(Undelivered, match="operation_timeout"):
         await you.type("/unknown")
     assert "no ack" in slack.workspace.complaints[0]
-
-
-async def test_a_stack_of_modals(slack, app, client, you):
-    first = modal(actions(button("More", action_id="more")), callback_id="first")
-    second = modal(section("Second"), callback_id="second", notify_on_close=True)
-    closed = []
-
-    @app.action("more")
-    async def push(ack, client, body):
-        await client.views_push(trigger_id=body["trigger_id"], view=second)
-        await ack()
-
-    @app.view("first")
-    async def push_by_ack(ack):
-        await ack(response_action="push", view=second)
-
-    @app.view("second")
-    async def clear(ack):
-        await ack(response_action="clear")
-
-    @app.view_closed("second")
-    async def close(ack, view):
-        closed.append(view["id"])
-        await ack()
-
-    await client.views_open(trigger_id=slack.api.methods.new_trigger(YOU), view=first)
-    await you.click(await you.modal(), "More")
-    pushed = await you.modal("second")
-    await you.close_modal()
-    assert (closed, (await you.modal()).buttons) == ([pushed.id], ["More"])
-    await you.submit()
-    assert len(slack.workspace.modals[YOU]) == 2
-    await you.submit()
-    assert slack.workspace.modals[YOU] == []

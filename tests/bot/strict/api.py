@@ -11,11 +11,11 @@ import aiohttp
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
-from bot.demo.methods import Methods
 from bot.demo.surfaces import Json
-from bot.demo.workspace import Refused, Workspace
+from tests.bot.strict.methods import Methods
+from tests.bot.strict.workspace import Workspace
 
-_PER_MINUTE = {"chat.update": 50, "conversations.open": 50, "chat.postMessage": 300}
+_PER_MINUTE = {"chat.update": 50, "chat.postMessage": 300}
 _TIER_4 = 100
 # One post a second in each channel, with short bursts.
 _POSTS, _POSTS_WINDOW_S = 5, 5.0
@@ -28,7 +28,7 @@ class RateLimits:
     def take(self, method: str, channel: str, now: float) -> int:
         """Count the call and return 0, or return the seconds to wait."""
         windows = [(self._calls[method, "*"], _PER_MINUTE.get(method, _TIER_4), 60.0)]
-        if method in ("chat.postMessage", "webhook"):
+        if method == "chat.postMessage":
             windows.append((self._calls[method, channel], _POSTS, _POSTS_WINDOW_S))
         wait_s = 0.0
         for calls, limit, window_s in windows:
@@ -103,16 +103,11 @@ class WebApi:
         return _DirectClient(self)
 
     def _answer(self, method: str, args: Json) -> Reply:
-        if not (handler := self.methods.by_name.get(method)):
-            return refusal(self.workspace.complain("unknown_method", [method]).code)
         if self._limits and method != "response_url":
-            place = str(args.get("channel") or args.get("key"))
+            place = str(args.get("channel"))
             if wait_s := self._limits.take(method, place, self.workspace.clock.now()):
                 return _throttled(wait_s)
-        try:
-            return Reply({"ok": True, **handler(args)})
-        except Refused as refused:
-            return refusal(refused.code)
+        return Reply(self.methods.call(method, args))
 
     def _next_fault(self, method: str) -> Fault:
         for fault in self.faults:
