@@ -11,13 +11,15 @@ import shlex
 import shutil
 import signal
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from tempfile import TemporaryFile
 from typing import IO
 
 from hunter import clouds
 from hunter.errors import HunterError, UsageError
+from hunter.jobs.link import UnreachableError
 from hunter.model import Resource, Status
 from hunter.support.clock import Clock
 from hunter.support.tasks import backoff
@@ -121,6 +123,17 @@ async def try_once(
     argv = command_line(machine, words, prompts=prompts, options=OWN_LOGIN)
     if not shutil.which(argv[0]):
         raise HunterError(f"{argv[0]} is not on the PATH. {_cloud(machine).how_to_install(argv[0])}")
+    async with _turns(asyncio.get_running_loop()) if argv[0] == "gcloud" else nullcontext():
+        return await _run(argv, within_s, prompts=prompts)
+
+
+@lru_cache(maxsize=1)
+def _turns(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
+    """Each gcloud is a whole Python program, and a supervisor has little memory."""
+    return asyncio.Semaphore(_AT_ONCE)
+
+
+async def _run(argv: Sequence[str], within_s: float, *, prompts: bool) -> Answer:
     # Files, as a pipe would stay open for as long as any child of the program lives.
     with TemporaryFile() as output, TemporaryFile() as errors:
         process = await asyncio.create_subprocess_exec(
@@ -176,7 +189,7 @@ class Host:
 async def hosts(machines: Sequence[Resource], *, log_in: bool, prompts: bool) -> list[Host]:
     """Where a cloud's own tool chooses the user, one login learns the name and installs the tool's key."""
     # A first login may make the key, or ask for its passphrase, so the others wait for it.
-    first, slots, tried = asyncio.Lock(), asyncio.Semaphore(_AT_ONCE), False
+    first, tried = asyncio.Lock(), False
 
     async def user_on(machine: Resource) -> str:
         nonlocal tried
@@ -184,8 +197,7 @@ async def hosts(machines: Sequence[Resource], *, log_in: bool, prompts: bool) ->
             if not tried:
                 tried = True
                 return await _user_on(machine, prompts)
-        async with slots:
-            return await _user_on(machine, prompts)
+        return await _user_on(machine, prompts)
 
     async def host(machine: Resource) -> Host:
         name = machine.name
@@ -203,6 +215,15 @@ async def hosts(machines: Sequence[Resource], *, log_in: bool, prompts: bool) ->
             return Host(name, settings, f"{problem} Once `hunter ssh {name}` works, run this again.")
 
     return await asyncio.gather(*map(host, machines))
+
+
+async def without_gcloud(machine: Resource, remote: str) -> list[str]:
+    """ssh alone, with the settings that `ssh-config` prints. gcloud logs in once, to install its key."""
+    [host] = await hosts([machine], log_in=True, prompts=False)
+    if host.problem:
+        raise UnreachableError(host.problem)
+    settings = host.settings | clouds.session_settings(remote) | {"ConnectTimeout": "15", "BatchMode": "yes"}
+    return ["ssh", *OWN_LOGIN, *clouds.as_options(settings), "--", host.name, remote]
 
 
 async def _user_on(machine: Resource, prompts: bool) -> str:

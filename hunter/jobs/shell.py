@@ -17,7 +17,7 @@ from typing import IO, Self
 from hunter import clouds
 from hunter.errors import HunterError
 from hunter.jobs.link import Sink, UnreachableError
-from hunter.jobs.login import OWN_LOGIN
+from hunter.jobs.login import OWN_LOGIN, without_gcloud
 from hunter.model import Resource
 
 CHUNK = 1 << 20
@@ -35,9 +35,13 @@ class Shell:
         self._complaints = complaints
 
     @classmethod
-    async def open(cls, machine: Resource) -> Self:
+    async def open(cls, machine: Resource, *, saves_memory: bool = False) -> Self:
+        """With `saves_memory`, gcloud does not stay beside ssh for as long as the connection lasts."""
         if not machine.ssh:
             raise UnreachableError("It has no address yet.")
+        is_further_host = any(word.startswith("--worker") for word in machine.ssh)  # with a key of its own
+        if saves_memory and machine.ssh[0] == "gcloud" and not is_further_host:
+            return await cls.start(await without_gcloud(machine, REMOTE))
         cloud = clouds.named(machine.offering.provider)
         return await cls.start(cloud.login(machine, REMOTE, prompts=False, options=OWN_LOGIN))
 

@@ -4,7 +4,6 @@ import fcntl
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -44,9 +43,11 @@ def route(project, host, workers):
     """The host's logins reach the workers' server, and it has Google credentials of its own."""
     ssh = f"{shutil.which('ssh')} -o StrictHostKeyChecking=no -o LogLevel=ERROR"
     script(project.folder / "bin/ssh", f'exec {ssh} -F {host.folder}/ssh_config -o HostName=127.0.0.1 "$@"')
-    for name in ("ssh", "gcloud"):
-        text = f'for last; do :; done; exec {ssh} -F {workers.folder}/ssh_config 127.0.0.1 "$last"'
-        script(host.folder / "bin" / name, text)
+    to_worker = f'{ssh} -F {workers.folder}/ssh_config 127.0.0.1 "$last"'
+    script(host.folder / "bin/ssh", f"for last; do :; done; exec {to_worker}")
+    script(
+        host.folder / "bin/gcloud", f"for last; do :; done; {to_worker}"
+    )  # which stays, as the real one does
     (gcloud := host.folder / ".config/gcloud").mkdir(parents=True)
     shutil.copy(project.folder / "key.json", gcloud / "application_default_credentials.json")
     (host.folder / ".bashrc").write_text(
@@ -71,22 +72,24 @@ def _hand_overs(project, lab):
         _hunter(project, f"{_RUN} --async --workdir src --rm -- true")
         seconds.append(time.monotonic() - began)
         until(lambda: not processes(lab))
+        assert not project.alive(), [log.read_text() for log in lab.rglob("hunter.db.logs/*")]
     return median(seconds[1:])
 
 
 def _memory(project, lab, worker):
     """The peak sum over its processes, which counts shared pages many times. The laptop follows meanwhile."""
     script(worker / "bin/job", f"touch {worker}/began.$HUNTER_ITEM; exec flock -s {worker}/gate true")
-    with (worker / "gate").open("w") as gate:
+    with (worker / "gate").open("w") as gate, (project.folder / "said").open("w") as said:
         fcntl.flock(gate, fcntl.LOCK_EX)
-        following = project.spawn_hunter(f"{_RUN} --count {_WORKERS} --rm -- job", stderr=subprocess.DEVNULL)
+        following = project.spawn_hunter(f"{_RUN} --count {_WORKERS} --rm -- job", stderr=said)
         peak, give_up_at = 0, time.monotonic() + 600
         while len(list(worker.glob("began.*"))) < _WORKERS:
             assert following.poll() is None and time.monotonic() < give_up_at
             time.sleep(1)
             peak = max(peak, _resident_mb(lab))
-        assert sum("/ssh " in line for line in processes(lab).values()) >= _WORKERS
-    assert following.wait(600) == 0 and not project.alive()
+        running = processes(lab).values()
+        assert sum("/ssh " in line for line in running) >= _WORKERS and "/gcloud " not in str(running)
+    assert following.wait(600) == 0 and not project.alive(), (project.folder / "said").read_text()[-3000:]
     return peak
 
 
