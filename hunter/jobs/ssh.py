@@ -211,7 +211,7 @@ class SshLink:
             f"fetches_changes={str(job.fetches_changes).lower()}",
         ]
         scripts = [guest.runner(), *map(guest.script, ("folder", "sending", "results"))]
-        self._shell = await Shell.open(self.machine)
+        self._shell = await Shell.open(self.machine, saves_memory=bool(job.env_prefix))  # as a host must
         with suppress(TimeoutError):
             async with asyncio.timeout(_LOGIN_S):
                 await self._shell.call("\n".join([*scripts, *settings, "this_boot"]))
