@@ -16,7 +16,10 @@ from hunter.model import JOURNAL_LABEL, Ask, Resource, Sighting, Verb, latest_as
 def add(tx: Tx, machine: Resource, verb: Verb) -> None:
     """A person asks. That comes after any ask that is known here, whatever the clocks say."""
     known_at = machine.asked.at if machine.asked else 0
-    _follow(tx, machine, Ask(verb, max(math.ceil(tx.now), known_at + 1)))
+    ask = Ask(verb, max(math.ceil(tx.now), known_at + 1))
+    machine = _follow(tx, machine, latest_ask(ask, machine.asked) or ask)
+    if verb == "keep":  # even if it has left a stop standing
+        _call_off(tx, machine)
 
 
 def assume(tx: Tx, machine: Resource, verb: Verb) -> Resource:
@@ -65,8 +68,8 @@ def _other_journal(machine: Resource, sighting: Sighting) -> bool:
 
 
 def _follow(tx: Tx, machine: Resource, ask: Ask) -> Resource:
-    machine = replace(machine, asked=latest_ask(ask, machine.asked))
-    tx.update("resources", machine.id, asked=str(machine.asked))
+    machine = replace(machine, asked=ask)
+    tx.update("resources", machine.id, asked=str(ask))
     if ask.verb == "keep":
         return _call_off(tx, machine)
     return _drop_stop(tx, machine) if ask.verb == "run" else machine

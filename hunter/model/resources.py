@@ -84,8 +84,10 @@ def latest_ask(ours: Ask | None, theirs: Ask | None) -> Ask | None:
         return ours or theirs
     if theirs.at > ours.at or theirs == Ask("delete", ours.at):
         return theirs
-    if (theirs.verb, ours.verb) in (("stop", "keep"), ("delete", "stop")):
-        return Ask(theirs.verb, ours.at)
+    if (theirs.verb, ours.verb) == ("delete", "stop"):
+        return theirs
+    if (theirs.verb, ours.verb) == ("stop", "keep"):
+        return Ask("stop", ours.at)
     return ours
 
 

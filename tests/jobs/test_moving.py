@@ -248,3 +248,18 @@ async def test_a_stop_through_another_journal_ends_a_jobs_move(world, trainer, w
             await laptop.machines.stop(old, laptop.me)
         assert [item.ending for item in (await task).items] == ["stopped"]
     assert statuses(world) == {old: "stopped"} and len(trainer.runs) == 1
+
+
+async def test_keep_alive_leaves_a_machine_that_another_journal_has_moved(world):
+    world.stock(SINGAPORE)
+    async with world.process() as service, world.elsewhere().process() as laptop:
+        [old] = (await service.hunt("l4 asia-southeast1 --spot --keep-alive --parallel 1")).machines
+        await service.upkeep.settle()
+        world.gce.preempt(old.name, world.now)
+        world.stock([old.offering.zone], 0)
+        await asyncio.sleep(60)
+        [copy] = (await ended(laptop, await laptop.machines.move(old.name, laptop.me))).machines
+        await laptop.upkeep.settle()
+        world.stock([old.offering.zone])
+        await asyncio.sleep(900)
+    assert statuses(world) == {old.name: "stopped", copy.name: "running"}

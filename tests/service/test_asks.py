@@ -253,6 +253,26 @@ async def test_a_stop_leaves_a_pending_delete_standing(world):
     assert not world.alive()
 
 
+@pytest.mark.parametrize("stopped_by", ["the keeper", "the deleter"])
+async def test_a_stop_does_not_revive_a_delete_that_a_keep_has_called_off(world, stopped_by):
+    [name], laptop = await won(world), world.elsewhere()
+    await refused_delete(world, name)
+    await act(laptop, "keep", name)
+    with suppress(HunterError):
+        await act(laptop if stopped_by == "the keeper" else world, "stop", name)
+    await world.cleanup()
+    assert len(world.alive()) == 1
+
+
+async def test_an_inherited_stop_gives_way_to_a_start_that_a_keep_has_followed(world):
+    [name] = await won(world)
+    await dies_on_recording(world, lambda service: service.machines.stop(name, service.me))
+    for verb in ("stop", "start", "keep"):
+        await act(world.elsewhere(), verb, name)
+    await world.cleanup()
+    assert statuses(world) == [Status.RUNNING]
+
+
 async def test_an_automatic_delete_wins_its_tie_with_the_ask_that_it_knew_of():
     known, delete = Ask("run", 7), Ask("delete", 7)
     assert latest_ask(known, delete) == latest_ask(delete, known) == delete
