@@ -133,6 +133,9 @@ mount_points() {
 # Without those that logins and the system's updates make and remove.
 lasting_mounts() { mount_points | tr '\0' '\n' | grep -Ev '^/(run/(user|snapd|credentials)|snap|proc|sys)/'; }
 
+# Why the machine's watcher cannot switch it off, if it has said so.
+stays_on() { reply=$(head -c 20 /var/lib/gpu-hunter/unable 2> /dev/null); reply="because ${reply//[^a-z]/}"; }
+
 local_ssd() { if [[ $(local_ssd_file -true) ]]; then reply=yes; else reply=no; fi; }
 
 # TRY. Sets $reply and $pid. It looks for the runner before the exit code, so as not to miss an end just now.

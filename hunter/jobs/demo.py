@@ -56,6 +56,9 @@ class DemoLink:
     async def fetch(self, name: str, folder: Path, size: int, progress: Progress) -> list[str]:
         return []
 
+    async def stays_on(self) -> str:
+        return ""
+
     async def has_local_ssd_files(self) -> bool:
         return False
 

@@ -100,4 +100,7 @@ class Link(Protocol):
 
     async def has_local_ssd_files(self) -> bool: ...
 
+    async def stays_on(self) -> str:
+        """Why the machine's watcher cannot switch it off. Empty if it has not said so."""
+
     async def close(self) -> None: ...

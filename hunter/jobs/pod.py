@@ -125,6 +125,9 @@ class PodLink:
             )
         )
 
+    async def stays_on(self) -> str:
+        return await self._hosts[0].stays_on()
+
     async def has_local_ssd_files(self) -> bool:
         return False
 

@@ -157,6 +157,9 @@ class SshLink:
         await in_thread(flush, [*unpacker.written, folder / "log", folder, folder.parent])
         return unpacker.warnings()
 
+    async def stays_on(self) -> str:
+        return (await self._call("stays_on")).removeprefix("because").strip()
+
     async def has_local_ssd_files(self) -> bool:
         return await self._call("local_ssd") != "no"
 

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import get_args
 
 from hunter import clouds
 from hunter.errors import CloudError, HunterError
@@ -17,10 +18,10 @@ from hunter.jobs.assignment import Assignment
 from hunter.jobs.link import Phase, Report, Sign
 from hunter.jobs.reach import DownError, Reach
 from hunter.jobs.recovery import Recovery
-from hunter.journal import copies, named, placements, sets, tries
+from hunter.journal import copies, named, placements, sets, tries, use
 from hunter.journal.placements import Stake
 from hunter.journal.tries import Try
-from hunter.model import Ending, Resource, ResourceState
+from hunter.model import Ending, Resource, ResourceState, StaysOn
 from hunter.support.tasks import backoff, unless
 from hunter.support.units import format_price
 
@@ -139,6 +140,7 @@ class Worker:
                 await self._fetch_what_is_owed()
                 continue
             if not (stake.open_try or stake.has_next):
+                await self._note_if_it_stays_on()
                 return
             attempt = stake.open_try or await self._begin()
             if attempt is None:
@@ -147,6 +149,16 @@ class Worker:
             if stake.open_try and attempt.cut_by is None:
                 self._watcher.started()  # by an earlier process
             await self._run(attempt)
+
+    async def _note_if_it_stays_on(self) -> None:
+        """For the job's ending. A machine that needs its cloud's API to switch off may have been refused."""
+        if not self._is_ready or clouds.named(self.machine.offering.provider).enforces_for:
+            return
+        with suppress(HunterError, TimeoutError):
+            async with asyncio.timeout(_HALT_S):
+                said = await self._reach.link.stays_on()
+            reason = next((each for each in get_args(StaysOn) if each == said), None)
+            await self._context.persist(use.note_stays_on, {self.machine.id: reason})
 
     async def _begin(self) -> Try | None:
         if not await self._get_ready_unless_unneeded():

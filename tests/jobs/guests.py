@@ -40,6 +40,7 @@ class Guests:
         self.checkpoint_s = checkpoint_s
         self.forgets = lambda item: False
         self.ssd_files = False
+        self.stays_on = ""
         self.world, self.behave, self.follow_s = world, behave, follow_s
         self.runs = []
         self.named = defaultdict(dict)  # by machine, then name
@@ -195,6 +196,10 @@ class _Link:
             nobody_has_it = is_whole and all(each.forgets and each.succeeded for each in together)
             run.fetched = run.fetched or not (self._missing(name) and nobody_has_it)
         return []
+
+    async def stays_on(self):
+        await self._cross()
+        return self._guests.stays_on
 
     async def has_local_ssd_files(self):
         await self._cross()

@@ -9,6 +9,8 @@ from hunter.clouds.transport import Reply
 from hunter.errors import UnsettledError
 from hunter.model import HuntState, Status
 from hunter.watch.idle import stopping
+from tests.jobs.guests import run
+from tests.jobs.test_jobs import guests, process  # noqa: F401
 from tests.world import ANN, PUBLIC_KEY, begin, ended, snapshot, virtual_time
 
 pytestmark = virtual_time
@@ -167,6 +169,16 @@ async def test_a_tpus_report_shows_a_login_and_that_it_cannot_switch_itself_off(
         usage = await service._context.providers["tpu"].usage([machine], world.now - 60)
     assert usage[machine.name].report.logged_in
     assert said(machine).startswith("It cannot switch itself off, as its service account may not")
+
+
+@pytest.mark.parametrize(
+    ("published", "words"), [("key", "no working key from Vast.ai"), ("<!channel>", "off after 1h")]
+)
+async def test_a_job_learns_that_its_machine_cannot_switch_itself_off(world, guests, published, words):  # noqa: F811
+    guests.stays_on = published
+    async with process(guests) as service:
+        outcome = await run(service, VAST)
+    assert outcome.exit_code == 0 and words in said(outcome.snapshot.machines[0])
 
 
 async def test_a_cap_on_time_still_rules_out_vast(world):
