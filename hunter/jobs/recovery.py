@@ -12,7 +12,7 @@ from functools import partial
 from hunter import clouds
 from hunter.engine import Start
 from hunter.errors import CloudError, HunterError
-from hunter.jobs import nodes
+from hunter.jobs import nodes, stopped
 from hunter.jobs.assignment import Assignment
 from hunter.jobs.moving import Mover
 from hunter.jobs.reach import Reach
@@ -130,7 +130,9 @@ class Recovery:
             )
             if in_set:
                 return self._assignment.crew.move_goes_first is not None
-            return mover is not None and not moving.done() and not (has_other_ways and mover.racing_since)
+            if mover is None:  # its results may be being copied, which ends its try
+                return start.missed.is_set() and not moving.done()
+            return not moving.done() and not (has_other_ways and mover.racing_since)
 
         waiting = self._time_wait(start, unwanted, patience_s, holds_item)
         timer = asyncio.create_task(waiting, name=f"wait {machine.name}")
@@ -174,10 +176,22 @@ class Recovery:
             return self._needs_gpu(await self._stake())
 
         if mover is None:
+            await self._copy_from_stopped(start)
             return
         start.is_held_back = mover.goes_before_a_start
         await start.missed.wait()
         await mover.run(look_first if self._has_unread(await self._stake()) else None)
+
+    async def _copy_from_stopped(self, start: Start) -> None:
+        if not self._has_unread(await self._stake()):
+            return
+        await start.missed.wait()
+        try:
+            if reach := await stopped.reach(self._assignment, self._machine):
+                await self._read_through(reach)
+                self.was_read = True
+        except HunterError as error:
+            self._watcher.warn(f"Cannot copy from {self._machine.name} while it is stopped. {error}")
 
     async def _try_to(self, move: Callable[[], Awaitable[None]]) -> None:
         try:

@@ -14,7 +14,7 @@ from hunter.jobs.assignment import Watcher
 from hunter.jobs.hooks import Hooks
 from hunter.jobs.options import JobOptions
 from hunter.jobs.outcome import Outcome
-from hunter.model import HuntState, Item, Request, Snapshot
+from hunter.model import Hunt, HuntState, Item, Request, Snapshot
 from hunter.service import caps, rules
 from hunter.service.background import Background
 from hunter.service.catalog import Catalog
@@ -74,6 +74,13 @@ class Service:
         Duplicates are deleted in the background. If the caller is cancelled, so is the hunt.
         """
         [hunt] = await self.hunts.begin([self._parse(request)], self.me)
+        return await self._see_through(hunt)
+
+    async def move(self, name: str, *places: str, timeout_s: float | None = None) -> Snapshot:
+        """As `hunt`, for a stopped machine or a copy of it in another zone."""
+        return await self._see_through(await self.machines.move(name, self.me, places, timeout_s=timeout_s))
+
+    async def _see_through(self, hunt: Hunt) -> Snapshot:
         self._hunted.add(hunt.id)
         try:
             await self.upkeep.recover()

@@ -7,14 +7,15 @@ import sqlite3
 import pytest
 
 from hunter.demo.compute import Delay
+from hunter.errors import NotAllowedError, UsageError
 from hunter.jobs.assignment import Assignment, Watcher
 from hunter.jobs.moving import Mover
-from hunter.journal import jobs
+from hunter.journal import copies, jobs
 from hunter.watch.reports import cost
 from tests.jobs.guests import attach, cancel, run
 from tests.jobs.test_jobs import ONE, guests, process, running, states  # noqa: F401
 from tests.jobs.test_preemption import OUT, Listener, push_out, statuses, trainer  # noqa: F401
-from tests.world import SINGAPORE, begin, ended, virtual_time
+from tests.world import ANN, BOB, SINGAPORE, begin, ended, virtual_time
 
 pytestmark = virtual_time
 IMAGE_S = 600
@@ -263,3 +264,120 @@ async def test_keep_alive_leaves_a_machine_that_another_journal_has_moved(world)
         world.stock([old.offering.zone])
         await asyncio.sleep(900)
     assert statuses(world) == {old.name: "stopped", copy.name: "running"}
+
+
+# A person's move
+
+
+async def test_move_keeps_owner_key_and_settings_and_the_old_machine(world, trainer):
+    text = "l4 asia-southeast1 --spot --key dev --owner bob --disk 200 --metadata topic=vision --for 9h"
+    async with process(trainer) as service:
+        old = await stopped_box(
+            world, service, f"{text} --idle-stop 3h --service-account a@b.iam.gserviceaccount.com"
+        )
+        [new] = (await service.move(old.name, "asia-southeast1,", "us-east4")).machines
+        await service.upkeep.settle()
+        seen = await service._context.look(new)
+    before, after = (world.gce.machine(each.name, world.now).body for each in (old, new))
+    assert statuses(world) == {old.name: "stopped", new.name: "running"}
+    assert (seen.mark.owner, seen.mark.key, seen.mark.idle_stop_s, seen.disk_gb) == ("bob", "dev", 10800, 200)
+    assert {"key": "topic", "value": "vision"} in after["metadata"]["items"]
+    assert all(before[key] == after[key] for key in ("scheduling", "serviceAccounts"))
+    assert before["labels"]["hunter-key"] == after["labels"]["hunter-key"]
+
+
+async def test_an_adopted_machine_moves_within_its_region(world, trainer):
+    world.stock([*SINGAPORE[1:], "us-east4-a"])
+    world.stock(SINGAPORE[:1], 0)
+    world.gce.plant(SINGAPORE[0], "old-box", {"team": "vision"}, world.now)
+    async with process(trainer) as service:
+        await service.machines.adopt("old-box", "ann", service.me)
+        await service.machines.stop("old-box", service.me)
+        snapshot = await service.move("old-box")
+    [new] = snapshot.machines
+    assert {zone.region for zone in snapshot.zones} == {"asia-southeast1"} and new.owner == "ann"
+    assert world.gce.machine(new.name, world.now).body["labels"]["team"] == "vision"
+    assert not new.offering.stops_when_idle
+
+
+async def test_an_old_machine_that_comes_up_late_is_stopped(world, trainer):
+    async with process(trainer) as service:
+        old = await stopped_box(world, service)
+        hunt = await service.machines.move(old.name, service.me)
+        await until(lambda: any(created.copy_of for created in world.history()))
+        world.gce.settings.success = Delay(200)
+        world.stock([old.offering.zone], 1)
+        await until(lambda: world.gce.machine(old.name, world.now).status == "STAGING")
+        [new] = (await ended(service, hunt)).machines
+        await asyncio.sleep(400)
+    assert statuses(world) == {old.name: "stopped", new.name: "running"}
+
+
+@pytest.mark.parametrize("seen", [True, False])
+async def test_an_image_older_than_the_disks_last_run_is_never_used(world, trainer, seen):
+    async with process(trainer) as service:
+        old = await stopped_box(world, service)
+        world.stock(SINGAPORE, 0)
+        hunt = await service.machines.move(old.name, service.me)
+        await asyncio.sleep(IMAGE_S + 100)
+        if seen:  # by the journal alone
+            values = old.id, world.now - 2, world.now - 1
+            world.disk.db.execute(
+                "INSERT INTO runs (resource_id, started_at, ended_at) VALUES (?, ?, ?)", values
+            )
+        else:
+            world.gce.machine(old.name, world.now).started_at = world.now
+        await asyncio.sleep(20)
+        world.stock(set(SINGAPORE) - {old.offering.zone})
+        hunt = (await ended(service, hunt)).hunt
+    assert hunt.state == "failed" and "has run since" in hunt.error
+    assert statuses(world) == {old.name: "stopped"}
+
+
+async def test_move_refuses_what_cannot_move(world, trainer):
+    world.vast.add_host(1, gpu_name="L4")
+    async with process(trainer) as service:
+        [up] = (await service.hunt("l4 asia-southeast1")).machines
+        [rented] = (await service.hunt("l4 vast")).machines
+        await service.machines.stop(rented.name, service.me)
+        box = await stopped_box(world, service)
+        for words, said in [
+            ([up.name], "Stop it"),
+            ([rented.name], "Compute Engine"),
+            ([box.name, "vast"], "within"),
+        ]:
+            with pytest.raises(UsageError, match=said):
+                await service.move(*words)
+        world.gce.machine(box.name, world.now).body["disks"].append({"source": "disks/datasets"})
+        with pytest.raises(UsageError, match="datasets"):
+            await service.move(box.name)
+        assert not await service.journal.read(copies.is_being_imaged, box.id)
+
+
+async def test_caps_and_ownership_apply_as_to_a_start(world, trainer):
+    world.set("caps", machines_per_person=1, usd_per_hour_per_person=1.5)
+    async with process(trainer) as service:
+        old = await stopped_box(world, service, actor=ANN)
+        with pytest.raises(NotAllowedError, match="owner"):
+            await service.machines.move(old.name, BOB)
+        start = await service.machines.start(old.name, ANN)
+        await asyncio.sleep(60)
+        hunt = await service.machines.move(old.name, ANN)
+        assert (await ended(service, start)).hunt.state == "cancelled"
+        assert [each.owner for each in (await ended(service, hunt)).machines] == [ANN.name]
+        with pytest.raises(NotAllowedError, match="cap"):
+            await service.machines.move(old.name, ANN)
+
+
+async def test_another_journals_image_is_a_stray_that_a_person_can_delete(world, trainer):
+    async with world.process(crash=True) as service:
+        old = await stopped_box(world, service)
+        world.stock(SINGAPORE, 0)
+        await service.machines.move(old.name, service.me)
+        await asyncio.sleep(IMAGE_S + 100)
+    async with world.elsewhere().process() as service:
+        [image] = (await service.upkeep.clean_up()).untracked
+        assert image.offering.is_image and images(world)
+        with pytest.raises(UsageError, match="No GPU machine"):
+            await service.machines.adopt(image.name, "ann", service.me)
+        await service.delete(image.name)

@@ -9,6 +9,7 @@ from collections import Counter
 from contextlib import suppress
 from random import Random
 
+from hunter.demo.compute import Delay
 from hunter.errors import HunterError, UsageError
 from hunter.journal import jobs
 from tests.jobs import guests
@@ -57,6 +58,8 @@ class JobStory:
         self.guests.forgets = lambda item: item in forgotten
         self.request = f"{draw.choice(_REQUESTS)} --count {self.count} --idle-stop never --timeout 20m"
         self._drivers = []
+        self.world.gce.settings.image = Delay(draw.choice([5, 40]), 0.4)
+        self.world.set("limits", move_after=draw.choice(["1s", "1s", "10m"]))
 
     async def play(self):
         world, draw = self.world, self.draw
@@ -90,9 +93,13 @@ class JobStory:
         self.tally.update(
             items=len(outcome.items), runs=len(runs), runs_cut=sum(bool(r.cut_by) for r in runs)
         )
+        copies = {created.name for created in world.gce.history(world.now) if created.copy_of}
+        self.tally.update(copies=len(copies), runs_on_copies=sum(run.machine in copies for run in runs))
         self.tally.update(kills=sum(process.killed for process in self.processes))
 
     def _behave(self, item):
+        if item and self.draw.random() < 0.4:
+            asyncio.get_running_loop().call_later(self.draw.uniform(1, 20), self._push_out)
         return self.draw.choice([0.01, 5, 40, 120]), int(item is not None and item % 4 == 2)
 
     def _spawn(self, program):
@@ -143,6 +150,17 @@ class JobStory:
         self.guests.take(
             self._machine(), self.draw.choice(["preempted"] * 4 + ["maintained", "stopped", "deleted"])
         )
+
+    def _push_out(self):
+        """A working machine is preempted as its zone sells out, and an image may fail."""
+        world = self.world
+        working = {run.machine for run in self.guests.running()}
+        if machines := [each for each in world.gce.alive(world.now) if each.name in working and self.stormy]:
+            machine = self.draw.choice(machines)
+            self.guests.take(machine.name, "preempted")
+            world.stock(weather.ZONES["gce"], 2)
+            world.stock([machine.zone], 0)
+            world.gce.settings.internal_errors["image"] = self.draw.choice([0, 0, 0, 1])
 
     def _move_price(self):
         """The hunter reads prices once a day, so this also ages what it knows."""
@@ -208,11 +226,17 @@ class JobStory:
         later = [each for each in self.guests.of(run.item) if each.began_at > run.began_at]
         if self.options["rm"] and not self.options["fetch"]:
             return True
+        # A run on a copy of its disk is judged in its turn.
+        if any(each.machine != run.machine and self._has_work_of(each.machine, run) for each in later):
+            return True
         if not (self.options["fetch"] or self.items):  # nothing was asked back, and nothing may be deleted
             return any(each.fetched and each.succeeded for each in later)
         return run.fetched or any(
             each.fetched and (each.machine == run.machine or each.succeeded) for each in later
         )
+
+    def _has_work_of(self, machine, run):
+        return any(each is run for each in self.guests.named[machine].values())
 
     def _check_safety(self):
         running = Counter(run.item for run in self.guests.running() if run.item)
@@ -259,6 +283,7 @@ class JobStory:
         self._check_what_is_left(outcome)
 
     def _check_what_is_left(self, outcome):
+        assert not self.world.gce.images(self.world.now), "an image is left"
         left = {machine.name: machine.status for machine in self.world.alive()}
         assert sorted(left) == sorted(each.name for each in outcome.snapshot.machines), f"not shown: {left}"
         if outcome.job.deletes:
