@@ -104,6 +104,7 @@ async def move(
     """Start a stopped machine, or a copy of it in any zone that has its GPU."""
     hunter, out = cli.hunter, cli.out
     timeout_s = None if timeout is None else max(1.0, parse_duration(timeout))
+    name = await cli.full_name(name)
     old = await hunter.machines.get(name)
     hunt = await hunter.machines.move(old.name, hunter.me, places or (), timeout_s=timeout_s)
     if hunt.request.move is None:

@@ -57,16 +57,17 @@ async def start_together(
         while True:
             written = context.journal.next_write()
             if await context.journal.read(sets.complete, job, set(crew.ready)):
-                await context.persist(sets.begin, job, set(crew.ready))
+                await context.persist(sets.begin, job, crew.ready)
                 crew.wakings, crew.must_stay_up = 0, set()
             await _wake_if_all_are_back(assignment)
             stake = await context.journal.read(placements.stake, job, machine.id)
             if stake.open_try or not stake.has_next or any(each.id not in fetched for each in stake.owed):
-                return None
+                return
             is_stalled = await context.journal.read(sets.is_stalled, job, machine, set(crew.missed))
             if is_stalled and machine.id not in crew.must_stay_up:
                 if not (why_not := await why_not_stop(stake)):
-                    return await _rest(assignment, reach)
+                    await _rest(assignment, reach)
+                    return
                 crew.must_stay_up.add(machine.id)
                 cost = format_price(machine.offering.usd_per_hour)
                 assignment.watcher.warn(f"{machine.name} waits for the other nodes at {cost}. {why_not}")
@@ -95,13 +96,16 @@ async def _rest(assignment: Assignment, reach: Reach) -> None:
         f"Stopping {machine.name}, so that it is not billed while another node is missing."
     )
     await reach.close()
-    await context.persist(sets.ask_to_rest, job, machine.id, context.process)
+    if not await context.persist(sets.ask_to_rest, job, machine.id, context.process):
+        return
     assignment.engine.start_duty(machine.id, "stop")
     while await context.journal.read(duties.get, machine.id, "stop"):
         await asyncio.sleep(context.intervals.watch_s)
     reach.machine = await context.journal.read(resources.get, machine.id)
     if not reach.machine.status.down:  # the cloud refused
-        return crew.must_stay_up.add(machine.id)
+        crew.must_stay_up.add(machine.id)
+        return
+    reach.was_up = False  # or the stop would be taken for a person's
     assignment.watcher.doing(machine, "stopped until the others are back")
     patience_s = await context.journal.read(placements.work_at_stake_s, job, reach.machine)
     offer_at = context.clock.monotonic() + patience_s
@@ -118,11 +122,9 @@ async def _rest(assignment: Assignment, reach: Reach) -> None:
             await _wake_if_all_are_back(assignment)
         else:
             await context.persist(placements.reclaim, job, machine.id)
-            reach.was_up = False  # or the stop would be taken for a person's
             raise DownError(Ending.STOPPED)
     finally:
         crew.resting.discard(machine.id)
-    return None
 
 
 async def move_together(

@@ -40,7 +40,7 @@ async def get_ready(assignment: Assignment, reach: Reach) -> None:
     unsafe = [each.name for each in stake.unsafe]
     for warning in await reach.call(reach.link.upload, unsafe, partial(watcher.moved, machine)):
         watcher.warn(warning)
-    if not catalog.find_tpu(machine.offering.accelerator):
+    if machine.offering.accelerator_count and not catalog.find_tpu(machine.offering.accelerator):
         await _wait_for_driver(assignment, reach)
     if job.setup:
         await _set_up(assignment, reach, job.setup)

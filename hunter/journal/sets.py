@@ -20,8 +20,8 @@ def complete(tx: Tx, job: Job, ready: Collection[int]) -> list[Resource]:
 
 
 def members(tx: Tx, job: Job) -> list[Resource]:
-    """The nodes by rank, up or down. Empty if a rank has no machine."""
-    return _whole(tx, job, placements.at_work(tx, job.id))
+    """The nodes by rank, up or down. Empty if a rank has no machine, or they need not run again."""
+    return _whole(tx, job, placements.at_work(tx, job.id)) if jobs.is_unfinished(tx, job.id) else []
 
 
 def is_stalled(tx: Tx, job: Job, machine: Resource, missed: Collection[int]) -> bool:
@@ -64,9 +64,13 @@ def is_broken(tx: Tx, job: Job, attempt: Try) -> bool:
     return any(row["exit_code"] != 0 and (row["ended_at"] or row["cut_by"]) for row in others)
 
 
-def ask_to_rest(tx: Tx, job: Job, machine_id: int, process: str) -> None:
+def ask_to_rest(tx: Tx, job: Job, machine_id: int, process: str) -> bool:
+    """False if the set has started meanwhile."""
+    if tries.open_on(tx, job, machine_id):
+        return False
     why = f"job {job.id} waits for another node"
     machines.ask_to_stop(tx, machine_id, hunts.get(tx, job.id).actor, process, why)
+    return True
 
 
 def note_through(tx: Tx, job: Job, machine_id: int, error: str) -> tuple[bool, Hunt]:

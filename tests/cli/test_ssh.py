@@ -37,3 +37,23 @@ def test_with_no_terminal_a_port_is_forwarded_without_a_shell(project, machines)
 def test_a_bad_forward_is_refused(hunter, forward):
     result = hunter(f"ssh box -L {forward}")
     assert result.code == 2 and "-L 8888:localhost:8888" in result.err
+
+
+def test_exec_and_a_pods_worker_go_by_a_short_name(hunter):
+    hunter("run tpu-v3-32 europe-west4-a --name pod --demo")
+    assert hunter("ssh pod --worker 3 --demo").code == 0
+    assert "Its last is 3" in hunter("ssh pod --worker 4 --demo").err
+    ran = hunter("exec pod --demo -- train --demo")
+    assert ran.code == 0 and "would run: train --demo" in ran.out
+    for line in ("exec pod --demo", "exec pod --demo train", "exec pod --demo train -- more"):
+        refused = hunter(line)
+        assert refused.code == 125 and "after --" in refused.err
+
+
+def test_the_plan_for_nodes_says_if_the_firewall_keeps_them_apart(hunter, project):
+    project.stock(ZONE)
+    project.gce.settings.ssh_from = None
+    project.set("presets", two={"nodes": 2})
+    shown = hunter(f"run l4 {ZONE} --preset two --dry-run -- torchrun --standalone train.py")
+    assert shown.code == 0 and "2 machines from" in shown.out
+    assert "reach each other" in shown.out and "does not span" in shown.out
