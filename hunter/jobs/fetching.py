@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from hunter.engine import Context
 from hunter.errors import HunterError, JournalError
 from hunter.jobs import results
-from hunter.jobs.assignment import Assignment
+from hunter.jobs.assignment import Assignment, Watcher
 from hunter.jobs.link import Results
 from hunter.jobs.reach import Reach, SilentError
 from hunter.journal import Tx, hunts, jobs, outputs, tries
@@ -97,13 +98,19 @@ def _record_shortfall(tx: Tx, job: Job, attempt: Try, shortfall: str) -> Item:
 
 
 async def _make_room(assignment: Assignment, reach: Reach, paths: Sequence[Path]) -> None:
-    """Move aside whatever is at these paths and is not this job's, and claim the paths for the job."""
-    job, context = assignment.job, assignment.context
-    others = await context.journal.read(outputs.others, job.id, paths)
-    if not others or not reach.link.writes_files:
+    job = assignment.job
+    if reach.link.writes_files:
+        await make_room(assignment.context, job, job.id, paths, assignment.began_at, assignment.watcher)
+
+
+async def make_room(
+    context: Context, job: Job, writer: int | str, paths: Sequence[Path], began_at: float, watcher: Watcher
+) -> None:
+    """Move aside whatever is at these paths and is not this writer's, and claim the paths for it."""
+    if not (others := await context.journal.read(outputs.others, writer, paths)):
         return
     output = Path(job.output)
-    earlier = results.earlier_folder(output, assignment.began_at)
+    earlier = results.earlier_folder(output, began_at)
     if moved := results.move_aside(others, output, earlier):
-        assignment.watcher.warn(f"{some_of(moved)} was in the way, and is now in {earlier}.")
-    await context.persist(outputs.claim, job.id, others)
+        watcher.warn(f"{some_of(moved)} was in the way, and is now in {earlier}.")
+    await context.persist(outputs.claim, writer, others)

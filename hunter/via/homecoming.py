@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hunter.engine import Context
 from hunter.jobs import results
+from hunter.jobs.fetching import make_room
 from hunter.jobs.logs import show_file
 from hunter.jobs.outcome import Outcome
 from hunter.journal import outputs
@@ -12,13 +13,15 @@ from hunter.journal.locks import holding
 from hunter.model import Item, ItemState, Job
 from hunter.support.units import some_of
 from hunter.via.contact import Contact
-from hunter.via.host import Follower, News
+from hunter.via.host import Follower, News, has_item_folders
 
 
 def at_home(outcome: Outcome, output: str) -> Outcome:
     """With this computer's paths in place of the host's."""
     job = replace(outcome.job, output=output)
-    items = tuple(replace(item, log=job.folder(item.number) / "log") for item in outcome.items)
+    items = tuple(
+        replace(item, log=output / item.log.relative_to(outcome.job.output)) for item in outcome.items
+    )
     return replace(outcome, job=job, snapshot=replace(outcome.snapshot, items=items))
 
 
@@ -55,7 +58,12 @@ class Homecoming:
             self._follower.ended(replace(news.item, log=self._job.folder(news.item.number) / "log"))
 
     async def _bring(self, job: Job, item: Item, paths: list[str]) -> None:
-        carrier, host, folder = self._carrier, self._carrier.host, job.folder(item.number)
+        carrier, host = self._carrier, self._carrier.host
+        if has_item_folders(job):
+            folder, wanted, places = job.folder(item.number), ["*"], [job.folder(item.number)]
+        else:
+            folder, wanted = Path(job.output), [path for path in paths if results.is_asked_for(path, ["*"])]
+            places = [folder / path for path in wanted]
 
         def moved(done: int) -> None:
             carrier.heard()
@@ -65,23 +73,16 @@ class Homecoming:
             if (size := await carrier.call(host.measure, item)) is None:
                 return
             if host.writes_files:
-                inside = [folder / path for path in paths if results.is_asked_for(path, ["*"])]
-                await self._make_room(job, [folder] if job.numbered else inside)
-            await carrier.call(host.fetch, item, folder, ["*"] if job.numbered else paths, moved)
+                await make_room(
+                    self._context, job, carrier.run.writer, places, self._began_at, self._follower
+                )
+            await carrier.call(host.fetch, item, folder, wanted, moved)
             if item.unfetched:  # the host may be fetching the rest into that folder
                 return
             if job.items == 1:  # its log is still being shown from there
                 self._held_back = item
             else:
                 await carrier.call(host.release, item)
-
-    async def _make_room(self, job: Job, paths: list[Path]) -> None:
-        journal, writer, output = self._context.journal, self._carrier.run.writer, Path(job.output)
-        others = await journal.read(outputs.others, writer, paths)
-        earlier = results.earlier_folder(output, self._began_at)
-        if moved := results.move_aside(others, output, earlier):
-            self._follower.warn(f"{some_of(moved)} was in the way, and is now in {earlier}.")
-        await journal.write(outputs.claim, writer, others)
 
     async def finish(self, outcome: Outcome) -> Outcome:
         """Once the host has told all. The outcome has this computer's paths."""

@@ -119,6 +119,11 @@ class Follower(Watcher):
         """The output of a single item that came home earlier."""
 
 
+def has_item_folders(job: Job) -> bool:
+    """Otherwise its one item has the whole output folder, as one that runs on several nodes does."""
+    return job.numbered and not job.nodes
+
+
 def encode(message: Ask | News | Answer | Refusal) -> str:
     return json.dumps({type(message).__name__: asdict(message)}, default=str)
 

@@ -17,7 +17,7 @@ from hunter.model import Item, Job, Resource, Snapshot
 from hunter.service import Service
 from hunter.service.background import job_is_over
 from hunter.service.jobs import Checked
-from hunter.via.host import Answer, Ask, Hear, News, Refusal
+from hunter.via.host import Answer, Ask, Hear, News, Refusal, has_item_folders
 
 _TEND_S = 60.0
 
@@ -195,11 +195,11 @@ class _Relay(Watcher):
         async with self._sending:
             while self._waiting:
                 news = self._waiting.pop(0)
-                if news.item and self.job and not self.job.numbered:
+                if news.item and self.job and not has_item_folders(self.job):
+                    output = Path(self.job.output)
                     paths = await self._service.journal.read(outputs.claimed, self.job.id)
-                    news = replace(
-                        news, results=[str(each.relative_to(news.item.log.parent)) for each in paths]
-                    )
+                    results = [str(each.relative_to(output)) for each in paths]
+                    news = replace(news, item=replace(news.item, log=output / "log"), results=results)
                 await self._hear(news)
 
     async def show(self, data: bytes, machine: Resource | None = None, tries: int | None = None) -> None:

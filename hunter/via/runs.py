@@ -189,11 +189,13 @@ class Via:
         async def hear(news: News) -> None:
             await show((news.text or "").encode("latin-1"))
 
-        snapshot = (await self.ask(run, Ask("look"), follower)).snapshot
-        items = [each for each in snapshot.items if number in (None, each.number)]
+        outcome = (await self.ask(run, Ask("look"), follower)).outcome
+        job, items = (outcome.job, outcome.items) if outcome else (None, ())
+        items = tuple(each for each in items if number in (None, each.number) or (job and job.nodes))
         has_ended = len(items) == 1 and items[0].state not in (ItemState.RUNNING, ItemState.QUEUED)
-        if has_ended and not await self._journal.read(outputs.others, run.writer, [items[0].log]):
-            await show_file(items[0].log, show)
+        log = job.folder(number or items[0].number) / "log" if job and has_ended else None
+        if log and not await self._journal.read(outputs.others, run.writer, [log]):
+            await show_file(log, show)
         else:
             await self.ask(run, Ask("logs", number=number), follower, hear)
 
