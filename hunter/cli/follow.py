@@ -151,7 +151,7 @@ class HuntFollower:
         if hunt.state is HuntState.WON:
             return
         how = hunt.state.replace("_", " ") if hunt.state.ended else "has not ended,"
-        text = f"Hunt {hunt.id} {how} with {hunt.won} of {plural(hunt.wanted, 'machine')}."
+        text = f"Hunt {self._out.id_of(hunt.id)} {how} with {hunt.won} of {plural(hunt.wanted, 'machine')}."
         self._out.notes.line(
             (text, "red" if hunt.cause else "yellow"), self._out.with_flags(f" {hunt.error or ''}".rstrip())
         )

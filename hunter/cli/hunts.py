@@ -36,7 +36,7 @@ async def status(cli: Cli, run_id: Annotated[options.RunId | None, _ID] = None, 
         hunt = snapshot.hunt
         counts = [f"{hunt.won}/{hunt.wanted}", str(snapshot.tries)]
         times = [when(hunt.created_at), views.elapsed(snapshot, now)]
-        name = f"{out.via}:{hunt.id}" if out.via else str(hunt.id)
+        name = out.id_of(hunt.id)
         return [name, views.state(snapshot), *counts, *times, hunt.owner, hunt.key or "", hunt.text]
 
     if not snapshots:

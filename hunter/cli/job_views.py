@@ -143,9 +143,12 @@ def summary(out: Output, outcome: "Outcome", now: float) -> None:
     cost = "an unknown amount" if outcome.usd is None else f"about {format_usd(outcome.usd)}"
     results = f" Results are in {_short(job.output)}." if os.path.isdir(job.output) else ""  # noqa: PTH112
     if out.simulated:
-        line((f"Simulated job {job.id}: ", "bold"), f"{counts(tally)}. Nothing was executed or fetched.")
+        line(
+            (f"Simulated job {out.id_of(job.id)}: ", "bold"),
+            f"{counts(tally)}. Nothing was executed or fetched.",
+        )
     else:
-        line((f"Job {job.id}: ", "bold"), f"{counts(tally)}.{results}")
+        line((f"Job {out.id_of(job.id)}: ", "bold"), f"{counts(tally)}.{results}")
     if snapshot.driven and (tally[ItemState.RUNNING] or not snapshot.hunt.state.ended):
         line(f"It goes on in {'the background' if snapshot.hunt.background else 'another process'}.")
         line(f"To follow it: {out.hint('attach', job.id)}")

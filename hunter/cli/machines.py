@@ -37,7 +37,7 @@ async def list_machines(
         others = [*(found.untracked if team else found.strays), *found.unmanaged]
         problems = problems + found.problems
     readiness = await hunter.idle.readiness(inventory.machines)
-    ours = (await hunter.machines.list(team=team, check=False)).billing  # with what their watchers just said
+    ours = (await hunter.via.machines(team=team, check=False)).billing  # with what their watchers just said
     handed_over = [each for each in ours if each.kept_at is not None]
     rows = [documents.machine(each) | {"readiness": readiness.get(each.name)} for each in handed_over]
     rows += [documents.machine(machine) | {"readiness": None} for machine in others]

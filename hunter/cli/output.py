@@ -129,6 +129,9 @@ class Output:
     def hint(self, *words: object) -> str:
         return f"{self._program} {self._for_host(shlex.join([*map(str, words), *self.flags]))}"
 
+    def id_of(self, hunt_id: int) -> str:
+        return f"{self.via}:{hunt_id}" if self.via else str(hunt_id)
+
     def _for_host(self, command: str) -> str:
         """A host's bare ID would mean another hunt here."""
         if self.via is None:

@@ -243,10 +243,10 @@ class Via:
     async def on_supervisor(self) -> list[Run]:
         return [run for run in await self._journal.read(remote.unclosed) if run.host == CLOUD]
 
-    async def machines(self, *, team: bool) -> MachineList:
+    async def machines(self, *, team: bool, check: bool = True) -> MachineList:
         """As `machines.list`, with those that hosts have won for this computer."""
         runs = await self._journal.read(remote.every)
-        found = await self._service.machines.list(team=team or bool(runs))
+        found = await self._service.machines.list(team=team or bool(runs), check=check)
 
         def is_shown(machine: Resource) -> bool:
             return team or not machine.team or any(run.has_made(machine) for run in runs)

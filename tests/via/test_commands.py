@@ -84,6 +84,12 @@ def test_a_login_that_is_refused_fails_at_once(project, hunter):
     assert done.code == 1 and "`ssh lab true` must work" in done.err
 
 
+def test_a_hunt_is_followed_and_its_machine_listed(project, lab, hunter):
+    won = hunter("run l4 us-central1-a --via lab")
+    [name] = project.alive()
+    assert won.code == 0 and f"delete {name}" in won.out and name in hunter("list").out
+
+
 def test_the_demo_has_a_supervisor(hunter):
     done = hunter("run l4 us-central1 --via cloud --demo --json -- python train.py")
     [job] = done.json["hunts"]
