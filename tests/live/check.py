@@ -30,6 +30,7 @@ from hunter.support import logs
 _LIMIT_MINUTES = 40  # after which Google stops a machine, whatever becomes of this script
 _GRACE_S = 600  # for the idle stop, beyond its own time
 _CAPTURED = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+_READ = ["sh", "-c", 'cat "$HOME/live-check.txt"']
 _JOB = """\
 import pathlib, torch
 total = torch.ones(3, device="cuda").sum().item()
@@ -91,14 +92,12 @@ class Check:
     def quote(self):
         [plan] = self.ask("run", *self.request, "--dry-run")["plans"]
         prices = [each["usd_per_hour"] for each in plan["offerings"]]
-        require(
-            prices and None not in prices, f"No L4 with a known price is on offer in {self.options.place}."
-        )
+        require(prices and None not in prices, f"{self.options.place} has no L4 with a known price.")
         most = 2 * max(prices) * _LIMIT_MINUTES / 60 + plan["worst_case_usd"]
         return (
-            f"This rents L4 machines in {self.options.place}, one at a time, at up to "
+            f"This rents L4s in {self.options.place}, one at a time, at up to "
             f"${max(prices):.2f} an hour. It takes about 40 minutes and costs at most about ${most:.2f}, "
-            f"plus a few cents for disks and an image. Everything named {self.prefix}-* is deleted at the end."
+            f"plus a few cents for disks and an image. It deletes all {self.prefix}-* machines at the end."
         )
 
     def race(self):
@@ -146,7 +145,7 @@ class Check:
         self.ask("stop", name, "--yes")  # in case the idle stop has failed
         [hunt] = self.ask("move", name, self.options.place, "--timeout", "20m")["hunts"]
         [moved] = hunt["machines"]
-        code, said = self.run("ssh", moved["name"], "--", "cat", "live-check.txt")
+        code, said = self.run("ssh", moved["name"], "--", *_READ)
         require(code == 0 and said.endswith("3.0"), f"{moved['name']} lacks the file that the job wrote.")
         if moved["name"] != name:
             return f"Its disk booted in {moved['zone']}, with the job's file."
@@ -171,7 +170,7 @@ class Check:
                     return (await engine.examine(reader))[0]
 
                 reader = await login.wait_until_open(look, hunter.clock, _GRACE_S, self.transcript.append)
-                return (await login.try_once(reader, ["cat", "live-check.txt"], prompts=True)).output
+                return (await login.try_once(reader, _READ, prompts=True)).output
 
     def delete(self):
         if self.machines():

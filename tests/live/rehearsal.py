@@ -43,14 +43,15 @@ def rehearse(folder, sells_out):
         sshd.route(project, server)
         project.stock(*_ZONES)
         project.gce.settings.guest_script = True
+        project.gce.settings.image = project.gce.settings.delete  # as quick
         project.env["PYTHONPATH"] = str(Path(__file__).parents[2])
         (server.folder / "torch.py").write_text(_TORCH)
-        (server.folder / ".bash_profile").write_text("export PATH=$HOME/bin:$PATH PYTHONPATH=$HOME; cd")
+        (server.folder / ".bash_profile").write_text("export PATH=$HOME/bin:$PATH PYTHONPATH=$HOME")
         done = threading.Event()
         cloud = threading.Thread(target=_play_the_cloud, args=(project, done, sells_out))
         cloud.start()
         try:
-            check = [sys.executable, "-m", "tests.live.check", "--idle-s", "60"]
+            check = [sys.executable, "-m", "tests.live.check", "--idle-s", "30"]
             unasked = result_of(project.spawn(*check))
             assert unasked.code == 2 and "--yes" in unasked.err, unasked.err
             assert not project.now(project.gce.history)
@@ -61,7 +62,8 @@ def rehearse(folder, sells_out):
         report = (project.folder / "live-check.md").read_text()
         assert code == 0 and report.count("| ok |") == 6, report
         assert ("Its disk booted in" in report) == sells_out
-        assert project.alive() == [] and "acme-ml" not in report and "PRIVATE KEY" not in report
+        assert project.alive() == [] and not project.now(project.gce.images)
+        assert "acme-ml" not in report and "PRIVATE KEY" not in report
 
 
 if __name__ == "__main__":
