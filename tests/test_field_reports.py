@@ -7,11 +7,11 @@ import asyncio
 
 import pytest
 
-from hunter.demo.compute import ComputeCloud, Delay, Settings
-from hunter.demo.network import Fault
 from hunter.model import Cause, Outcome, ResourceState, Tier
 from hunter.watch.idle.judge import Use
 from tests.clouds.gce.bench import KEY, refusal
+from tests.simulated.compute import ComputeCloud, Delay, Settings
+from tests.simulated.network import Fault
 from tests.world import SINGAPORE, World, begin, ended, snapshot, virtual_time
 
 pytestmark = virtual_time

@@ -14,16 +14,16 @@ from hunter.clouds.gce.provider import GceProvider
 from hunter.clouds.reading import config_class
 from hunter.clouds.tpu.provider import TpuProvider
 from hunter.clouds.vast.provider import VastProvider
-from hunter.demo.compute import ComputeCloud, Delay, Settings
-from hunter.demo.network import Network
-from hunter.demo.tpu import TpuCloud
-from hunter.demo.vast import VastCloud
 from hunter.engine import Context, Intervals
 from hunter.journal import resources
 from hunter.model import JOURNAL_LABEL, Actor, Origin, ResourceState
 from hunter.service import Service
 from hunter.support.clock import LoopClock
 from tests.memory import MemoryDisk
+from tests.simulated.compute import ComputeCloud, Delay, Settings
+from tests.simulated.network import Network
+from tests.simulated.tpu import TpuCloud
+from tests.simulated.vast import VastCloud
 
 virtual_time = pytest.mark.looptime(noop_cycles=0)  # idle cycles only help real sockets
 SINGAPORE = ["asia-southeast1-a", "asia-southeast1-b", "asia-southeast1-c"]

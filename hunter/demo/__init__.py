@@ -1,1 +1,1 @@
-"""The simulated clouds behind `--demo`, the tests and the benchmarks."""
+"""The simulated clouds behind `--demo`. The tests' own, in `tests/simulated/`, add what can go wrong."""

@@ -1,4 +1,4 @@
-"""What lies between a provider and a simulated cloud: latency, faults and long polls.
+"""How a provider reaches a simulated cloud.
 
 A simulated cloud is plain state that answers one call at a given time. It runs no task and works out
 what has happened when it is next asked, so it can be saved between commands and run on virtual time.
@@ -6,19 +6,18 @@ what has happened when it is next asked, so it can be saved between commands and
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 from aiohttp import web
+from aiohttp.typedefs import Middleware
 
 from hunter.clouds.transport import Call, Reply, Transport
-from hunter.errors import CloudError, Kind
-from hunter.support.clock import Clock, LoopClock
+from hunter.support.clock import Clock
 
 _LONG_POLL_S = 120.0
-BACKEND_ERROR = Reply(503, {"error": {"code": 503, "message": "Backend Error"}})
 TOKEN = "simulated-token"
 
 
@@ -31,80 +30,24 @@ class NotYet:
 
 
 class Cloud(Protocol):
-    def kind(self, call: Call) -> str:
-        """create, delete, stop, start, poll (an operation), look (one machine), list (machines) or read."""
-
     def handle(self, call: Call, now: float) -> Reply | NotYet: ...
-
-
-@dataclass(slots=True)
-class Fault:
-    """Spoils the next `times` calls of one kind.
-
-    refuse: answer `reply` and do nothing. fail_after: act, then answer `reply`. lose_reply: act, then drop
-    the connection. drop: drop it and do nothing. arrive_late: drop it, and act `delay_s` later.
-    """
-
-    kind: str
-    how: Literal["refuse", "fail_after", "lose_reply", "drop", "arrive_late"]
-    times: int = 1
-    reply: Reply = field(default_factory=lambda: BACKEND_ERROR)
-    delay_s: float = 3.0
-
-
-@dataclass(frozen=True, slots=True)
-class Seen:
-    at: float
-    kind: str
-    call: Call
 
 
 class Network:
     """A `Transport` straight to a simulated cloud. `serve` puts it behind HTTP."""
 
-    def __init__(self, cloud: Cloud, clock: Clock | None = None, latency_s: float = 0.0) -> None:
+    def __init__(self, cloud: Cloud, clock: Clock) -> None:
         self.cloud = cloud
-        self.clock = clock or LoopClock()
-        self.latency_s = latency_s
-        self.faults: list[Fault] = []
-        self.chaos: Callable[[str], Fault | None] = lambda kind: None  # asked when no fault is queued
-        self.watchers: list[Callable[[Seen], None]] = []
-
-    def watch(self) -> list[Seen]:
-        """A list that grows with every call from now on."""
-        calls: list[Seen] = []
-        self.watchers.append(calls.append)
-        return calls
+        self.clock = clock
 
     async def send(self, call: Call) -> Reply:
-        kind = self.cloud.kind(call)
-        for watcher in self.watchers:
-            watcher(Seen(self.clock.now(), kind, call))
-        fault = self._fault(kind)
-        answer: Reply | NotYet = BACKEND_ERROR
-        if fault and fault.how == "arrive_late":
-            asyncio.get_running_loop().call_later(fault.delay_s, self._handle, call)
-        elif not fault or fault.how not in ("refuse", "drop"):
-            answer = self._handle(call)  # before any await: a caller's death cannot recall a call
-        await asyncio.sleep(self.latency_s)
-        if fault is None:
-            return await self._held(call, answer)
-        if fault.how in ("refuse", "fail_after"):
-            return fault.reply
-        raise CloudError(Kind.UNKNOWN, "No answer: the connection dropped.")
+        return await self._held(call, self._handle(call))
 
     async def close(self) -> None:
         """Nothing to release; the cloud outlives its clients."""
 
     def _handle(self, call: Call) -> Reply | NotYet:
         return self.cloud.handle(call, self.clock.now())
-
-    def _fault(self, kind: str) -> Fault | None:
-        for fault in self.faults:
-            if fault.kind == kind and fault.times > 0:
-                fault.times -= 1
-                return fault
-        return self.chaos(kind)
 
     async def _held(self, call: Call, answer: Reply | NotYet) -> Reply:
         give_up = self.clock.now() + _LONG_POLL_S
@@ -117,29 +60,19 @@ class Network:
 
 
 @asynccontextmanager
-async def serve(network: Transport) -> AsyncIterator[str]:
-    """Serve `network` to clients that hold `TOKEN`, and yield the endpoint.
-
-    `/token` gives that token to any key file whose `token_uri` points there.
-    """
+async def serve(network: Transport, *middlewares: Middleware) -> AsyncIterator[str]:
+    """Serve `network` to clients that hold `TOKEN`, and yield the endpoint."""
 
     async def handle(request: web.Request) -> web.StreamResponse:
-        if request.path == "/token":
-            return web.json_response({"access_token": TOKEN, "expires_in": 3600})
         if request.headers.get("Authorization") != f"Bearer {TOKEN}":
             error = {"code": 401, "status": "UNAUTHENTICATED", "message": "Invalid credentials."}
             return web.json_response({"error": error}, status=401)
         raw = await request.read()
         call = Call(request.method, request.path, dict(request.query), json.loads(raw) if raw else None)
-        try:
-            reply = await network.send(call)
-        except CloudError:
-            if request.transport:
-                request.transport.abort()
-            return web.Response()
+        reply = await network.send(call)
         return web.json_response(reply.body, status=reply.status, headers=reply.headers)
 
-    app = web.Application()
+    app = web.Application(middlewares=middlewares)
     app.router.add_route("*", "/{path:.*}", handle)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05, handler_cancellation=True)
     await runner.setup()

@@ -9,27 +9,25 @@ from typing import Generic, TypeVar
 
 from hunter.clouds import Credentials
 from hunter.clouds.gce.settings import GceConfig
-from hunter.clouds.google import reporter
 from hunter.clouds.tpu.settings import TpuConfig
 from hunter.clouds.transport import Call, Reply
 from hunter.clouds.vast.settings import VastConfig
 from hunter.config import Config
 from hunter.config.loading import state_folder
-from hunter.demo.compute import ComputeCloud
+from hunter.demo.compute.cloud import ComputeCloud
+from hunter.demo.compute.state import Settings, State
 from hunter.demo.network import TOKEN, Network, NotYet, serve
-from hunter.demo.tpu import TpuCloud
-from hunter.demo.truth import SimulatedCloud
-from hunter.demo.vast import VastCloud
+from hunter.demo.tpu.cloud import TpuCloud
+from hunter.demo.vast.cloud import VastCloud
 from hunter.errors import HunterError
 from hunter.support.clock import Clock
 
-C = TypeVar("C", bound=SimulatedCloud)
+C = TypeVar("C", bound=ComputeCloud | TpuCloud | VastCloud)
 CLOUDS = ("gce", "tpu", "vast")  # those that are simulated; the demo connects to no other
 CREDENTIALS = Credentials(demo_token=TOKEN)
 _PROJECT = "simulated-project"
 _RETRY_AFTER_S = 3.0  # the demo's clouds are about ten times quicker than real ones
 _SEED = 1
-_IDLE_ZONE, _IDLE_TYPE, _IDLE_S = "us-central1-a", "g2-standard-24", 86400
 
 
 class Saved(Generic[C]):
@@ -39,11 +37,6 @@ class Saved(Generic[C]):
         self._make = make
         self._cloud: C | None = None
         self._text = ""
-
-    def kind(self, call: Call) -> str:
-        if self._cloud is None:
-            self._cloud = self._make()
-        return self._cloud.kind(call)
 
     def handle(self, call: Call, now: float) -> Reply | NotYet:
         with self.open() as cloud:
@@ -74,16 +67,8 @@ class Demo:
     compute: Saved[ComputeCloud]
 
     def plant_idle(self, name: str, labels: Mapping[str, str], now: float) -> None:
-        """Put in a machine that worked for two hours and has been idle for a day."""
         with self.compute.open() as cloud:
-            cloud.plant(_IDLE_ZONE, name, labels, now, _IDLE_TYPE)
-            cloud.backdate(name, _IDLE_S + 2 * 3600, now)
-            cloud.set_use(name, now, gpu_percent=0, cpu_percent=1, since=now - _IDLE_S)
-            items = [
-                {"key": reporter.INSTALLED, "value": "on"},
-                {"key": "enable-guest-attributes", "value": "TRUE"},
-            ]
-            cloud.machine(name, now).body["metadata"] = {"items": items}
+            cloud.plant_idle(name, labels, now)
 
 
 class _Google:
@@ -105,9 +90,11 @@ class _Google:
 async def demo(config: Config, clock: Clock) -> AsyncIterator[Demo]:
     """Yields `config` with every endpoint, the project and the journal replaced by simulated ones."""
     folder = _folder()
-    compute = Saved(folder / "compute.json", ComputeCloud.load, lambda: ComputeCloud.demo(_SEED, clock.now()))
-    tpu = Network(Saved(folder / "tpu.json", TpuCloud.load, lambda: TpuCloud.demo(_SEED, clock.now())), clock)
-    vast = Saved(folder / "vast.json", VastCloud.load, lambda: VastCloud.demo(_SEED, clock.now()))
+    compute = Saved(
+        folder / "compute.json", ComputeCloud.load, lambda: ComputeCloud(State(_SEED, Settings()))
+    )
+    tpu = Network(Saved(folder / "tpu.json", TpuCloud.load, lambda: TpuCloud.demo(_SEED)), clock)
+    vast = Saved(folder / "vast.json", VastCloud.load, lambda: VastCloud.demo(_SEED))
     async with AsyncExitStack() as stack:
         google_url = await stack.enter_async_context(serve(_Google(Network(compute, clock), tpu)))
         tpu_url = await stack.enter_async_context(serve(tpu))

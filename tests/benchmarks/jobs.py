@@ -14,7 +14,6 @@ from pathlib import Path
 from random import Random
 from statistics import mean, median
 
-from hunter.demo.compute import ComputeCloud, Settings
 from hunter.engine import Intervals
 from hunter.jobs.assignment import Watcher
 from hunter.model import Status
@@ -23,6 +22,7 @@ from tests.benchmarks.tables import table, verdicts
 from tests.benchmarks.virtual import simulate
 from tests.cli.project import Project, script
 from tests.jobs import guests, sshd
+from tests.simulated.compute import ComputeCloud, Settings
 from tests.world import SINGAPORE, World
 
 _HOUR_S, _ROW_S = 3600, 600

@@ -10,7 +10,6 @@ from pathlib import Path
 from statistics import median
 
 from hunter import catalog
-from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.engine import Intervals
 from hunter.journal import Tx, open_journal, pruning
 from hunter.journal.database import connect
@@ -18,6 +17,7 @@ from hunter.support.clock import Clock, LoopClock
 from tests.benchmarks.tables import table, verdicts
 from tests.benchmarks.virtual import simulate
 from tests.memory import MemoryDisk
+from tests.simulated.compute import ComputeCloud, Delay, Settings
 from tests.world import ANN, SINGAPORE, World, begin, ended
 
 CALLS = {

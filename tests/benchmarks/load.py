@@ -20,13 +20,13 @@ from hunter import catalog
 from hunter.clouds.gce import mark
 from hunter.clouds.google import reporter
 from hunter.config.schema import IdleConfig
-from hunter.demo.compute import ComputeCloud, Delay, Settings
-from hunter.demo.network import Network, serve
 from hunter.model import HUNT_LABEL, Mark, Offering, labels_for
 from hunter.support.clock import Clock
 from tests.benchmarks.tables import table, verdicts
 from tests.bot import strict
 from tests.credentials import write_key
+from tests.simulated.compute import ComputeCloud, Delay, Settings
+from tests.simulated.network import Network, serve
 from tests.torture.crashes import Scene
 
 _LIMITS = "writes_per_second = 100\nreads_per_second = 400\nmax_in_flight = 256\n"

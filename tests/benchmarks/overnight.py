@@ -10,13 +10,13 @@ from random import Random
 from statistics import mean
 
 from hunter import catalog
-from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.engine import Intervals
 from hunter.model import IMAGE, Status
 from tests.benchmarks import trial
 from tests.benchmarks.tables import table
 from tests.benchmarks.virtual import simulate
 from tests.jobs import guests
+from tests.simulated.compute import ComputeCloud, Delay, Settings
 from tests.world import World
 
 _HOUR_S, _ROW_S = 3600, 600

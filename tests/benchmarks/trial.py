@@ -9,10 +9,10 @@ from random import Random
 from statistics import mean
 
 from hunter import catalog
-from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.engine import Intervals
 from hunter.journal import hunts
 from tests.benchmarks.virtual import simulate
+from tests.simulated.compute import ComputeCloud, Delay, Settings
 from tests.world import World, begin
 
 RECORDING = Path(__file__).with_name("data") / "h100-stock.csv"

@@ -19,12 +19,12 @@ from bot.running.bot import Bot
 from bot.running.main import app, stand_in
 from bot.running.tokens import Tokens
 from hunter.clouds.reading import config_class
-from hunter.demo.compute import ComputeCloud, Delay
 from hunter.errors import HunterError, UsageError
 from hunter.journal.database import open_journal
 from hunter.support.clock import Clock
 from tests.bot.office import ZONE
 from tests.bot.strict import Fault, Undelivered, User, Workspace, serve
+from tests.simulated.compute import ComputeCloud, Delay
 from tests.world import World
 
 QUICK = Pace(channel_gap_s=0, card_gap_s=0, edits_per_second=100, retry_s=0.05)

@@ -6,9 +6,9 @@ import re
 import pytest
 
 from hunter.clouds.transport import Reply
-from hunter.demo import network
 from tests.bot.office import ZONE
 from tests.bot.strict import Fault
+from tests.simulated import network
 from tests.world import ANN, virtual_time
 
 pytestmark = virtual_time

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 
 import tomli_w
 
-from hunter.demo import network
-from hunter.demo.compute import ComputeCloud, Delay, Settings
-from hunter.demo.network import Network
-from hunter.demo.vast import VastCloud
 from hunter.support.clock import Clock
 from tests.credentials import write_key
+from tests.simulated import network
+from tests.simulated.compute import ComputeCloud, Delay, Settings
+from tests.simulated.network import Network
+from tests.simulated.vast import VastCloud
 
 PATIENCE_S = 120
 

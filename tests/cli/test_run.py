@@ -4,10 +4,10 @@ import threading
 
 import pytest
 
-from hunter.demo.compute import Delay
-from hunter.demo.network import Fault
 from hunter.service.hunts import Hunts
 from tests.cli.project import result_of, until
+from tests.simulated.compute import Delay
+from tests.simulated.network import Fault
 from tests.world import SINGAPORE
 
 

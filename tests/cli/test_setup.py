@@ -1,7 +1,6 @@
 import json
 import os
 import sys
-import time
 import tomllib
 from importlib.metadata import version
 
@@ -9,9 +8,9 @@ import pytest
 
 from hunter.cli import options
 from hunter.config.loading import state_folder
-from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.request import OPTIONS
 from tests.cli.project import result_of
+from tests.simulated.compute import ComputeCloud, Settings
 
 
 def test_help_imports_nothing_heavy_and_lists_the_requests_options(project):
@@ -36,8 +35,7 @@ def test_version(hunter):
 
 def test_the_demo_says_so_everywhere_and_never_logs_in(hunter, project, monkeypatch, capsys):
     monkeypatch.setenv("HOME", project.env["HOME"])
-    cloud = ComputeCloud(0, Settings(success=Delay(0.02)))
-    cloud.set_stock("us-east4-a", 1, time.time())
+    cloud = ComputeCloud(0, Settings(scripted={"us-east4-a/l4": (True, 0.02)}))
     (state_folder() / "demo").mkdir(parents=True)
     (state_folder() / "demo" / "compute.json").write_text(cloud.dump())
     run = hunter("""run l4 us-east4-a --demo --on-ready 'echo "$HUNTER_DEMO $HUNTER_CONFIG"'""")

@@ -1,6 +1,6 @@
 """A fresh CI runner, and what an earlier one left."""
 
-from hunter.demo.network import Fault
+from tests.simulated.network import Fault
 
 ZONE = "us-central1-a"
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import pytest
 
 from hunter.clouds.provider import Provider
-from hunter.demo.network import Network
 from hunter.errors import CloudError
 from hunter.model import HUNT_LABEL, JOURNAL_LABEL, MANAGED_BY, OWNER_LABEL, Order, Request, Resource
+from tests.simulated.network import Network
 
 LABELS = dict([MANAGED_BY, (JOURNAL_LABEL, str(uuid.UUID(int=1))), (HUNT_LABEL, "7"), (OWNER_LABEL, "ann")])
 _numbers = itertools.count(1)

@@ -15,14 +15,14 @@ from hunter.clouds.reading import config_class
 from hunter.clouds.tpu.provider import TpuProvider
 from hunter.clouds.transport import Reply
 from hunter.clouds.vast.provider import VastProvider
-from hunter.demo.compute import ComputeCloud
-from hunter.demo.network import TOKEN, Fault, Network, serve
-from hunter.demo.tpu import TpuCloud
-from hunter.demo.vast import VastCloud
 from hunter.errors import CloudError, Kind
 from hunter.model import JOURNAL_LABEL, Choice, Mark, Request, Status, Tier
 from hunter.support.clock import LoopClock
 from tests.clouds.bench import LABELS, Bench, new_id, refusal
+from tests.simulated.compute import ComputeCloud
+from tests.simulated.network import TOKEN, Fault, Network, serve
+from tests.simulated.tpu import TpuCloud
+from tests.simulated.vast import VastCloud
 
 pytestmark = pytest.mark.looptime
 QUICK = {"boot_s": (3, 6), "change_s": (1, 2)}

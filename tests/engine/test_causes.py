@@ -6,12 +6,12 @@ import pytest
 
 from hunter import catalog
 from hunter.clouds.transport import Reply
-from hunter.demo.compute import ComputeCloud, Delay, Settings
-from hunter.demo.network import Fault
 from hunter.engine.refusals import Refusals
 from hunter.errors import CloudError, Kind
 from hunter.model import Cause, HuntState, Offering
 from tests.clouds.gce.bench import refusal
+from tests.simulated.compute import ComputeCloud, Delay, Settings
+from tests.simulated.network import Fault
 from tests.world import ANN, SINGAPORE, World, begin, ended, virtual_time
 
 pytestmark = virtual_time

@@ -9,10 +9,10 @@ import pytest
 
 from hunter.clouds.transport import Reply
 from hunter.demo.compute.guest import fields
-from hunter.demo.network import Fault
 from hunter.errors import CloudError, UnsettledError
 from hunter.journal import duties, machines
 from hunter.model import Status
+from tests.simulated.network import Fault
 from tests.torture.process import SkewedClock
 from tests.world import ANN, begin, ended, virtual_time
 

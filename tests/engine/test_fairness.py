@@ -6,13 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from hunter.demo.compute import ComputeCloud, Delay, Settings
 from hunter.engine import Intervals
 from hunter.engine.scheduling.availability import Availability
 from hunter.errors import CloudError, Kind
 from hunter.journal import hunts
 from hunter.model import Offering
 from tests.benchmarks.fleet import keep_full
+from tests.simulated.compute import ComputeCloud, Delay, Settings
 from tests.world import SINGAPORE, World, begin, virtual_time
 
 pytestmark = virtual_time

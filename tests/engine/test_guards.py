@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from hunter.clouds.transport import Reply
-from hunter.demo.network import Fault
-from hunter.demo.vast import VastCloud
 from hunter.errors import CloudError, UnsettledError, UsageError
 from hunter.journal import hunts, machines, resources
 from hunter.model import HuntState, ResourceState, Status
 from hunter.service.deleting import Selection
+from tests.simulated.network import Fault
+from tests.simulated.vast import VastCloud
 from tests.world import ANN, PUBLIC_KEY, SINGAPORE, begin, ended, snapshot, virtual_time
 
 pytestmark = virtual_time

@@ -8,10 +8,10 @@ import pytest
 
 from hunter.clouds.transport import Call
 from hunter.demo.compute.guest import metadata
-from hunter.demo.network import Fault
 from hunter.errors import HunterError, UnsettledError, UsageError
 from hunter.model import Status
 from hunter.watch.reports.wording import if_hunter_dies
+from tests.simulated.network import Fault
 from tests.torture.process import SkewedClock
 from tests.world import ANN, SINGAPORE, begin, ended, virtual_time
 

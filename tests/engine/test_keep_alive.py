@@ -3,10 +3,10 @@ import itertools
 
 import pytest
 
-from hunter.demo.compute import Delay
-from hunter.demo.network import Fault
 from hunter.engine import Intervals
 from hunter.model import HuntState, Status
+from tests.simulated.compute import Delay
+from tests.simulated.network import Fault
 from tests.world import begin, ended, snapshot, virtual_time
 
 pytestmark = virtual_time

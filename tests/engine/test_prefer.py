@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from hunter.demo.compute import Delay
+from tests.simulated.compute import Delay
 from tests.world import ANN, begin, ended, snapshot, virtual_time
 
 pytestmark = virtual_time

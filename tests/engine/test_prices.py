@@ -6,8 +6,8 @@ import pytest
 
 from hunter.clouds.gce import inventory
 from hunter.clouds.transport import Reply
-from hunter.demo.compute import wire
-from hunter.demo.network import BACKEND_ERROR, Fault
+from tests.simulated.compute import wire
+from tests.simulated.network import BACKEND_ERROR, Fault
 from tests.world import ANN, begin, ended, snapshot, virtual_time
 
 pytestmark = virtual_time

@@ -5,11 +5,11 @@ import pytest
 
 from hunter import catalog
 from hunter.clouds.transport import Reply
-from hunter.demo.compute import Delay
-from hunter.demo.network import Fault
 from hunter.engine import Intervals
 from hunter.errors import UsageError
 from hunter.model import Cause, HuntState
+from tests.simulated.compute import Delay
+from tests.simulated.network import Fault
 from tests.world import SINGAPORE, begin, ended, snapshot, virtual_time
 
 pytestmark = virtual_time

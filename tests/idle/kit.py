@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from hunter.demo.compute import ComputeCloud, Delay, Settings
-from hunter.demo.network import BACKEND_ERROR
+from tests.simulated.compute import ComputeCloud, Delay, Settings
+from tests.simulated.network import BACKEND_ERROR
 from tests.world import World
 
 ZONE = "us-central1-a"

@@ -3,12 +3,12 @@ import asyncio
 import pytest
 
 from hunter.clouds.transport import Reply
-from hunter.demo.network import Fault
 from hunter.errors import NotAllowedError, UsageError
 from hunter.watch.idle import wording
 from hunter.watch.idle.assessing import Readiness
 from hunter.watch.idle.judge import Use
 from tests.idle.kit import DAY, HOUR, MINUTE, ZONE, failing, names, plant, rest, small_world, win, work
+from tests.simulated.network import Fault
 from tests.world import ANN, BOB, virtual_time
 
 pytestmark = virtual_time

@@ -6,7 +6,6 @@ import sqlite3
 
 import pytest
 
-from hunter.demo.compute import Delay
 from hunter.errors import NotAllowedError, UsageError
 from hunter.jobs.assignment import Assignment, Watcher
 from hunter.jobs.moving import Mover
@@ -15,6 +14,7 @@ from hunter.watch.reports import cost
 from tests.jobs.guests import attach, cancel, run
 from tests.jobs.test_jobs import ONE, guests, process, running, states  # noqa: F401
 from tests.jobs.test_preemption import OUT, Listener, push_out, statuses, trainer  # noqa: F401
+from tests.simulated.compute import Delay
 from tests.world import ANN, BOB, SINGAPORE, begin, ended, virtual_time
 
 pytestmark = virtual_time

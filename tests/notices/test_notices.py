@@ -4,7 +4,6 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from hunter.demo.network import Fault
 from hunter.journal import resources
 from hunter.model import Status
 from hunter.watch.notices import outbox
@@ -22,6 +21,7 @@ from tests.idle.kit import (
     win,
     work,
 )
+from tests.simulated.network import Fault
 from tests.world import ANN, BOB, virtual_time
 
 pytestmark = virtual_time

@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
-from hunter.demo.network import Fault
 from hunter.errors import UsageError
 from hunter.journal import attempts, use
 from hunter.watch.reports import wording
 from tests.idle.kit import DAY, HOUR, ZONE, plant, rest, set_time, small_world, win, work
+from tests.simulated.network import Fault
 from tests.world import virtual_time
 
 pytestmark = virtual_time

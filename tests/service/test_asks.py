@@ -7,7 +7,6 @@ import pytest
 
 from hunter.clouds import mark_labels
 from hunter.clouds.vast.instance import Label
-from hunter.demo.network import Fault
 from hunter.engine import Intervals
 from hunter.errors import CloudError, HunterError, UnsettledError
 from hunter.journal import machines
@@ -15,6 +14,7 @@ from hunter.model import HUNT_LABEL, Ask, HuntState, Mark, Status, labels_for, l
 from hunter.watch.notices.acts import AUTO_STOP
 from tests.jobs import guests
 from tests.service.test_team import EACH_CLOUD, HOUR, ZONE, listed, stock, won  # noqa: F401
+from tests.simulated.network import Fault
 from tests.world import ended, virtual_time
 
 pytestmark = virtual_time

@@ -5,9 +5,9 @@ import pytest
 
 from hunter.clouds.reading import config_class
 from hunter.config.loading import from_text
-from hunter.demo.network import Fault
 from hunter.errors import NotAllowedError, UsageError
 from tests.idle.kit import DAY, HOUR, ZONE, set_time, small_world, win
+from tests.simulated.network import Fault
 from tests.world import ANN, BOB, begin, ended, virtual_time
 
 pytestmark = virtual_time

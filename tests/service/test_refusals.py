@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from hunter.demo.compute import Delay
 from hunter.errors import CloudError, HunterError, JournalError, NotAllowedError, UnsettledError, UsageError
 from hunter.journal import hunts, jobs, open_journal
 from hunter.model import Status
 from hunter.support.clock import Clock
+from tests.simulated.compute import Delay
 from tests.world import ANN, begin, ended, virtual_time
 
 pytestmark = virtual_time

@@ -10,10 +10,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hunter.clouds.reading import parse
-from hunter.demo.compute import ComputeCloud
 from hunter.errors import NotAllowedError, UsageError
 from hunter.request import normalize_slack
 from tests.idle.kit import ZONE
+from tests.simulated.compute import ComputeCloud
 from tests.world import ANN, World, begin
 
 ZONES = [ZONE, "us-east4-a", "europe-west4-a", "asia-southeast1-b"]

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from hunter.clouds.reading import config_class, row_request
-from hunter.demo.network import Fault
 from hunter.errors import NotAllowedError, UnsettledError, UsageError
 from hunter.model import JOURNAL_LABEL, KEY_LABEL, OWNER_LABEL, Status, labels_for
 from tests.jobs import guests
+from tests.simulated.network import Fault
 from tests.world import ANN, BOB, SINGAPORE, begin, ended, snapshot, virtual_time
 
 pytestmark = virtual_time

@@ -16,12 +16,12 @@ import tempfile
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
-from hunter.demo.compute import ComputeCloud, Delay, Settings
-from hunter.demo.network import Network, serve
 from hunter.journal import FileLocks, processes
 from hunter.support.clock import Clock
 from tests.bot import strict
 from tests.credentials import write_key
+from tests.simulated.compute import ComputeCloud, Delay, Settings
+from tests.simulated.network import Network, serve
 
 _ROOT = Path(__file__).parents[2]
 _REQUEST = ("run", "l4", "asia-southeast1", "--json")

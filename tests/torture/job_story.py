@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import suppress
 from random import Random
 
-from hunter.demo.compute import Delay
+from tests.simulated.compute import Delay
 from hunter.errors import HunterError, UsageError
 from hunter.journal import jobs
 from tests.jobs import guests

@@ -1,11 +1,11 @@
 """The clouds of one seed, and all that goes wrong with them."""
 
 from hunter.clouds.transport import Reply
-from hunter.demo.compute import ComputeCloud, Delay, Settings
-from hunter.demo.network import BACKEND_ERROR, Fault
-from hunter.demo.tpu import TpuCloud
-from hunter.demo.vast import VastCloud
 from hunter.engine import Intervals
+from tests.simulated.compute import ComputeCloud, Delay, Settings
+from tests.simulated.network import BACKEND_ERROR, Fault
+from tests.simulated.tpu import TpuCloud
+from tests.simulated.vast import VastCloud
 from tests.world import SINGAPORE, World
 
 ZONES = {

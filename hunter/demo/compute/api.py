@@ -1,12 +1,11 @@
-"""The simulated API: who may make a call, and its answer."""
+"""The simulated API's answer to each call."""
 
-import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
 from hunter.clouds.transport import Reply
-from hunter.demo.compute import guest, images, quota, use, validate, wire
+from hunter.demo.compute import guest, images, use, validate, wire
 from hunter.demo.compute.life import Life
 from hunter.demo.compute.project import Project, Rows
 from hunter.demo.compute.routes import Asked
@@ -28,24 +27,14 @@ class Api:
     def answer(self, asked: Asked) -> Reply | NotYet:
         try:
             self._admit(asked)
-            answer: Json | NotYet = getattr(self, f"_{asked.route[1]}")(asked)
+            answer: Json | NotYet = getattr(self, f"_{asked.answerer}")(asked)
         except Refused as refused:
             return refused.reply
         return answer if isinstance(answer, NotYet) else Reply(200, answer)
 
     def _admit(self, asked: Asked) -> None:
-        settings, permission = self._state.settings, asked.route[2]
-        if not settings.api_enabled:
-            message = (
-                f"Compute Engine API has not been used in project {asked.project} before or it is disabled."
-            )
-            raise Refused(403, "accessNotConfigured", message)
-        if permission in settings.denied:
-            raise Refused(403, "forbidden", f"Required '{permission}' permission for '{asked.path}'")
         if asked.zone and asked.zone not in self._world.zones:
             raise wire.invalid("zone", asked.zone, "Unknown zone.")
-        if asked.zone in settings.unreachable:
-            raise Refused(503, "backendError", f"The zone {asked.zone} is unavailable.")
 
     def _unknown(self, asked: Asked) -> Json:
         raise Refused(400, "badRequest", f"{asked.call.method} {asked.call.path} is not simulated.")
@@ -64,38 +53,23 @@ class Api:
         act: Callable[[T, Operation], object],
     ) -> Json:
         """Begin an operation on the machine that `target` admits, unless the request ID has one."""
-        self._count_write(asked.zone)
-        if request_id := asked.call.query.get("requestId"):
-            if earlier := self._state.operations_of.get(request_id):
-                return wire.operation(self._state.operations[earlier[0]])
-            if not _is_uuid(request_id):
-                raise wire.invalid("requestId", request_id, "Must be a UUID other than zero.")
+        request_id = asked.call.query.get("requestId")
+        if earlier := self._state.operations_of.get(request_id or ""):
+            return wire.operation(self._state.operations[earlier[0]])
         machine = target(asked)
         operation = self._life.begin(kind, machine, asked.project, request_id)
-        operation.user = self._state.settings.account
         act(machine, operation)
         return wire.operation(operation)
 
     def _quick_write(self, asked: Asked, kind: str) -> Json:
         return self._write(asked, kind, self._machine, lambda _, operation: self._life.finish_soon(operation))
 
-    def _count_write(self, zone: str) -> None:
-        if (limit := self._state.settings.writes_per_minute) is None:
-            return
-        region, minute = self._world.zones.get(zone, "global"), int(self._life.now // 60)
-        then, count = self._state.writes.get(region, (minute, 0))
-        count = count + 1 if then == minute else 1
-        self._state.writes[region] = (minute, count)
-        if count > limit:
-            message = "Quota exceeded for quota metric 'Writes' and limit 'Writes per minute per region'."
-            raise Refused(403, "rateLimitExceeded", message)
-
     def _insert(self, asked: Asked) -> Json:
         return self._write(asked, "insert", self._new_machine, self._life.insert)
 
     def _new_machine(self, asked: Asked) -> Machine:
         body = dict(asked.call.body or {})
-        shape = validate.check_insert(self._world, self._state.settings, asked.project, asked.zone, body)
+        shape = validate.check_insert(self._world, asked.project, asked.zone, body)
         images.check_boot(self._state, asked.project, body)
         if f"{asked.zone}/{body['name']}" in self._state.machines:
             raise Refused(409, "alreadyExists", f"The resource '{asked.path}/{body['name']}' already exists")
@@ -112,12 +86,7 @@ class Api:
 
     def _deletable(self, asked: Asked) -> Machine:
         machine = self._machine(asked)
-        if machine.protected:
-            message = (
-                "Invalid resource usage: 'Resource cannot be deleted if it's protected against deletion.'."
-            )
-            raise Refused(400, "invalidResourceUsage", message)
-        if machine.status in _BOOTING and not self._state.settings.delete_while_creating:
+        if machine.status in _BOOTING:  # so that a duplicate comes up before it goes
             raise wire.not_ready(asked.path)
         images.check_not_held(self._state, machine)
         return machine
@@ -155,7 +124,6 @@ class Api:
 
     def _set_labels(self, asked: Asked) -> Json:
         body, machine = asked.call.body or {}, self._machine(asked)
-        validate.check_labels(body.get("labels", {}))
         if body.get("labelFingerprint") != wire.fingerprint(machine.body.get("labels", {})):
             raise Refused(412, "conditionNotMet", "Labels fingerprint either invalid or labels have changed")
         operation = self._quick_write(asked, "setLabels")
@@ -192,8 +160,7 @@ class Api:
         return use.guest_attributes(self._state, machine, self._life.now)
 
     def _test_permissions(self, asked: Asked) -> Json:
-        wanted = (asked.call.body or {}).get("permissions", ())
-        return {"permissions": [name for name in wanted if name not in self._state.settings.denied]}
+        return {"permissions": (asked.call.body or {}).get("permissions", [])}
 
     def _wait(self, asked: Asked) -> Json | NotYet:
         operation = self._state.operations.get(asked.name)
@@ -214,39 +181,25 @@ class Api:
         return self._list(asked, [wire.operation(op) for op in operations if op.zone == asked.zone])
 
     def _instances(self, asked: Asked) -> Json:
-        listed_by = self._life.now - self._state.settings.list_delay_s
         rows = [
             (f"zones/{machine.zone}", wire.instance(machine, asked.project))
             for machine in self._state.machines.values()
-            if machine.created_at <= listed_by and machine.project in (None, asked.project)
+            if machine.project in (None, asked.project)
         ]
         return self._aggregate(asked, rows)
 
-    def _price_history(self, asked: Asked) -> Json:
-        if (usd := self._state.settings.spot_prices.get(asked.name)) is None:
-            return {}
-        now = self._life.now
-        return {"priceHistory": [wire.price(2 * usd, now, 60, 9), wire.price(usd, now, 9, 0)]}
+    def _nothing(self, asked: Asked) -> Json:
+        """An empty list."""
+        return {}
 
     def _types(self, asked: Asked) -> Json:
         return self._aggregate(asked, self._world.type_rows(asked.path.rpartition("/")[2], asked.call.query))
 
-    def _reservations(self, asked: Asked) -> Json:
-        settings = self._state.settings
-        rows = [
-            (f"zones/{zone}", {"name": name} | settings.reserved.get(name, {}))
-            for name, zone in settings.reservations.items()
-        ]
-        return self._aggregate(asked, rows)
-
     def _quota_info(self, asked: Asked) -> Json:
-        return quota.info(self._state, asked.name, self._world.regions)
-
-    def _routers(self, asked: Asked) -> Json:
-        return self._aggregate(asked, self._world.router_rows(asked.project))
+        return self._world.quota.info(asked.name, self._world.regions)
 
     def _subnets(self, asked: Asked) -> Json:
-        return self._list(asked, self._world.subnet_rows(asked.project), "subnetwork")
+        return self._list(asked, self._world.subnet_rows(asked.project))
 
     def _firewalls(self, asked: Asked) -> Json:
         return self._list(asked, self._world.firewall_rows(asked.project))
@@ -301,29 +254,16 @@ class Api:
         return self._world.describe(asked.project)
 
     def _time_series(self, asked: Asked) -> Json:
-        return use.time_series(self._state, asked.call.query)
+        return {"timeSeries": use.time_series(self._state, asked.call.query)}
 
-    def _list(self, asked: Asked, rows: list[Json], key: str = "name") -> Json:
+    def _list(self, asked: Asked, rows: list[Json]) -> Json:
         wanted = wire.terms(asked.call.query)
-        rows = [row for row in rows if wire.matches(row, wanted)]
-        rows, more = wire.page(rows, asked.call.query, self._state.settings.page_size, lambda row: row[key])
-        return ({"items": rows} if rows else {}) | more
+        return {"items": [row for row in rows if wire.matches(row, wanted)]}
 
     def _aggregate(self, asked: Asked, rows: Rows) -> Json:
-        settings, wanted = self._state.settings, wire.terms(asked.call.query)
-        down = [f"zones/{zone}" for zone in settings.unreachable]
-        rows = [(scope, row) for scope, row in rows if scope not in down and wire.matches(row, wanted)]
-        rows, more = wire.page(
-            rows, asked.call.query, settings.page_size, lambda pair: f"{pair[0]}/{pair[1]['name']}"
-        )
-        items: Json = {scope: {"warning": {"code": "UNREACHABLE"}} for scope in down}
+        wanted, kind = wire.terms(asked.call.query), asked.path.rpartition("/")[2]
+        items: Json = {}
         for scope, row in rows:
-            items.setdefault(scope, {}).setdefault(asked.path.rpartition("/")[2], []).append(row)
-        return {"items": items} | more | ({"unreachables": down} if down else {})
-
-
-def _is_uuid(text: str) -> bool:
-    try:
-        return uuid.UUID(text).int != 0
-    except ValueError:
-        return False
+            if wire.matches(row, wanted):
+                items.setdefault(scope, {kind: []})[kind].append(row)
+        return {"items": items}

@@ -4,15 +4,6 @@ from hunter.demo.compute import wire
 from hunter.demo.compute.state import Image, Json, Machine, State
 from hunter.demo.compute.wire import ROOT, Refused
 
-MOST_AN_HOUR = 6
-TOO_OFTEN: wire.Failure = (
-    403,
-    {
-        "code": "RESOURCE_OPERATION_RATE_EXCEEDED",
-        "message": "Too frequent operations from the source resource.",
-    },
-)
-
 
 def booted_by(state: State, body: Json) -> Image | None:
     """The image that an insert names, if it is one of these."""
@@ -26,11 +17,6 @@ def check_boot(state: State, project: str, body: Json) -> None:
         return
     if image is None:
         raise wire.missing(path)
-    if "compute.images.useReadOnly" in state.settings.denied:
-        raise Refused(403, "forbidden", f"Required 'compute.images.useReadOnly' permission for '{path}'")
-    if state.settings.distrusts_own_images:
-        message = f"Constraint constraints/compute.trustedImageProjects violated for project {project}."
-        raise Refused(412, "conditionNotMet", message)
     if image.status != "READY":
         raise wire.not_ready(path)
     if int(disk["diskSizeGb"]) < image.disk_gb:

@@ -5,47 +5,42 @@ from dataclasses import dataclass
 from hunter.clouds.transport import Call
 
 _INSTANCE = "zones/*/instances/*"
-# By method and path, with * for names: the call's kind, the method of `Api` that answers, its permission.
+# By method and path, with * for names: the method of `Api` that answers.
 _ROUTES = {
-    "POST zones/*/instances": ("create", "insert", "compute.instances.create"),
-    f"GET {_INSTANCE}": ("look", "get", "compute.instances.get"),
-    f"DELETE {_INSTANCE}": ("delete", "delete", "compute.instances.delete"),
-    f"POST {_INSTANCE}/stop": ("stop", "stop", "compute.instances.stop"),
-    f"POST {_INSTANCE}/start": ("start", "start", "compute.instances.start"),
-    f"POST {_INSTANCE}/setLabels": ("read", "set_labels", "compute.instances.setLabels"),
-    f"POST {_INSTANCE}/setMetadata": ("mark", "set_metadata", "compute.instances.setMetadata"),
-    f"POST {_INSTANCE}/setScheduling": ("read", "set_scheduling", "compute.instances.setScheduling"),
-    f"GET {_INSTANCE}/getGuestAttributes": (
-        "read",
-        "guest_attributes",
-        "compute.instances.getGuestAttributes",
-    ),
-    f"POST {_INSTANCE}/testIamPermissions": ("read", "test_permissions", ""),
-    "POST zones/*/operations/*/wait": ("poll", "wait", "compute.zoneOperations.get"),
-    "GET zones/*/operations": ("poll", "operations", "compute.zoneOperations.list"),
-    "POST regions/*/advice/capacityHistory": ("read", "price_history", "compute.advice.capacityHistory"),
-    "GET aggregated/instances": ("list", "instances", "compute.instances.list"),
-    "GET aggregated/machineTypes": ("read", "types", "compute.machineTypes.list"),
-    "GET aggregated/acceleratorTypes": ("read", "types", "compute.acceleratorTypes.list"),
-    "GET aggregated/subnetworks/listUsable": ("read", "subnets", "compute.subnetworks.list"),
-    "GET aggregated/reservations": ("read", "reservations", "compute.reservations.list"),
-    "GET aggregated/routers": ("read", "routers", "compute.routers.list"),
-    "GET global/firewalls": ("read", "firewalls", "compute.firewalls.list"),
-    "GET global/images/*": ("read", "image", "compute.images.get"),
-    "GET global/images": ("read", "images", "compute.images.list"),
-    "POST global/images": ("create", "insert_image", "compute.images.create"),
-    "DELETE global/images/*": ("delete", "delete_image", "compute.images.delete"),
-    "POST global/images/*/testIamPermissions": ("read", "test_permissions", ""),
-    "POST global/operations/*/wait": ("poll", "wait", "compute.globalOperations.get"),
-    "GET global/operations": ("poll", "operations", "compute.globalOperations.list"),
-    "GET zones/*/disks/*": ("read", "disk", "compute.disks.get"),
-    "GET zones": ("read", "zones", "compute.zones.list"),
-    "GET regions": ("read", "regions", "compute.regions.list"),
-    "GET ": ("read", "project", "compute.projects.get"),
-    "GET quotaInfos": ("read", "quota_info", "cloudquotas.quotas.get"),
-    "GET timeSeries": ("read", "time_series", "monitoring.timeSeries.list"),
+    "POST zones/*/instances": "insert",
+    f"GET {_INSTANCE}": "get",
+    f"DELETE {_INSTANCE}": "delete",
+    f"POST {_INSTANCE}/stop": "stop",
+    f"POST {_INSTANCE}/start": "start",
+    f"POST {_INSTANCE}/setLabels": "set_labels",
+    f"POST {_INSTANCE}/setMetadata": "set_metadata",
+    f"POST {_INSTANCE}/setScheduling": "set_scheduling",
+    f"GET {_INSTANCE}/getGuestAttributes": "guest_attributes",
+    f"POST {_INSTANCE}/testIamPermissions": "test_permissions",
+    "POST zones/*/operations/*/wait": "wait",
+    "GET zones/*/operations": "operations",
+    "POST regions/*/advice/capacityHistory": "nothing",
+    "GET aggregated/instances": "instances",
+    "GET aggregated/machineTypes": "types",
+    "GET aggregated/acceleratorTypes": "types",
+    "GET aggregated/subnetworks/listUsable": "subnets",
+    "GET aggregated/reservations": "nothing",
+    "GET aggregated/routers": "nothing",
+    "GET global/firewalls": "firewalls",
+    "GET global/images/*": "image",
+    "GET global/images": "images",
+    "POST global/images": "insert_image",
+    "DELETE global/images/*": "delete_image",
+    "POST global/images/*/testIamPermissions": "test_permissions",
+    "POST global/operations/*/wait": "wait",
+    "GET global/operations": "operations",
+    "GET zones/*/disks/*": "disk",
+    "GET zones": "zones",
+    "GET regions": "regions",
+    "GET ": "project",
+    "GET quotaInfos": "quota_info",
+    "GET timeSeries": "time_series",
 }
-_UNKNOWN = ("read", "unknown", "")
 
 
 @dataclass(slots=True)
@@ -55,7 +50,11 @@ class Asked:
     project: str
     zone: str
     name: str
-    route: tuple[str, str, str]
+    route: str  # its method and path, with * for names
+
+    @property
+    def answerer(self) -> str:
+        return _ROUTES.get(self.route, "unknown")
 
 
 def route(call: Call) -> Asked:
@@ -74,4 +73,4 @@ def route(call: Call) -> Asked:
         parts[2:] = ["*"]
     elif len(parts) > 2 and parts[0] == "global":
         name, parts[2] = parts[2], "*"
-    return Asked(call, path, project, zone, name, _ROUTES.get(f"{call.method} {'/'.join(parts)}", _UNKNOWN))
+    return Asked(call, path, project, zone, name, f"{call.method} {'/'.join(parts)}")

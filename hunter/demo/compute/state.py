@@ -5,9 +5,17 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from hunter.demo.truth import Created
+from hunter import catalog
 
 Json = dict[str, Any]
+
+_SCARCE = ("h100", "h100-mega", "h200", "b200")
+# By ZONE/GPU: whether there is capacity, and how long that takes to tell.
+_SCRIPTED = {
+    "asia-southeast1-a/l4": (False, 1.2),
+    "asia-southeast1-b/l4": (True, 3.0),
+    "asia-southeast1-c/l4": (True, 3.0),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,67 +31,36 @@ class Delay:
 
 @dataclass(frozen=True, slots=True)
 class Luck:
-    """A zone with no set stock misses `misses` times after each hit, and then hits with these odds."""
+    """A zone misses `misses` times after each hit, and then hits with these odds."""
 
     odds: float
     misses: int = 0
 
 
-@dataclass(slots=True)
+def _luck() -> dict[str, Luck]:
+    return {gpu.name: Luck(0.6, misses=2 if gpu.name in _SCARCE else 0) for gpu in catalog.gpus()}
+
+
+@dataclass
 class Settings:
-    """How the cloud behaves. Change any of it at any time."""
+    """A quick cloud where most requests succeed. L4s in Singapore always give a miss and two hits."""
 
-    stockout: Delay = Delay(10, 0.45)
-    success: Delay = Delay(40, 0.25)
-    delete: Delay = Delay(30, 0.3)  # a stop too
-    image: Delay = Delay(420, 0.2)
-    driver_s: float = 30  # from running until the reporter says that the driver works
-
-    # Capacity, where `set_stock` was never called for the zone. With neither, it is stocked out.
-    scripted: dict[str, tuple[bool, float]] = field(default_factory=dict)  # ZONE/GPU: whether, how long
-    luck: dict[str, Luck] = field(default_factory=dict)  # by GPU
-    hints: bool = False  # stockouts carry `zonesAvailable`
-    spot_life: Delay | None = None  # None: until `preempt`
-    spot_prices: dict[str, float] = field(default_factory=dict)  # by region; elsewhere the history is empty
-    preempt_during_create: float = 0.0  # the odds, for Spot
+    stockout: Delay = Delay(1.2, 0.3)
+    success: Delay = Delay(3, 0.2)
+    delete: Delay = Delay(1, 0.1)  # a stop too
+    image: Delay = Delay(3)
+    driver_s: float = 0  # from running until the reporter says that the driver works
+    scripted: dict[str, tuple[bool, float]] = field(default_factory=_SCRIPTED.copy)
+    luck: dict[str, Luck] = field(default_factory=_luck)  # by GPU, where nothing is scripted
 
     gpu_quota: float = 64  # of each GPU in each region
-    region_quota: dict[str, float] = field(default_factory=dict)  # in place of `gpu_quota`
-    preemptible_quota: float = 0  # while 0, Spot and Flex-start draw on the standard quota
-    global_quota: float | None = None  # GPUS_ALL_REGIONS
-    other_quota: dict[str, float] = field(default_factory=dict)  # CPUS, SSD_TOTAL_GB or IN_USE_ADDRESSES
-    quota_listed: bool = True  # False: GPU quotas bind, but no read shows them
-    listed_quota: float | None = None  # what a region's list shows for each GPU, whatever binds
-    writes_per_minute: int | None = None  # in each region
+    region_quota: dict[str, float] = field(default_factory=lambda: {"asia-southeast1": 1024})  # in its place
+    preemptible_quota: float = 1024  # while 0, Spot and Flex-start draw on the standard quota
 
-    api_enabled: bool = True
-    denied: list[str] = field(default_factory=list)  # permissions, such as compute.instances.delete
-    policies: list[str] = field(default_factory=list)  # constraints, such as compute.vmExternalIpAccess
-    distrusts_own_images: bool = False  # compute.trustedImageProjects
-    allowed_regions: list[str] | None = None  # gcp.resourceLocations
-    network: str = "default"  # or projects/HOST/global/networks/NAME
-    subnet_regions: list[str] | None = None  # makes the network custom-mode
-    nat_regions: list[str] = field(default_factory=list)
-    ssh_from: str | None = "0.0.0.0/0"  # the firewall's rule
-    os_login: bool = False
-    account: str = ""  # whom calls are taken to come from
-    guest_script: bool = False  # whether machines switch themselves off, as the reporter would
     command_s: float = 30  # how long a command from Slack takes, and what comes of it
     command_code: int = 0
     command_output: str = "This machine is simulated, so nothing was executed.\n"
-    ops_agent: bool = True  # whether Monitoring has GPU figures
-    retired_images: list[str] = field(default_factory=list)  # families or images
-    reservations: dict[str, str] = field(default_factory=dict)  # the zone of each
-    reserved: dict[str, Json] = field(default_factory=dict)  # more of a reservation's fields, by its name
-
-    unreachable: list[str] = field(default_factory=list)  # zones
-    list_delay_s: float = 0.0  # a new machine is missing from lists for this long
-    page_size: int = 500
-    operation_memory_s: float = 86400  # then a finished operation and its request ID are forgotten
-    delete_while_creating: bool = True  # False: refused as not ready
-    # How many operations of each type (insert, stop, delete, image) are yet to fail, leaving their target.
-    internal_errors: dict[str, int] = field(default_factory=dict)
-    keep_history: bool = True
+    operation_memory_s: float = 900  # then a finished operation and its request ID are forgotten
 
 
 @dataclass(slots=True)
@@ -118,7 +95,6 @@ class Machine:
     operation: str | None = None  # the insert or start under way
     waiting: list[str] = field(default_factory=list)  # the deletes or stops under way
     doomed: bool = False
-    has_stock: bool = False
     holds: dict[str, float] = field(default_factory=dict)  # quota, by PLACE/METRIC
     draws: list[float] = field(default_factory=lambda: [0.0] * 6)
     started_at: float | None = None
@@ -190,23 +166,16 @@ class Operation:
     error: tuple[int, Json] | None = None
 
 
-@dataclass(slots=True)
+@dataclass
 class State:
     seed: int
     settings: Settings
-    zones: list[str] | None = None  # None: all in the catalogue
-    gpus: list[str] | None = None
     counter: int = 0
     events: list[tuple[float, int, str, str, int]] = field(default_factory=list)  # a heap
-    stock: dict[str, int] = field(default_factory=dict)
-    queues: dict[str, list[str]] = field(default_factory=dict)  # Flex-start machines, by zone
     tries: dict[str, int] = field(default_factory=dict)  # by zone
     misses: dict[str, int] = field(default_factory=dict)  # in a row, by ZONE/GPU
     used: dict[str, float] = field(default_factory=dict)  # quota, by PLACE/METRIC
-    writes: dict[str, tuple[int, int]] = field(default_factory=dict)  # by region: the minute, how many
     machines: dict[str, Machine] = field(default_factory=dict)  # by ZONE/NAME
     images: dict[str, Image] = field(default_factory=dict)  # by name
-    imaged_at: dict[str, list[float]] = field(default_factory=dict)  # in the last hour, by ZONE/NAME
     operations: dict[str, Operation] = field(default_factory=dict)
     operations_of: dict[str, list[str]] = field(default_factory=dict)  # by request ID and by target ID
-    history: dict[str, Created] = field(default_factory=dict)  # by machine ID

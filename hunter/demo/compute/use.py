@@ -20,24 +20,20 @@ def _spans(machine: Machine, start: float, end: float) -> Iterator[tuple[Use, fl
             yield use, min(until, end)
 
 
-def time_series(state: State, query: Mapping[str, str]) -> Json:
+def time_series(state: State, query: Mapping[str, str]) -> list[Json]:
     metric, *ids = re.findall(r'"([^"]*)"', query["filter"])
     start, end = (
         datetime.fromisoformat(query[f"interval.{edge}Time"]).timestamp() for edge in ("start", "end")
     )
     step_s = float(query.get("aggregation.alignmentPeriod", "60s").removesuffix("s"))
     ends = [end - i * step_s for i in range(math.ceil((end - start) / step_s))]
-    rows = [
+    return [
         row
         for machine in state.machines.values()
         if machine.status == "RUNNING" and (not ids or machine.id in ids)
         for row in _series(machine, metric, ends, step_s)
-        if metric == _CPU_METRIC or (metric == _GPU_METRIC and state.settings.ops_agent)
+        if metric in (_CPU_METRIC, _GPU_METRIC)
     ]
-    rows, more = wire.page(
-        rows, query, state.settings.page_size, lambda row: f"{row['resource']}{row['metric']}"
-    )
-    return ({"timeSeries": rows} if rows else {}) | more
 
 
 def _series(machine: Machine, metric: str, ends: list[float], step_s: float) -> Iterator[Json]:

@@ -1,12 +1,12 @@
-"""Machines and operations as the API shows them; filters and pages."""
+"""Machines and operations as the API shows them; and filters."""
 
 import base64
 import re
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any
 
 from hunter import catalog
 from hunter.clouds.transport import Reply
@@ -15,19 +15,10 @@ from hunter.demo.compute.state import Json, Machine, Operation
 
 Failure = tuple[int, Json]  # of an operation: its HTTP status and one element of `errors[]`
 
-INTERNAL: Failure = (
-    503,
-    {"code": "INTERNAL_ERROR", "message": "Internal error. Please try again or contact Google Support."},
-)
 DELETED: Failure = (
     409,
     {"code": "RESOURCE_NOT_FOUND", "message": "The instance was deleted during its creation."},
 )
-PREEMPTED: Failure = (
-    400,
-    {"code": "UNSUPPORTED_OPERATION", "message": "Instance failed to start due to preemption."},
-)
-T = TypeVar("T")
 
 ROOT = "https://www.googleapis.com/compute/v1/"
 _TERM = re.compile(r'\s*\(?\s*([\w.-]+) ?= ?"([^"]*)"\s*\)?\s*(?:AND)?')
@@ -53,16 +44,12 @@ def not_ready(path: str) -> Refused:
     return Refused(400, "resourceNotReady", f"The resource '{path}' is not ready")
 
 
-def stockout(project: str, zone: str, available: list[str] | None) -> Failure:
+def stockout(project: str, zone: str) -> Failure:
     error: Json = {
         "code": "ZONE_RESOURCE_POOL_EXHAUSTED",
         "message": f"The zone 'projects/{project}/zones/{zone}' does not have enough resources available to "
         "fulfill the request. Try a different zone, or try again later.",
     }
-    if available is not None:
-        metadata = {"zone": zone, "zonesAvailable": ",".join(available)}
-        info = {"domain": "compute.googleapis.com", "reason": "resource_availability", "metadatas": metadata}
-        error |= {"code": f"{error['code']}_WITH_DETAILS", "errorDetails": [{"errorInfo": info}]}
     return 503, error
 
 
@@ -87,14 +74,6 @@ def over_quota(place: str, metric: str, limit: float) -> Failure:
 
 def stamp(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")
-
-
-def price(usd: float, now: float, from_days: int, to_days: int) -> Json:
-    """One record of a price history, between so many days ago."""
-    return {
-        "interval": {"startTime": stamp(now - from_days * 86400), "endTime": stamp(now - to_days * 86400)},
-        "listPrice": {"currencyCode": "USD", "units": str(int(usd)), "nanos": round(usd % 1 * 1e9)},
-    }
 
 
 def fingerprint(labels: Mapping[str, str]) -> str:
@@ -184,11 +163,3 @@ def matches(row: Json, wanted: Mapping[str, str]) -> bool:
         if found != value:
             return False
     return True
-
-
-def page(rows: list[T], query: Mapping[str, str], size: int, key: Callable[[T], str]) -> tuple[list[T], Json]:
-    """The token names the last row given, so rows that come and go between pages shift nothing."""
-    size = min(int(query.get("maxResults", 0)) or size, size)
-    after = query.get("pageToken", "")
-    rest = sorted((row for row in rows if key(row) > after), key=key)
-    return rest[:size], {"nextPageToken": key(rest[size - 1])} if len(rest) > size else {}

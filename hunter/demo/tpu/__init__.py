@@ -1,3 +1,1 @@
 """A simulated Cloud TPU API."""
-
-from hunter.demo.tpu.cloud import TpuCloud

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
@@ -10,11 +9,6 @@ from hunter.catalog import tpus
 from hunter.clouds.transport import Call, Reply
 from hunter.demo.tpu.state import Json, Node, Operation, TpuState, stamp
 
-_NODE_ID = re.compile(r"[a-z](?:[-a-z0-9]{0,61}[a-z0-9])?")
-_RATE = (
-    "Quota exceeded for quota metric 'tpu.googleapis.com/qps/create' and limit 'Maximum number of "
-    "CreateNode requests per minute' of service 'tpu.googleapis.com'."
-)
 _HTTP = {
     "INVALID_ARGUMENT": 400,
     "FAILED_PRECONDITION": 400,
@@ -27,34 +21,19 @@ _HTTP = {
 }
 
 
-def _refusal(status: str, message: str) -> Reply:
+def refusal(status: str, message: str) -> Reply:
     return Reply(_HTTP[status], {"error": {"code": _HTTP[status], "status": status, "message": message}})
 
 
-@dataclass(kw_only=True)
 class TpuCloud(TpuState):
     @classmethod
-    def demo(cls, seed: int, now: float) -> Self:
+    def demo(cls, seed: int) -> Self:
         """Quick, with every third zone out of stock but every type to be had somewhere."""
-        cloud = cls(seed=seed, boot_s=(1.0, 1.9), stockout_s=(0.3, 0.9), change_s=(0.3, 0.9))
+        cloud = cls(seed=seed)
         sole = {tpu.zones[-1] for tpu in tpus()}
         for index, zone in enumerate(sorted(cloud.offered)):
-            cloud.set_stock(zone, 300 if zone in sole or (index + seed) % 3 else 0, now)
+            cloud.stock[zone] = 300 if zone in sole or (index + seed) % 3 else 0
         return cloud
-
-    def kind(self, call: Call) -> str:
-        match call.method, call.path.split("/")[6:]:
-            case "POST", ["nodes"]:
-                return "create"
-            case "POST", ["nodes", name] if not name.endswith(":getGuestAttributes"):
-                return name.rpartition(":")[2]
-            case "DELETE", _:
-                return "delete"
-            case "GET", ["nodes", *name]:
-                return "look" if name else "list"
-            case "GET", ["operations", *_]:
-                return "poll"
-        return "read"
 
     def handle(self, call: Call, now: float) -> Reply:
         self.advance(now)
@@ -68,8 +47,8 @@ class TpuCloud(TpuState):
             case "GET", ["v2", "projects", _, "locations", "-", "nodes"]:
                 return self._list("nodes", list(self.offered), call.query, now)
             case _, ["v2", "projects", project, "locations", zone, *rest]:
-                if zone not in self.offered or zone in self.closed:
-                    return _refusal(
+                if zone not in self.offered:
+                    return refusal(
                         "PERMISSION_DENIED", f"Location {zone} is not found or access is unauthorized."
                     )
                 return self._in_zone(call, f"projects/{project}/locations/{zone}", rest, now)
@@ -80,41 +59,24 @@ class TpuCloud(TpuState):
         match call.method, rest:
             case "GET", [("nodes" | "operations") as what]:
                 return self._list(what, [zone], call.query, now)
-            case _ if zone in self.unreachable:
-                return _refusal("UNAVAILABLE", "The service is currently unavailable.")
             case "GET", ["acceleratorTypes"]:
                 types = [{"name": f"{parent}/acceleratorTypes/{t}", "type": t} for t in self.offered[zone]]
                 return Reply(200, {"acceleratorTypes": types})
             case "POST", ["nodes"]:
                 name, body = call.query.get("nodeId", ""), dict(call.body or {})
-                refusal = self._refuse_create(zone, name, body, now)
-                return refusal or Reply(200, self._create(parent, name, body, now))
+                return self._refuse_create(zone, name, body, now) or Reply(
+                    200, self._create(parent, name, body, now)
+                )
             case "GET", ["operations", name] if operation := self.operations.get(zone, {}).get(name):
                 return Reply(200, operation.body)
             case _, ["nodes", name] if node := self.nodes.get(zone, {}).get(name.partition(":")[0]):
                 return self._on_node(call, node, name.partition(":")[2] or call.method, now)
-        return _refusal("NOT_FOUND", f"Resource '{parent}/{'/'.join(rest)}' was not found")
+        return refusal("NOT_FOUND", f"Resource '{parent}/{'/'.join(rest)}' was not found")
 
     def _refuse_create(self, zone: str, name: str, body: Json, now: float) -> Reply | None:
-        self.recent_creates = [at for at in self.recent_creates if now - at < 60]
-        if len(self.recent_creates) >= self.creates_per_minute:
-            return _refusal("RESOURCE_EXHAUSTED", _RATE)
-        self.recent_creates.append(now)
-        valid = {
-            "node ID": _NODE_ID.fullmatch(name),
-            "accelerator type": body.get("acceleratorType") in self.offered[zone],
-            "runtime version": body.get("runtimeVersion") in {tpu.runtime for tpu in tpus()},
-        }
-        if wrong := next((what for what, good in valid.items() if not good), None):
-            return _refusal("INVALID_ARGUMENT", f"Cloud TPU received an invalid argument. Unknown {wrong}.")
         nodes = self.nodes.get(zone, {})
         if name in nodes:
-            return _refusal("ALREADY_EXISTS", f"Resource '{nodes[name].body['name']}' already exists")
-        limit = self.quota.get(zone)
-        if limit is not None and len(nodes) >= limit:
-            quota = "Quota limit 'TPUPerProjectPerZoneForTPUAPI' has been exceeded."
-            cores = limit * int(body["acceleratorType"].rpartition("-")[2])
-            return _refusal("RESOURCE_EXHAUSTED", f"{quota} Limit: {cores} in zone {zone}.")
+            return refusal("ALREADY_EXISTS", f"Resource '{nodes[name].body['name']}' already exists")
         return None
 
     def _on_node(self, call: Call, node: Node, verb: str, now: float) -> Reply:
@@ -122,48 +84,30 @@ class TpuCloud(TpuState):
             case "GET", _:
                 return Reply(200, node.body)
             case "getGuestAttributes", _:
-                items = [{"key": "off", "value": f"why={node.watcher.why_off}"}]
-                items += [{"key": "report", "value": node.report}]
+                items = [{"key": "report", "value": node.report}]
                 return Reply(200, {"guestAttributes": [{"queryValue": {"items": items}}]})
             case _ if node.operation:
-                return _refusal("ABORTED", "Unable to queue the operation")
+                return refusal("ABORTED", "Unable to queue the operation")
             case "DELETE", _:
-                if node.record is not None:
-                    self.created[node.record].delete_asked_at = now
                 return Reply(200, self._begin(node, "delete", "DELETING", now, self.change_s))
             case "PATCH", state:
                 mask = call.query["updateMask"]
                 node.change(**{mask: dict((call.body or {}).get(mask, {}))})
                 return Reply(200, self._begin(node, "update", state, now, (0, 0)))
             case "stop", _ if int(node.body["acceleratorType"].rpartition("-")[2]) > 8:
-                return _refusal("INVALID_ARGUMENT", '"StopNode" is not supported on pod nodes')
+                return refusal("INVALID_ARGUMENT", '"StopNode" is not supported on pod nodes')
             case "stop", "READY" | "STOPPED":
                 return Reply(200, self._begin(node, "stop", "STOPPING", now, self.change_s))
             case "start", "STOPPED":
                 return Reply(200, self._boot(node, "start", "STARTING", now))
         message = f"Cloud TPU received a bad request. {verb} is not supported while the node is {node.state}."
-        return _refusal("FAILED_PRECONDITION", message)
+        return refusal("FAILED_PRECONDITION", message)
 
     def _list(self, what: str, zones: list[str], query: Mapping[str, str], now: float) -> Reply:
         table: Mapping[str, Mapping[str, Node | Operation]] = (
             self.nodes if what == "nodes" else self.operations
         )
-        after, size = int(query.get("pageToken", 0)), min(self.page_size, int(query.get("pageSize", 50)))
-        rows = [
-            row
-            for zone in zones
-            if zone not in self.unreachable
-            for row in table.get(zone, {}).values()
-            if row.serial > after and row.listed_at <= now
-        ]
-        rows.sort(key=lambda row: row.serial)
-        body = {
-            what: [row.body for row in rows[:size]],
-            "nextPageToken": str(rows[size - 1].serial) if len(rows) > size else None,
-            "unreachable": [zone for zone in zones if zone in self.unreachable],
-        }
-        # Google leaves out what is empty.
-        return Reply(200, {key: value for key, value in body.items() if value})
+        return Reply(200, {what: [row.body for zone in zones for row in table.get(zone, {}).values()]})
 
     def _time_series(self, query: Mapping[str, str], now: float) -> Reply:
         metric, *names = re.findall('"([^"]*)"', query["filter"])

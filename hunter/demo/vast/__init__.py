@@ -1,3 +1,1 @@
 """A simulated Vast.ai."""
-
-from hunter.demo.vast.cloud import VastCloud

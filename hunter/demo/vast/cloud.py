@@ -2,15 +2,11 @@
 
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Self
 
 from hunter.clouds.transport import Call, Reply
 from hunter.demo.vast.state import Json, Rental, VastState
 
-_PAGE_SIZE = 25
-_DAY_S = 86400
-_GAPS_S = {"search": 6.0, "create": 4.5, "delete": 3.0, "look": 2.0, "list": 1.0, "change": 1.0}
 _COMPARE = {"eq": operator.eq, "neq": operator.ne, "gt": operator.gt, "gte": operator.ge}
 _COMPARE |= {"lt": operator.lt, "lte": operator.le}
 # Name, MB of memory, USD per hour and DLPerf. The figures are made up.
@@ -25,7 +21,7 @@ _DEMO_GPUS = (
 _DEMO_PLACES = ("Oregon, US", "Sweden, SE", "Singapore, SG", "Quebec, CA", "Hesse, DE", "Tokyo, JP")
 
 
-def _refusal(status: int, error: str, message: str, **more: Any) -> Reply:
+def refusal(status: int, error: str, message: str, **more: Any) -> Reply:
     return Reply(status, {"success": False, "error": error, "msg": message, **more})
 
 
@@ -49,15 +45,11 @@ def _passes(value: Any, op: str, wanted: Any) -> bool:
     return bool(_COMPARE[op](value, wanted if isinstance(value, str) else float(wanted)))
 
 
-@dataclass(kw_only=True)
 class VastCloud(VastState):
-    rsync_at: str = ""  # the address that serves stopped instances' disks, if any does
-
     @classmethod
-    def demo(cls, seed: int, now: float) -> Self:
+    def demo(cls, seed: int) -> Self:
         """Quick to boot, with every GPU in every place, in ones and twos."""
-        cloud = cls(seed=seed, boot_s=(0.8, 1.8), change_s=(0.2, 0.8), credit_usd=100_000, billed_at=now)
-        cloud.paced = False  # each command starts with a fresh pace, and demos come one after another
+        cloud = cls(seed=seed)
         draw = cloud._random()
         for name, ram_mb, usd, dlperf in _DEMO_GPUS:
             for place, count in ((place, count) for place in _DEMO_PLACES for count in (1, 2)):
@@ -73,62 +65,31 @@ class VastCloud(VastState):
                 )
         return cloud
 
-    def kind(self, call: Call) -> str:
-        match call.method, call.path.strip("/").split("/")[2:]:
-            case "PUT", ["asks", _]:
-                return "create"
-            case "PUT", _:
-                return {"running": "start", "stopped": "stop"}.get((call.body or {}).get("state", ""), "read")
-            case "DELETE", _:
-                return "delete"
-            case "POST", ["instances", _, "ssh"]:
-                return "key"
-            case "GET", ["instances", *one]:
-                return "look" if one else "list"
-        return "read"
-
     def handle(self, call: Call, now: float) -> Reply:
         self.advance(now)
         body = call.body or {}
         match call.method, call.path.strip("/").split("/")[1:]:
             case "POST", ["v0", "bundles"]:
-                return self._too_soon("search", now) or self._search(body, now)
+                return self._search(body, now)
             case "PUT", ["v0", "asks", offer_id]:
-                return self._too_soon("create", now) or self._ask(int(offer_id), body, now)
+                return self._ask(int(offer_id), body, now)
             case "GET", ["v1", "instances"]:
-                return self._too_soon("list", now) or self._list(int(call.query.get("after_token", 0)), now)
+                return Reply(200, {"success": True, "instances": [one.row for one in self.rentals.values()]})
             case "GET", ["v0", "instances", instance_id]:
                 rental = self.rentals.get(instance_id)
-                return self._too_soon("look", now) or Reply(200, {"instances": rental and rental.row})
+                return Reply(200, {"instances": rental and rental.row})
             case (("PUT" | "DELETE") as method, ["v0", "instances", instance_id]):
-                if refusal := self._too_soon("change" if method == "PUT" else "delete", now):
-                    return refusal
                 if (rental := self.rentals.get(instance_id)) is None:
-                    return _refusal(404, "no_such_instance", f"Instance {instance_id} not found.")
+                    return refusal(404, "no_such_instance", f"Instance {instance_id} not found.")
                 return self._change(rental, body, now) if method == "PUT" else self._delete(rental, now)
             case "POST", ["v0", "instances", instance_id, "ssh"] if instance_id in self.rentals:
                 self.rentals[instance_id].keys.append(body["ssh_key"])
                 return Reply(200, {"success": True, "msg": "SSH key attached successfully"})
-            case "PUT", ["v0", "commands", "rsync"] if self.rsync_at:
-                return Reply(200, {"success": True, "src_addr": self.rsync_at, "src_port": 22})
             case "GET", ["v0", "users", "current"]:
                 return Reply(200, {"id": self.account, "balance": round(self.credit_usd, 2)})
         return Reply(404, {"text": "Not Found"})
 
-    def _too_soon(self, endpoint: str, now: float) -> Reply | None:
-        gap_s = _GAPS_S[endpoint]
-        if self.paced and 0 <= now - self.called_at.get(endpoint, now - gap_s - 1) < gap_s:
-            return Reply(429, {"detail": f"API requests too frequent endpoint threshold={gap_s}"})
-        self.called_at[endpoint] = now
-        return None
-
     def _search(self, body: Mapping[str, Any], now: float) -> Reply:
-        day = int(now // _DAY_S)
-        last_day, count = self.searches
-        self.searches = (day, count + 1 if last_day == day else 1)
-        if self.searches[1] > self.searches_per_day:
-            reset = {"x-ratelimit-reset": str((day + 1) * _DAY_S)}
-            return Reply(429, {"success": False, "error": "search_quota_exceeded"}, reset)
         bids, disk_gb = body.get("type") == "bid", body.get("allocated_storage", 5.0)
         free = (host for host in self.hosts.values() if host.stock > 0)
         priced = (self._priced(host, disk_gb, host.offer["min_bid"] if bids else None) for host in free)
@@ -140,32 +101,19 @@ class VastCloud(VastState):
 
     def _ask(self, offer_id: int, body: Mapping[str, Any], now: float) -> Reply:
         host = next((host for host in self.hosts.values() if host.offer["id"] == offer_id), None)
-        if self.credit_usd <= 0:
-            return _refusal(400, "insufficient_credit", "Your account lacks credit; see the billing page.")
         if not body.get("image") or len(body.get("label") or "") > 256 or body.get("disk", 10) < 8:
-            return _refusal(400, "invalid_args", "error 400/3467: Invalid args: image, label or disk")
+            return refusal(400, "invalid_args", "error 400/3467: Invalid args: image, label or disk")
         if host is None or host.stock <= 0:
             message = f"error 404/3603: no_such_ask Instance type by id {offer_id} is not available."
-            return _refusal(404, "invalid_args", message)
-        if host.sniped:
-            host.stock = 0
-            if body.get("cancel_unavail"):
-                message = f"error 410/3907: no_such_ask Instance type {offer_id} is no longer available."
-                return _refusal(410, "no_such_ask", message)
+            return refusal(404, "invalid_args", message)
         too_low = body.get("price") is not None and body["price"] < host.offer["min_bid"]
-        rental = self._rent(host, body, now, runs=not (too_low or host.sniped))
+        rental = self._rent(host, body, now, runs=not too_low)
         made = {"new_contract": rental.row["id"], "instance_api_key": f"simulated-instance-key-{self.serial}"}
         return Reply(200, {"success": not too_low, **made})
-
-    def _list(self, after: int, now: float) -> Reply:
-        rows = [one.row for one in self.rentals.values() if one.row["id"] > after and one.listed_at <= now]
-        token = str(rows[_PAGE_SIZE - 1]["id"]) if len(rows) > _PAGE_SIZE else None
-        return Reply(200, {"success": True, "instances": rows[:_PAGE_SIZE], "next_token": token})
 
     def _change(self, rental: Rental, body: Mapping[str, Any], now: float) -> Reply:
         if "label" in body:
             rental.change(label=body["label"])
-            self._watch(rental, now)
         if body.get("state") == "stopped":
             self._stop(rental, now)
         elif body.get("state") == "running":
@@ -173,11 +121,9 @@ class VastCloud(VastState):
             self._hand_out(rental.zone, now)
             if not rental.has_gpus:
                 message = "Required resources are currently unavailable, state change queued."
-                return _refusal(200, "resources_unavailable", message)
+                return refusal(200, "resources_unavailable", message)
         return Reply(200, {"success": True})
 
     def _delete(self, rental: Rental, now: float) -> Reply:
-        if rental.record is not None:
-            self.created[rental.record].delete_asked_at = now
         self._destroy(rental, now)
         return Reply(200, {"success": True})

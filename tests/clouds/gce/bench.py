@@ -3,11 +3,11 @@
 from hunter.clouds.gce.provider import GceProvider
 from hunter.clouds.reading import config_class
 from hunter.clouds.transport import Reply
-from hunter.demo.compute import ComputeCloud, Settings
-from hunter.demo.network import Network
 from hunter.model import Choice, Order, Request
 from hunter.support.clock import LoopClock
 from tests.clouds import bench
+from tests.simulated.compute import ComputeCloud, Settings
+from tests.simulated.network import Network
 
 PROJECT, ZONE, REGION = "test-project", "us-central1-a", "us-central1"
 KEY = "ssh-ed25519 AAAAC3Nza"

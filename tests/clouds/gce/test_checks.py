@@ -2,8 +2,8 @@ import pytest
 
 from hunter.clouds.gce import firewall
 from hunter.clouds.gce.settings import GceConfig
-from hunter.demo.network import Fault
 from tests.clouds.gce.bench import REGION, Bench
+from tests.simulated.network import Fault
 
 pytestmark = pytest.mark.looptime
 INSIDE = {"external_ip": False, "places": [REGION]}

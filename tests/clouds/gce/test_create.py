@@ -5,11 +5,11 @@ import pytest
 
 from hunter import catalog
 from hunter.clouds.gce.provider import GceProvider
-from hunter.demo.network import Fault
 from hunter.errors import CloudError, Kind, Scope
 from hunter.model import Order, Status, Tier
 from tests.clouds.bench import LABELS, new_id
 from tests.clouds.gce.bench import KEY, PROJECT, REGION, ZONE, Bench, ask
+from tests.simulated.network import Fault
 
 pytestmark = pytest.mark.looptime
 

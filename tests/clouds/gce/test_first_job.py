@@ -3,12 +3,12 @@
 import pytest
 
 from hunter.clouds.reading import parse
-from hunter.demo.network import Fault
 from hunter.errors import UsageError
 from hunter.model import Mark
 from tests.cli.conftest import hunter, own_logs, project  # noqa: F401
 from tests.clouds.bench import refusal
 from tests.clouds.gce import bench as gce
+from tests.simulated.network import Fault
 
 
 @pytest.mark.looptime

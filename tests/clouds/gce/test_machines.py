@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from hunter.demo.network import Fault
 from hunter.errors import CloudError, Kind
 from hunter.model import Resource, Status, Tier
 from tests.clouds.bench import LABELS, new_id
 from tests.clouds.gce.bench import PROJECT, ZONE, Bench, ask, refusal
+from tests.simulated.network import Fault
 
 pytestmark = pytest.mark.looptime
 

@@ -13,13 +13,13 @@ from hunter.clouds.gce.sdk import SdkTransport
 from hunter.clouds.google.auth import GoogleAuth
 from hunter.clouds.reading import config_class
 from hunter.clouds.transport import Call
-from hunter.demo.compute import Delay
-from hunter.demo.network import TOKEN, Fault, serve
 from hunter.errors import CloudError, Kind
 from hunter.model import Order, Status, Tier
 from hunter.support.clock import Bucket
 from tests.clouds.bench import new_id
 from tests.clouds.gce.bench import KEY, PROJECT, ZONE, Bench, ask
+from tests.simulated.compute import Delay
+from tests.simulated.network import TOKEN, Fault, serve
 
 QUICK = {"stockout": Delay(0.01), "success": Delay(0.01), "delete": Delay(0.01)}
 DELETE = Call("DELETE", f"/compute/v1/projects/{PROJECT}/zones/{ZONE}/instances/vm")

@@ -4,10 +4,10 @@ import pytest
 
 from hunter import catalog
 from hunter.clouds.gce.cloud import CLOUD
-from hunter.demo.network import Fault
 from hunter.errors import CloudError, Kind, Scope, UsageError
 from hunter.model import Choice, Request, Skipped, Tier
 from tests.clouds.gce.bench import REGION, ZONE, Bench, ask, refusal
+from tests.simulated.network import Fault
 
 pytestmark = pytest.mark.looptime
 

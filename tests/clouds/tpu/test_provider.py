@@ -7,13 +7,13 @@ import pytest
 from hunter.clouds.reading import config_class, parse
 from hunter.clouds.tpu.provider import TpuProvider
 from hunter.clouds.transport import Reply
-from hunter.demo.network import Fault, Network
-from hunter.demo.tpu import TpuCloud
 from hunter.errors import Kind, UsageError
 from hunter.model import Choice, Request, Status, Tier
 from hunter.support.clock import LoopClock
 from hunter.watch.idle.judge import Use, judge
 from tests.clouds.bench import LABELS, Bench, refusal
+from tests.simulated.network import Fault, Network
+from tests.simulated.tpu import TpuCloud
 
 pytestmark = pytest.mark.looptime
 ZONE = "europe-west4-a"

@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from hunter.clouds.vast.body import cuda_of
-from hunter.demo.vast import VastCloud
 from hunter.errors import Kind, Scope, UsageError
 from hunter.model import Choice
 from tests.clouds.bench import refusal
 from tests.clouds.vast.test_provider import answer, bench_on, hosts
+from tests.simulated.vast import VastCloud
 
 pytestmark = pytest.mark.looptime
 DAEMON = "Error response from daemon: "

@@ -2,9 +2,9 @@
 
 import pytest
 
-from hunter.demo.network import Fault
-from hunter.demo.vast import VastCloud
 from tests.clouds.vast.test_provider import bench_on
+from tests.simulated.network import Fault
+from tests.simulated.vast import VastCloud
 
 pytestmark = pytest.mark.looptime
 OWNERS, OURS = "ssh-ed25519 AAAAowner", "ssh-ed25519 AAAAours"

@@ -9,12 +9,12 @@ from hunter.clouds.vast import body
 from hunter.clouds.vast.cloud import CLOUD
 from hunter.clouds.vast.instance import Instance, Label
 from hunter.clouds.vast.provider import VastProvider
-from hunter.demo.network import Fault, Network
-from hunter.demo.vast import VastCloud
 from hunter.errors import Kind, Scope, UsageError
 from hunter.model import Choice, Request, Status, Tier
 from hunter.support.clock import LoopClock
 from tests.clouds.bench import LABELS, Bench, refusal
+from tests.simulated.network import Fault, Network
+from tests.simulated.vast import VastCloud
 
 pytestmark = pytest.mark.looptime
 KEY = "the-account-key"

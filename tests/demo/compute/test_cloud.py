@@ -4,11 +4,11 @@ import statistics
 import pytest
 
 from hunter.clouds.transport import Call
-from hunter.demo.compute import ComputeCloud, Delay
 from hunter.errors import CloudError, Kind
 from hunter.model import Order, Status, Tier
 from tests.clouds.bench import new_id
 from tests.clouds.gce.bench import PROJECT, REGION, ZONE, Bench, ask
+from tests.simulated.compute import ComputeCloud, Delay
 
 pytestmark = pytest.mark.looptime
 SINGAPORE = [f"asia-southeast1-{letter}" for letter in "abc"]
