@@ -18,7 +18,7 @@ from hunter.engine import Context, Intervals
 from hunter.journal import resources
 from hunter.model import JOURNAL_LABEL, Actor, Origin, ResourceState
 from hunter.service import Service
-from hunter.support.clock import LoopClock
+from tests.clock import LoopClock
 from tests.memory import MemoryDisk
 from tests.simulated.compute import ComputeCloud, Delay, Settings
 from tests.simulated.network import Network

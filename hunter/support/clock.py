@@ -18,16 +18,6 @@ class Clock:
         return asyncio.get_running_loop().time()
 
 
-class LoopClock(Clock):
-    """Wall time that follows the event loop, which may be a virtual one. Change `epoch` to jump."""
-
-    def __init__(self, epoch: float = 1_800_000_000.0) -> None:
-        self.epoch = epoch
-
-    def now(self) -> float:
-        return self.epoch + self.monotonic()
-
-
 class Bucket:
     """Deletes and reads `take`, and queue. New creates `try_take`, so they get only what is left."""
 

@@ -13,9 +13,10 @@ from hunter import catalog
 from hunter.engine import Intervals
 from hunter.journal import Tx, open_journal, pruning
 from hunter.journal.database import connect
-from hunter.support.clock import Clock, LoopClock
+from hunter.support.clock import Clock
 from tests.benchmarks.tables import table, verdicts
 from tests.benchmarks.virtual import simulate
+from tests.clock import LoopClock
 from tests.memory import MemoryDisk
 from tests.simulated.compute import ComputeCloud, Delay, Settings
 from tests.world import ANN, SINGAPORE, World, begin, ended

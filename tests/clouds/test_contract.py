@@ -17,7 +17,7 @@ from hunter.clouds.transport import Reply
 from hunter.clouds.vast.provider import VastProvider
 from hunter.errors import CloudError, Kind
 from hunter.model import JOURNAL_LABEL, Choice, Mark, Request, Status, Tier
-from hunter.support.clock import LoopClock
+from tests.clock import LoopClock
 from tests.clouds.bench import LABELS, Bench, new_id, refusal
 from tests.simulated.compute import ComputeCloud
 from tests.simulated.network import TOKEN, Fault, Network, serve

@@ -6,7 +6,7 @@ import pytest
 
 from hunter.errors import JournalError, UnsettledError, UsageError
 from hunter.model import HuntState, Outcome
-from hunter.support.clock import LoopClock
+from tests.clock import LoopClock
 from tests.memory import MemoryDisk
 from tests.simulated.network import Fault
 from tests.world import ANN, SINGAPORE, begin, ended, snapshot, virtual_time

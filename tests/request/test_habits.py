@@ -4,9 +4,10 @@ import re
 
 import pytest
 
+from hunter.catalog.accelerators import table
 from hunter.clouds.reading import parse
 from hunter.errors import UsageError
-from hunter.request import OPTIONS, UnknownOptionError, describe, habits
+from hunter.request import OPTIONS, UnknownOptionError, describe
 from hunter.request.parsing import parse_table
 
 
@@ -80,7 +81,8 @@ def test_what_is_put_right(text, advice):
 
 
 def test_the_advice_names_only_options_that_exist():
-    named = {name for advice in habits._ADVICE for name in re.findall("--[a-z-]+", advice)}
+    habits = table("habits.toml")["habits"]
+    named = {name for habit in habits for name in re.findall("--[a-z-]+", habit["advice"])}
     assert named <= {option.name for option in OPTIONS}
 
 

@@ -10,7 +10,7 @@ from hunter.clouds.transport import Call, Reply
 from hunter.demo import network
 from hunter.demo.network import TOKEN
 from hunter.errors import CloudError, Kind
-from hunter.support.clock import LoopClock
+from tests.clock import LoopClock
 
 BACKEND_ERROR = Reply(503, {"error": {"code": 503, "message": "Backend Error"}})
 

@@ -9,10 +9,10 @@ from collections import Counter
 from contextlib import suppress
 from random import Random
 
-from tests.simulated.compute import Delay
 from hunter.errors import HunterError, UsageError
 from hunter.journal import jobs
 from tests.jobs import guests
+from tests.simulated.compute import Delay
 from tests.torture import weather
 from tests.torture.process import Process
 

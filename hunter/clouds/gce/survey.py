@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hunter import catalog
+from hunter.clouds import refusals
 from hunter.clouds.cache import Cached
 from hunter.clouds.gce import body, firewall, inventory, quota, reservations
 from hunter.clouds.gce.inventory import RECHECK_S, Image, Inventory, Offered, Subnets, Zones
@@ -15,7 +16,6 @@ from hunter.clouds.gce.reservations import Reserved, Target
 from hunter.clouds.gce.settings import GceConfig
 from hunter.clouds.gce.sighting import PROVIDER
 from hunter.clouds.google import reporter
-from hunter.clouds.google.errors import QUOTA_PAGE
 from hunter.config import Config
 from hunter.errors import CloudError, UsageError
 from hunter.model import NO_GPU, Choice, Offering, Request, Skipped, Survey, Tier
@@ -94,7 +94,7 @@ class Surveyor:
             tuple(dict.fromkeys(draft.skipped)),
             tuple(draft.readings[key] for key in keys if key in draft.readings),
             tuple(dict.fromkeys(draft.notes)),
-            quota_fix=f"Ask for more at {QUOTA_PAGE}.",
+            quota_fix=f"Ask for more at {refusals.fix('quota_page')}.",
         )
 
     def _wants(self, request: Request, reserved: Sequence[Reserved]) -> list[_Want]:

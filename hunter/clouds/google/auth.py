@@ -5,6 +5,7 @@ import os
 from functools import partial
 from typing import TYPE_CHECKING
 
+from hunter.clouds import refusals
 from hunter.clouds.transport import in_thread
 from hunter.errors import CloudError, Kind, Scope
 
@@ -17,7 +18,7 @@ _TIMEOUT_S = 15  # every call waits for a refresh, and google-auth would allow i
 _KEY_FILE = "GOOGLE_APPLICATION_CREDENTIALS"
 _LONGEST_PATH = 200
 _FAILURE_S = 2.0
-LOGIN_FIX = f"run `gcloud auth application-default login`, or set {_KEY_FILE} to a key file."
+LOGIN_FIX = refusals.fix("google_login")
 
 
 class GoogleAuth:

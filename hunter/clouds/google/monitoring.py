@@ -1,13 +1,12 @@
 """Reading utilisation from Cloud Monitoring's `timeSeries.list`."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from hunter.clouds.google.errors import ACCESS_FIXES
+from hunter.clouds import refusals
 from hunter.clouds.transport import Call, Reply, Transport
 from hunter.errors import CloudError
 from hunter.model import Series
@@ -16,11 +15,6 @@ from hunter.support.clock import Bucket
 _VALUES_PER_QUERY = 100  # the most that a filter's one_of() takes
 _POINTS_PER_SERIES = 72
 _MAX_PAGES = 50
-_FIXES = (
-    *ACCESS_FIXES,
-    ("API has not been used|SERVICE_DISABLED", "run `gcloud services enable monitoring.googleapis.com`."),
-    ("permission", "grant roles/monitoring.viewer."),
-)
 
 _Labels = tuple[tuple[str, str], ...]
 _Points = dict[tuple[str, _Labels, _Labels], dict[float, float]]
@@ -115,8 +109,8 @@ def _collect(row: Mapping[str, Any], label: str, points: _Points) -> None:
 def _refusal(reply: Reply) -> str:
     error = reply.body.get("error")
     said = error.get("message") if isinstance(error, dict) else None
-    fixes = (f" Fix: {fix}" for words, fix in _FIXES if re.search(words, str(error), re.IGNORECASE))
-    fix = next(fixes, "") if reply.status == 403 else ""
+    rule = refusals.rule_for("monitoring", str(error))
+    fix = f" Fix: {rule.fix}" if rule and reply.status == 403 else ""
     return f"Cloud Monitoring cannot be read: {said or f'HTTP {reply.status}.'}{fix}"
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from hunter.clouds import refusals
 from hunter.clouds.google.auth import LOGIN_FIX
-from hunter.clouds.google.errors import ACCESS_FIXES, CLOSED_PLACE, PREEMPTED_FIX, QUOTA_PAGE, TRY_AGAIN
 from hunter.clouds.transport import Reply
 from hunter.errors import CloudError, Kind, Scope
 from hunter.model import Offering
@@ -13,41 +13,6 @@ from hunter.model import Offering
 _EVENT_ID = re.compile(r"\s*\[EID: 0x[0-9a-f]+\]")
 _CORE_LIMIT = re.compile(r"'TPU\w+'.*Limit:? (\d+)", re.DOTALL)
 _RATE_PAUSE_S = 15.0
-_QUOTA_FIX = f"ask for more at {QUOTA_PAGE} (service: Cloud TPU API)."
-_IN_USE_FIX = f"delete unused nodes and queued resources, which hold quota too, or {_QUOTA_FIX}"
-_API_FIX = "run `gcloud services enable tpu.googleapis.com`."
-_ROLE_FIX = "grant roles/tpu.admin, and roles/iam.serviceAccountUser on the nodes' service account."
-# A quota covers one generation and tier, so it closes the offering and leaves the zone's other types open.
-_BY_WORDS = (
-    (r"requests per (minute|second)|qps/|RATE_LIMIT_EXCEEDED", Kind.THROTTLED, Scope.PROVIDER, ""),
-    (r"quota.*Limit:? 0(?![0-9]|\.[0-9]*[1-9])", Kind.QUOTA_LIMIT, Scope.OFFERING, _QUOTA_FIX),
-    (r"quota.*(exceeded|exhausted)|exhausted.*quota", Kind.QUOTA, Scope.OFFERING, _IN_USE_FIX),
-    # Compute Engine's quotas bind too, such as IN_USE_ADDRESSES for each host's external IP.
-    (r"You have reached \w+ limit", Kind.QUOTA, Scope.OFFERING, f"ask for more at {QUOTA_PAGE}"),
-    (
-        r"no more capacity|insufficient (reserved )?capacity|not (have )?enough resources|\bstockout",
-        Kind.STOCKOUT,
-        Scope.OFFERING,
-        "",
-    ),
-    (r"while in state PREEMPTED|(was|been) preempted", Kind.STOCKOUT, Scope.OFFERING, PREEMPTED_FIX),
-    (r"IP_SPACE_EXHAUSTED|IP space .*exhausted", Kind.PASSING, Scope.REGION, "widen the subnet."),
-    *((pattern, Kind.REJECTED, Scope.PROVIDER, fix) for pattern, fix in ACCESS_FIXES),
-    (r"SERVICE_DISABLED|API has not been used", Kind.REJECTED, Scope.PROVIDER, _API_FIX),
-    (CLOSED_PLACE, Kind.REJECTED, Scope.ZONE, ""),
-    (r"for accelerator type|accelerator type.*not (found|supported)", Kind.REJECTED, Scope.OFFERING, ""),
-    (r"target reservation must", Kind.REJECTED, Scope.OFFERING, "use --spot or another zone."),
-    (r"vmExternalIpAccess", Kind.REJECTED, Scope.PROVIDER, "set gce.external_ip = false."),
-    (r"requireShieldedVm", Kind.REJECTED, Scope.PROVIDER, "set gce.secure_boot = true."),
-    (r"resourceLocations", Kind.REJECTED, Scope.REGION, "list the allowed places in gce.places."),
-    (r"Private Google Access", Kind.REJECTED, Scope.REGION, "turn it on for the subnet."),
-    (r"constraints/", Kind.REJECTED, Scope.PROVIDER, "ask the policy's administrator for an exception."),
-    (r"Permission '[^']+' denied|not have permission", Kind.REJECTED, Scope.PROVIDER, _ROLE_FIX),
-    (r"actAs|serviceAccountUser", Kind.REJECTED, Scope.PROVIDER, _ROLE_FIX),
-    (r"subnet\S* .*is not ready", Kind.PASSING, Scope.OFFERING, ""),
-    (r"subnet", Kind.REJECTED, Scope.REGION, "name this region's subnet in gce.subnets."),
-    (r"runtime ?version", Kind.REJECTED, Scope.OFFERING, "name another in --image or tpu.runtimes."),
-)
 _BY_STATUS = {
     "INVALID_ARGUMENT": (Kind.REJECTED, Scope.OFFERING, ""),
     "NOT_FOUND": (Kind.NOT_FOUND, Scope.OFFERING, ""),
@@ -88,7 +53,7 @@ def from_operation(error: Mapping[str, Any]) -> CloudError:
     """An operation that ended badly. Its code is gRPC's, not HTTP's."""
     message = _message(error) or f"The operation failed with code {error.get('code')}."
     found = _classify(error, message, _GRPC.get(error.get("code", 0), ""))
-    passes = re.search(TRY_AGAIN, message, re.IGNORECASE)
+    passes = refusals.rule_for("try_again", message)
     return found or CloudError(Kind.PASSING if passes else Kind.FAILED, message)
 
 
@@ -97,7 +62,7 @@ def for_node(error: CloudError, offering: Offering) -> CloudError:
     limit = _CORE_LIMIT.search(error.message) if error.kind is Kind.QUOTA else None
     cores = offering.machine_type.rpartition("-")[2]
     if limit and cores.isdecimal() and int(limit[1]) < int(cores):
-        return CloudError(Kind.QUOTA_LIMIT, error.message, scope=error.scope, fix=_QUOTA_FIX)
+        return CloudError(Kind.QUOTA_LIMIT, error.message, scope=error.scope, fix=refusals.fix("tpu_quota"))
     return error
 
 
@@ -110,12 +75,10 @@ def _message(error: Mapping[str, Any]) -> str:
 def _classify(error: Mapping[str, Any], message: str, status: str) -> CloudError | None:
     words = " ".join([message, *(detail.get("reason", "") for detail in error.get("details", ()))])
     words = re.sub(r"/nodes/[-a-z0-9]+", "", words)  # a name that a user chose may hold any of these words
+    rule = refusals.rule_for("tpu", words, re.IGNORECASE | re.DOTALL)
     # These two statuses say whether the node exists, and no wording overrides that.
-    rules = () if status in ("NOT_FOUND", "ALREADY_EXISTS") else _BY_WORDS
-    for pattern, kind, scope, fix in rules:
-        if re.search(pattern, words, re.IGNORECASE | re.DOTALL):
-            pause_s = _RATE_PAUSE_S if kind is Kind.THROTTLED else None
-            return CloudError(kind, message, scope=scope, fix=fix, retry_after_s=pause_s)
+    if rule and status not in ("NOT_FOUND", "ALREADY_EXISTS"):
+        return rule.error(message)
     if status not in _BY_STATUS:
         return None
     kind, scope, fix = _BY_STATUS[status]

@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from hunter.clouds import refusals
 from hunter.clouds.transport import Call, Reply, Transport
 from hunter.clouds.vast import offer
 from hunter.errors import CloudError, Kind, Scope
@@ -10,8 +11,8 @@ from hunter.support.clock import Bucket, Clock
 
 Endpoint = Literal["search", "create", "destroy", "change", "list", "get", "account", "key"]
 
-KEY_FIX = "set VAST_API_KEY to a key from https://cloud.vast.ai/manage-keys/."
-CREDIT_FIX = "add credit at https://cloud.vast.ai/billing/."
+KEY_FIX = refusals.fix("vast_key")
+CREDIT_FIX = refusals.fix("vast_credit")
 # Vast.ai enforces a least gap between two calls to one endpoint.
 _GAPS_S: dict[Endpoint, float] = {
     "search": 6.0,
@@ -28,23 +29,6 @@ _CREATE_PENALTY_S = 12.0
 _DAY_S = 86400
 _SECRET = re.compile(r"api_key\W*[\w-]+|[0-9a-f]{32,}", re.IGNORECASE)
 _SCOPE_FIX = "give VAST_API_KEY the permissions misc, instance_read and instance_write."
-_TWO_FACTOR_FIX = (
-    "run `vastai tfa login`, then set VAST_API_KEY to the session key that it saves in "
-    "~/.config/vastai/vast_tfa_key."
-)
-# The status says little: a taken offer is a 404 or a 410, and a bad key a 401 or a 404.
-_REFUSALS = (
-    ("no_such_ask", Kind.STOCKOUT, Scope.OFFERING, ""),
-    ("insufficient_credit|lacks credit", Kind.REJECTED, Scope.PROVIDER, CREDIT_FIX),
-    ("spend_rate_limit", Kind.REJECTED, Scope.PROVIDER, "verify the account, or wait for its limit to grow."),
-    (r"(?i)two.factor|\b2fa\b|Session expired", Kind.REJECTED, Scope.PROVIDER, _TWO_FACTOR_FIX),
-    ("auth_error|Invalid user key", Kind.REJECTED, Scope.PROVIDER, KEY_FIX),
-    ("Hosts can only rent", Kind.REJECTED, Scope.PROVIDER, "use the key of a client account, not a host's."),
-    ("deprecated_endpoint", Kind.REJECTED, Scope.PROVIDER, "upgrade gpu-hunter."),
-    ("no_ssh_key", Kind.REJECTED, Scope.PROVIDER, "add an SSH key to the Vast.ai account."),
-    ("invalid_price", Kind.PASSING, Scope.OFFERING, ""),
-    ("^(not_found|no_such_instance)", Kind.NOT_FOUND, Scope.OFFERING, ""),
-)
 
 
 def pace(endpoint: Endpoint) -> Bucket:
@@ -92,10 +76,10 @@ class Api:
         if reply.status == 429 and "spend_rate_limit" not in said:
             return self._throttled(endpoint, reply, message)
         if reply.status < 500 or endpoint != "create":  # after a 5xx, something may have been rented
-            for pattern, kind, scope, fix in _REFUSALS:
-                # A create has no instance yet to be missing.
-                if re.search(pattern, said) and (kind, endpoint) != (Kind.NOT_FOUND, "create"):
-                    return CloudError(kind, message, scope=scope, fix=fix)
+            rule = refusals.rule_for("vast", said, flags=0)
+            # A create has no instance yet to be missing.
+            if rule and (rule.kind, endpoint) != (Kind.NOT_FOUND, "create"):
+                return rule.error(message)
         if reply.status in (401, 403):
             fix = KEY_FIX if reply.status == 401 else _SCOPE_FIX
             return CloudError(Kind.REJECTED, message, scope=Scope.PROVIDER, fix=fix)

@@ -1,6 +1,5 @@
 """The refusals that Google gives at once to an insert whose machine type, GPUs or disk will not do."""
 
-
 from hunter import catalog
 from hunter.demo.compute.project import IMAGE_GB, Project
 from hunter.demo.compute.state import Json

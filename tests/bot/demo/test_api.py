@@ -7,9 +7,9 @@ import aiohttp
 import pytest
 from slack_sdk.errors import SlackApiError
 
-from hunter.support.clock import LoopClock
 from tests.bot.demo.kit import actions, button, modal, plain, section
 from tests.bot.strict import GPUS, YOU, Fault, WebApi, Workspace
+from tests.clock import LoopClock
 
 pytestmark = pytest.mark.looptime
 

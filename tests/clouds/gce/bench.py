@@ -4,7 +4,7 @@ from hunter.clouds.gce.provider import GceProvider
 from hunter.clouds.reading import config_class
 from hunter.clouds.transport import Reply
 from hunter.model import Choice, Order, Request
-from hunter.support.clock import LoopClock
+from tests.clock import LoopClock
 from tests.clouds import bench
 from tests.simulated.compute import ComputeCloud, Settings
 from tests.simulated.network import Network

@@ -11,7 +11,7 @@ from hunter.clouds.reading import config_class, parse
 from hunter.clouds.transport import HttpTransport
 from hunter.errors import UsageError
 from hunter.model import Cause, HuntState, Tier
-from hunter.support.clock import LoopClock
+from tests.clock import LoopClock
 from tests.clouds.gce.bench import REGION, ZONE, Bench, ask
 from tests.world import virtual_time
 

@@ -9,8 +9,8 @@ from hunter.clouds.tpu.provider import TpuProvider
 from hunter.clouds.transport import Reply
 from hunter.errors import Kind, UsageError
 from hunter.model import Choice, Request, Status, Tier
-from hunter.support.clock import LoopClock
 from hunter.watch.idle.judge import Use, judge
+from tests.clock import LoopClock
 from tests.clouds.bench import LABELS, Bench, refusal
 from tests.simulated.network import Fault, Network
 from tests.simulated.tpu import TpuCloud

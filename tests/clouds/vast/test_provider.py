@@ -11,7 +11,7 @@ from hunter.clouds.vast.instance import Instance, Label
 from hunter.clouds.vast.provider import VastProvider
 from hunter.errors import Kind, Scope, UsageError
 from hunter.model import Choice, Request, Status, Tier
-from hunter.support.clock import LoopClock
+from tests.clock import LoopClock
 from tests.clouds.bench import LABELS, Bench, refusal
 from tests.simulated.network import Fault, Network
 from tests.simulated.vast import VastCloud
