@@ -78,30 +78,36 @@ compare_offer() {
 
 # Both a version and a stamp begin with 4 if they are a folder's.
 work_out_changes() {
-  touch "$here/versions" "$here/stamps" && mkdir -p "$work" || return
+  touch "$here/versions" "$here/stamps" && mkdir -p "$work" && cp "$here/versions" compared || return
   names < offered > listed
-  names < "$here/versions" | without listed > dropped
-  sort -zmu listed dropped | stamps > now
-  without "$here/stamps" < now | grep -zv ^4 | names > altered # or made here
-  { without "$here/versions" < offered | names && without <(names < now) < listed; } | sort -zu > wanted
+  without offered < compared | names | without listed > dropped
+  look_at < listed
+  also_in "$here/stamps" < now > untouched
+  { without compared < offered | names && without <(names < now) < listed; } | sort -zu > wanted
+}
+
+# Writes the stamps of these names to `now`, and those that were changed or made here to `altered`.
+look_at() {
+  stamps > now
+  without "$here/stamps" < now | grep -zv ^4 | names > altered
 }
 
 apply_changes() {
   local times=()
-  work_out_changes || return
-  if is_in_use || [[ $(without asked < wanted | tr -d '\0') ]]; then refuse_changes || return; fi
+  if is_in_use || ! cmp -s compared "$here/versions"; then refuse_changes || return; fi
+  sort -zmu asked dropped | look_at
   # A changed file must look newer than all that was built from its last version.
   [[ ! -s $here/versions ]] || times=(--touch)
   grep -z ^4 offered | names > folders
   grep -z ^4 now | names > folders_here
   rm -f "$here"/*.unpacked
-  sort -zmu asked dropped | also_in altered | move_aside || return
+  move_aside < altered || return
   without altered < dropped | without folders_here | in_folder rm -f || return
   without folders < asked | also_in folders_here | move_aside || return
   # A folder that is left empty goes too, or Python would still import it.
   { cat dropped && xargs -0r dirname -z < dropped; } | sort -zur | in_folder rmdir -p 2> /dev/null
   tar -xzf data --no-same-owner "${times[@]}" -C "$work" && in_folder mkdir -p < folders || return
-  { also_in "$here/stamps" < now && stamps < asked; } | sort -zu > arrived || return
+  stamps < asked | sort -zmu - untouched > arrived || return
   sync -f "$work" && mv arrived "$here/stamps" && mv offered "$here/versions" && finish_sending
 }
 

@@ -1,5 +1,6 @@
 """`exec` after an edit, and the start of 16 nodes, through a real OpenSSH server on loopback."""
 
+import argparse
 import os
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from tests.benchmarks.tables import table, verdicts
 from tests.cli.project import Project, result_of
 from tests.jobs import sshd
 
-_FILES, _ROUNDS, _NODES = 5000, 7, 16
+_FILES, _NODES = 5000, 16
 _NOW = "date +%s.%N"
 # The hunter's own start-up is over by the time that this prints.
 _STARTED = f"""
@@ -32,16 +33,21 @@ asyncio.run(main())
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["exec", "nodes"], help="exec or nodes")
+    parser.add_argument("--rounds", type=int, default=7, help="edits, of which the median counts")
+    args = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         (here := Path(temporary, "here")).mkdir()
         with Project(here).serving() as project, sshd.serving(Path(temporary, "machine")) as server:
             sshd.route(project, server)
             project.env["PYTHONPATH"] = str(Path(__file__).parents[2])
-            rows = [*after_an_edit(project, server), spread_of_starts(project)]
+            rows = after_an_edit(project, server, args.rounds) if "exec" in args.parts else []
+            rows += [spread_of_starts(project)] if "nodes" in args.parts else []
     print(table(["Measure", "Target", "Measured", "Result"], verdicts(rows)))
 
 
-def after_an_edit(project, server):
+def after_an_edit(project, server, rounds):
     source = project.folder / "src"
     for number in range(_FILES):
         (folder := source / f"package{number % 50}").mkdir(parents=True, exist_ok=True)
@@ -68,7 +74,7 @@ def after_an_edit(project, server):
         return float(_hunter(project, f"exec dev --workdir src -- {_NOW}").out) - began
 
     times = {way: [] for way in (by_hand, once_started, in_all)}
-    for _ in range(1 + _ROUNDS):  # the first sends everything
+    for _ in range(1 + rounds):  # the first sends everything
         for way, taken in times.items():
             (source / "package0/module0.py").write_text(os.urandom(2000).hex())
             taken.append(way())
