@@ -84,6 +84,8 @@ class JobStory:
                 await asyncio.sleep(draw.choice([0.01, 0.3, 4, 12, 25, 60]))
                 event()
                 self._check_safety()
+            if "asia" in self.request:
+                await self._strand_a_disk(events)
             outcome = await self._converge()
         finally:
             await self._kill_all()
@@ -98,8 +100,6 @@ class JobStory:
         self.tally.update(kills=sum(process.killed for process in self.processes))
 
     def _behave(self, item):
-        if item and self.draw.random() < 0.4:
-            asyncio.get_running_loop().call_later(self.draw.uniform(1, 20), self._push_out)
         return self.draw.choice([0.01, 5, 40, 120]), int(item is not None and item % 4 == 2)
 
     def _spawn(self, program):
@@ -151,11 +151,25 @@ class JobStory:
             self._machine(), self.draw.choice(["preempted"] * 4 + ["maintained", "stopped", "deleted"])
         )
 
+    async def _strand_a_disk(self, events):
+        """Chance alone seldom has a disk move, so one is made to, and more events fall on that."""
+        self.world.stock(weather.ZONES["gce"], 2)
+        self._drive()
+        for _ in range(100):
+            await asyncio.sleep(2)
+            if any(run.item and run.ends_at > self.world.now + 2 for run in self.guests.running()):
+                break
+        self._push_out()
+        for event in self.draw.choices(list(events), list(events.values()), k=6):
+            await asyncio.sleep(self.draw.choice([4, 12, 25, 60]))
+            event()
+            self._check_safety()
+
     def _push_out(self):
         """A working machine is preempted as its zone sells out, and an image may fail."""
         world = self.world
         working = {run.machine for run in self.guests.running()}
-        if machines := [each for each in world.gce.alive(world.now) if each.name in working and self.stormy]:
+        if machines := [each for each in world.gce.alive(world.now) if each.name in working]:
             machine = self.draw.choice(machines)
             self.guests.take(machine.name, "preempted")
             world.stock(weather.ZONES["gce"], 2)
@@ -226,13 +240,14 @@ class JobStory:
         later = [each for each in self.guests.of(run.item) if each.began_at > run.began_at]
         if self.options["rm"] and not self.options["fetch"]:
             return True
-        # A run on a copy of its disk is judged in its turn.
-        if any(each.machine != run.machine and self._has_work_of(each.machine, run) for each in later):
+        deleted = {created.name for created in self.world.history() if created.delete_asked_at is not None}
+        copies_at_work = {each.machine for each in self.guests.runs if each.item} - deleted
+        if any(self._has_work_of(machine, run) for machine in copies_at_work):
             return True
         if not (self.options["fetch"] or self.items):  # nothing was asked back, and nothing may be deleted
             return any(each.fetched and each.succeeded for each in later)
         return run.fetched or any(
-            each.fetched and (each.machine == run.machine or each.succeeded) for each in later
+            each.fetched and (self._has_work_of(each.machine, run) or each.succeeded) for each in later
         )
 
     def _has_work_of(self, machine, run):
