@@ -28,7 +28,7 @@ _REQUEST = ("run", "l4", "asia-southeast1", "--json")
 _SCRIPT = {"a": (False, 0.2), "b": (True, 0.5), "c": (True, 0.7)}  # a stockout, a winner and a duplicate
 _PATIENCE_S = 120
 RESTARTS = ("key", "cleanup", "bot", "attach")
-MOVE = "cleanup, after a move"
+MOVE = "move"  # a `move` is killed, and picked up by cleanup
 _DRIVER = """#!/bin/bash
 {python} -m tests.torture.victim {nth} "${{@:4}}" <&0 &
 echo $! > driver.pid
@@ -184,7 +184,7 @@ async def _sweep(at, how):
 
 
 async def main():
-    for how in sys.argv[1:] or RESTARTS:
+    for how in sys.argv[1:] or (*RESTARTS, MOVE):
         await asyncio.gather(_sweep("commit", how), _sweep("call", how))
         if how == "attach":
             await _sweep("background commit", how)
