@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import structlog
 
+from hunter import clouds
 from hunter.engine.context import Context
 from hunter.engine.dispatcher import Dispatcher
 from hunter.engine.hunt import ActiveHunt
@@ -202,6 +203,10 @@ class Engine:
         context, is_move = self._context, hunt.row.request.move is not None
 
         async def race() -> None:
+            # A hunt that was opened elsewhere would take its first creates for slow ones.
+            for cloud in clouds.serving(hunt.row.request):
+                if provider := context.providers.get(cloud.name):
+                    await provider.warm_up()
             await HuntRunner(context, self._planner, hunt, self._raise_price).run(plan)
 
         try:

@@ -153,7 +153,7 @@ class Hunts:
         wanted = [await order_for(self._config, self._journal, request, actor) for request in requests]
         warming = []  # while the plan is made
         for cloud in {cloud.name for request in requests for cloud in clouds.serving(request)}:
-            if provider := self._context.providers.get(cloud):
+            if not background and (provider := self._context.providers.get(cloud)):
                 warming.append(self._context.tasks.spawn("warm up", provider.warm_up()))
         plans = [asyncio.ensure_future(self._plan(order, actor)) for order in wanted]
         for result in await asyncio.gather(*plans, return_exceptions=True):
