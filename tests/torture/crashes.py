@@ -160,11 +160,10 @@ async def crash(folder, at, nth, how):
         scene = Scene(folder, cloud, network, slack)
         if how == "attach":
             died = await scene.die_in_hand_over(at, nth)
+        elif how == MOVE:
+            died = await scene.die(at, nth, "move", await scene.strand())
         else:
-            words = (*_REQUEST, "--key", "job") if how == "key" else _REQUEST
-        if how == MOVE:
-            words = ("move", await scene.strand())
-        died = await scene.die(at, nth, *words)
+            died = await scene.die(at, nth, *_REQUEST, *(("--key", "job") if how == "key" else ()))
         kept_at_death = scene.journal("state = 'kept'")
         await scene.restart(how)
         scene.check(kept_at_death, most=2 if how == MOVE else 1)
