@@ -4,14 +4,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+from hunter import catalog
+from hunter.clouds.google.cloud import leaf
 from hunter.clouds.transport import Reply
-from hunter.demo.compute import guest, images, use, validate, wire
+from hunter.demo.compute import guest, images, use, wire
 from hunter.demo.compute.life import Life
 from hunter.demo.compute.project import Project, Rows
 from hunter.demo.compute.routes import Asked
 from hunter.demo.compute.state import Image, Json, Machine, Operation
 from hunter.demo.compute.wire import Refused
 from hunter.demo.network import NotYet
+from hunter.model import NO_GPU, Choice
 
 T = TypeVar("T", Machine, Image)
 
@@ -69,7 +72,7 @@ class Api:
 
     def _new_machine(self, asked: Asked) -> Machine:
         body = dict(asked.call.body or {})
-        shape = validate.check_insert(self._world, asked.project, asked.zone, body)
+        shape = _shape(body)
         images.check_boot(self._state, asked.project, body)
         if f"{asked.zone}/{body['name']}" in self._state.machines:
             raise Refused(409, "alreadyExists", f"The resource '{asked.path}/{body['name']}' already exists")
@@ -267,3 +270,12 @@ class Api:
             if wire.matches(row, wanted):
                 items.setdefault(scope, {kind: []})[kind].append(row)
         return {"items": items}
+
+
+def _shape(body: Json) -> catalog.Shape:
+    """What an insert asks for."""
+    machine_type = leaf(body["machineType"])
+    for card in body.get("guestAccelerators", ()):
+        gpu = catalog.accelerator_name(leaf(card["acceleratorType"]))
+        return catalog.shape_for(Choice(gpu, card["acceleratorCount"]), machine_type)
+    return catalog.find_shape(machine_type) or catalog.shape_for(NO_GPU, machine_type)

@@ -3,9 +3,10 @@
 import re
 
 from hunter import catalog
-from hunter.demo.compute import validate
+from hunter.demo.compute.project import IMAGE_GB
 from hunter.demo.compute.wire import Refused, invalid, missing
-from hunter.model import Tier
+from hunter.errors import UsageError
+from hunter.model import NO_GPU, Choice, Tier
 
 _NAME = re.compile(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?")
 _LABEL = re.compile(r"[a-z][a-z0-9_-]{0,62}=[a-z0-9_-]{0,63}")
@@ -18,8 +19,9 @@ def check_insert(world, settings, project, zone, body):
         raise invalid("resource.name", body.get("name"), f"Must be a match of regex '{_NAME.pattern}'")
     check_labels(body.get("labels", {}))
     _check_metadata(body.get("metadata", {}).get("items", []))
-    shape = validate.check_insert(world, project, zone, body)
+    shape = _shape(world, project, zone, body)
     _check_scheduling(shape, body)
+    _check_disk(world, shape, (body.get("disks") or [{}])[0].get("initializeParams", {}))
     _check_interface(world, settings, project, zone, shape, body.get("networkInterfaces") or [])
     _check_policies(settings, project, zone, body)
     for path in body.get("reservationAffinity", {}).get("values", ()):
@@ -51,6 +53,42 @@ def _check_metadata(items):
             raise invalid("resource.metadata", item["key"], "Metadata has an invalid or duplicate key.")
         if len(item.get("value", "")) > _LONGEST_VALUE:
             raise invalid("resource.metadata", item["key"], "The value is too large.")
+
+
+def _shape(world, project, zone, body):
+    path = body.get("machineType", "")
+    name = path.rpartition("/")[2]
+    shape = catalog.find_shape(name)
+    exists = (
+        world.offers(shape.accelerator, zone)
+        if shape
+        else name in catalog.plain_types() or catalog.n1_size(name)
+    )
+    if not exists or f"zones/{zone}/" not in path:
+        raise invalid(
+            "resource.machineType", path, f"Machine type with name '{name}' does not exist in zone '{zone}'."
+        )
+    for card in body.get("guestAccelerators", ()):
+        card_name = card["acceleratorType"].rpartition("/")[2]
+        if not (gpu := catalog.find_gpu(card_name)) or not world.offers(gpu.name, zone):
+            raise missing(f"projects/{project}/zones/{zone}/acceleratorTypes/{card_name}")
+        try:
+            shape = catalog.shape_for(Choice(gpu.name, card["acceleratorCount"]), name)
+        except UsageError as error:
+            raise Refused(400, "badRequest", f"[{name}, {card_name}] features are not compatible.") from error
+    return shape or catalog.shape_for(NO_GPU, name)
+
+
+def _check_disk(world, shape, disk):
+    disk_type = disk.get("diskType", "pd-standard").rpartition("/")[2]
+    if disk_type not in shape.disk_types:
+        raise Refused(
+            400, "badRequest", f"{disk_type} disk type cannot be used by {shape.machine_type} machine type."
+        )
+    world.image(disk.get("sourceImage", ""))
+    if int(size := disk.get("diskSizeGb", 0)) < IMAGE_GB:
+        why = f"Requested disk size cannot be smaller than the image size ({IMAGE_GB} GB)"
+        raise invalid("resource.disks[0].initializeParams.diskSizeGb", size, why)
 
 
 def _check_scheduling(shape, body):
