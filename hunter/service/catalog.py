@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 from hunter import catalog, clouds
 from hunter.clouds.provider import Marketplace
-from hunter.config import Config
-from hunter.engine import Context, Engine
 from hunter.errors import HunterError, UsageError
 from hunter.model import Choice, Offer, Offering, Request, Tier
 from hunter.request.draft import check_length
 from hunter.request.targets import read_targets
+from hunter.service.part import Part
 
 _Shape = catalog.Shape | catalog.Tpu
 _LivePrices = Mapping[str, float | None]  # for Spot, by region
@@ -67,12 +66,7 @@ class Lookup:
     detailed: bool  # accelerators were named, rather than all of them listed
 
 
-class Catalog:
-    def __init__(self, config: Config, context: Context, engine: Engine) -> None:
-        self._config = config
-        self._context = context
-        self._engine = engine
-
+class Catalog(Part):
     async def lookup(self, text: str = "") -> Lookup:
         """`text` is `[ACCELERATOR[:N],...] [PLACE ...]`. With no accelerator, all that the places offer."""
         check_length(len(text))

@@ -13,7 +13,7 @@ from hunter.engine import Context, Engine
 from hunter.errors import CloudError, UsageError
 from hunter.journal import Tx, commands, hunts
 from hunter.model import Actor, CommandRun, CommandState, Resource, ResourceState
-from hunter.service import rules
+from hunter.service.part import Part
 from hunter.support.logs import redact
 from hunter.support.text import screen_lines
 from hunter.watch.notices import outbox
@@ -30,12 +30,9 @@ _LINES = 40
 _Runs = Sequence[tuple[Resource, CommandRun]]
 
 
-class Commands:
+class Commands(Part):
     def __init__(self, config: Config, context: Context, engine: Engine) -> None:
-        self._rules = rules.Rules(config)
-        self._context = context
-        self._engine = engine
-        self._journal = context.journal
+        super().__init__(config, context, engine)
         self._read_at: dict[int, float] = {}
 
     async def logs(self, hunt_id: int, actor: Actor) -> tuple[list[CommandRun], list[str]]:

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from hunter.config import Config
-from hunter.engine import Context, Engine, Sweep
+from hunter.engine import Sweep
 from hunter.errors import HunterError, Kind, UnsettledError, UsageError
 from hunter.journal import Tx, actions, asks, hunts, keys, machines, processes, resources
 from hunter.model import KEY_LABEL, Actor, Hunt, HuntState, Resource, ResourceState, Sighting, names_and_zones
-from hunter.service import rules
 from hunter.service.machines import find
+from hunter.service.part import Part
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,14 +28,7 @@ class Selection:
         return bool(self.resources or self.strays or self.hunts)
 
 
-class Deleting:
-    def __init__(self, config: Config, context: Context, engine: Engine) -> None:
-        self._config = config
-        self._rules = rules.Rules(config)
-        self._engine = engine
-        self._context = context
-        self._journal = context.journal
-
+class Deleting(Part):
     async def named(self, names: Sequence[str], actor: Actor) -> Selection:
         """Machines, the team's too, doubtful resources and strays. Never anything without our label."""
         known, strays = [], []

@@ -28,9 +28,10 @@ from hunter.model import (
     names_and_zones,
 )
 from hunter.request import describe, guesses
-from hunter.service import caps, fitting, rules
+from hunter.service import caps, fitting
 from hunter.service.caps import CapError
 from hunter.service.opening import AddJob, Opened, Opening, idle_stop_s, order_for
+from hunter.service.part import Part
 from hunter.watch.idle import stopping
 
 T = TypeVar("T")
@@ -39,13 +40,9 @@ _MARK_S = 180.0  # for a won hunt's machines to be marked, if they are announced
 _MOST_TRIED = 8  # suggestions, each of which takes a plan
 
 
-class Hunts:
+class Hunts(Part):
     def __init__(self, config: Config, context: Context, engine: Engine) -> None:
-        self._config = config
-        self._rules = rules.Rules(config)
-        self._engine = engine
-        self._context = context
-        self._journal = context.journal
+        super().__init__(config, context, engine)
         self._followed: dict[int, Order] = {}  # other processes' hunts, taken over if those die
         self._interrupted = False
 

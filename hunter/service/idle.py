@@ -9,21 +9,17 @@ from hunter.engine import Context, Engine, Sweep
 from hunter.errors import UsageError
 from hunter.journal import Locks, Tx, machines, processes, remote, resources, use
 from hunter.model import Actor, Resource, ResourceState, Sighting, Status
-from hunter.service import rules
 from hunter.service.deleting import Deleting, Selection
+from hunter.service.part import Part
 from hunter.watch.idle import assessing, findings
 from hunter.watch.idle.assessing import Assessor, Readiness
 from hunter.watch.idle.findings import Assessment, Cleaned, Others, Preview, Review
 from hunter.watch.idle.judge import Use
 
 
-class Idle:
+class Idle(Part):
     def __init__(self, config: Config, context: Context, engine: Engine, deleting: Deleting) -> None:
-        self._config = config
-        self._rules = rules.Rules(config)
-        self._context = context
-        self._engine = engine
-        self._journal = context.journal
+        super().__init__(config, context, engine)
         self._deleting = deleting
         self._assessor = Assessor(context, config.idle)
 

@@ -26,6 +26,7 @@ from hunter.journal import Tx, actions, hunts, jobs, named, placements, processe
 from hunter.model import Actor, Hunt, ItemState, Job, Line, Request, Resource, Snapshot
 from hunter.service import opening, rules
 from hunter.service.hunts import Hunts
+from hunter.service.part import Part
 from hunter.support.units import plural
 from hunter.watch.idle import stopping
 
@@ -46,16 +47,12 @@ class Checked:
     machine: Resource | None = None  # for `exec`
 
 
-class Jobs:
+class Jobs(Part):
     def __init__(self, config: Config, context: Context, engine: Engine, hunts: Hunts) -> None:
+        super().__init__(config, context, engine)
         self.connect: Callable[[Job, Resource], Link] = (  # a simulation puts its own machines here
             (lambda job, machine: DemoLink(machine)) if config.demo else partial(SshLink, clock=context.clock)
         )
-        self._config = config
-        self._rules = rules.Rules(config)
-        self._context = context
-        self._journal = context.journal
-        self._engine = engine
         self._hunts = hunts
 
     async def check(self, request: Request, given: JobOptions) -> Checked:

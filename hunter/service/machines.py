@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 
 from hunter import clouds
 from hunter.clouds.provider import Marks
-from hunter.config import Config
-from hunter.engine import Context, Engine, Plan
+from hunter.engine import Plan
 from hunter.errors import CloudError, HunterError, Kind, NotAllowedError, UnsettledError, UsageError
 from hunter.journal import Tx, actions, asks, duties, hunts, machines, processes, resources, team
 from hunter.model import (
@@ -26,7 +25,8 @@ from hunter.model import (
     labels_for,
     names_and_zones,
 )
-from hunter.service import caps, moving, names, rules
+from hunter.service import caps, moving, names
+from hunter.service.part import Part
 from hunter.support.units import format_duration
 
 _MARK_WAIT_S = 60.0
@@ -68,14 +68,7 @@ def find(tx: Tx, name: str, unsettled: bool = False) -> Resource:
     raise UsageError(f"This hunter has no machine named {name[:64]!r}. {hint}")
 
 
-class Machines:
-    def __init__(self, config: Config, context: Context, engine: Engine) -> None:
-        self._config = config
-        self._rules = rules.Rules(config)
-        self._engine = engine
-        self._context = context
-        self._journal = context.journal
-
+class Machines(Part):
     async def list(self, owner: str | None = None, *, check: bool = True, team: bool = False) -> MachineList:
         """Oldest first. Without `check`, as the journal last saw them, and at once.
 

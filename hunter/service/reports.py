@@ -2,24 +2,17 @@
 
 from hunter import catalog
 from hunter.clouds.provider import HasQuotas
-from hunter.config import Config
-from hunter.engine import Context, Engine
 from hunter.errors import CloudError, UsageError
 from hunter.journal import machines, processes, resources
 from hunter.model import Resource, Sighting
+from hunter.service.part import Part
 from hunter.watch.reports import cost, quota, stats
 from hunter.watch.reports.cost import Cost, Period
 from hunter.watch.reports.quota import Headroom, QuotaReport
 from hunter.watch.reports.stats import Stats
 
 
-class Reports:
-    def __init__(self, config: Config, context: Context, engine: Engine) -> None:
-        self._config = config
-        self._context = context
-        self._engine = engine
-        self._journal = context.journal
-
+class Reports(Part):
     async def cost(self, span: Period, owner: str | None = None) -> Cost:
         """Machines are checked against the cloud first, as one that was stopped elsewhere costs no more."""
         owner = owner and self._context.people.person(owner)

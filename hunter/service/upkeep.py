@@ -11,6 +11,7 @@ from hunter.errors import HunterError, UnsettledError
 from hunter.journal import Tx, actions, duties, hunts, machines, processes, resources, team
 from hunter.model import Action, Hunt, Resource, ResourceState, names_and_zones, problems_of
 from hunter.service.hunts import Hunts
+from hunter.service.part import Part
 from hunter.support.units import format_duration
 
 log = structlog.get_logger()
@@ -20,12 +21,9 @@ _DECIDE_S = 30.0
 _FIRST_LOOK_S = 10.0
 
 
-class Upkeep:
+class Upkeep(Part):
     def __init__(self, config: Config, context: Context, engine: Engine, hunting: Hunts) -> None:
-        self._config = config
-        self._engine = engine
-        self._context = context
-        self._journal = context.journal
+        super().__init__(config, context, engine)
         self._hunts = hunting
 
     async def recover(self) -> None:
