@@ -61,7 +61,7 @@ class Guests:
         return [run for run in self.runs if not run.cut_by and self.world.now < run.ends_at]
 
     def reboot(self, name, cut_by="rebooted"):
-        for run in self.named[name].values():
+        for run in self.disk_of(name).values():
             if run.cut_by == "killed":
                 run.cut_by = cut_by
             if not run.cut_by and self.world.now < run.ends_at:
