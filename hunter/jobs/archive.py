@@ -84,7 +84,7 @@ def _add(file: BinaryIO, path: Path, name: str, entry: Entry) -> Entry:
         member.size = info.st_size
     with gzip.GzipFile("", "wb", 1, file) as packed:
         packed.write(member.tobuf(tarfile.GNU_FORMAT))
-        for piece in _pieces(path, [(0, member.size)]) if member.size else ():
+        for piece in pieces(path, [(0, member.size)]) if member.size else ():
             digest.update(piece)
             packed.write(piece)
         packed.write(bytes(-member.size % tarfile.BLOCKSIZE))
@@ -120,10 +120,10 @@ def read(job: Job, entries: Iterable[Entry]) -> tuple[int, Iterator[bytes]]:
             joined[-1] = last_at, last_size + size
         else:
             joined.append((at, size))
-    return sum(size for _, size in joined), _pieces(path, joined)
+    return sum(size for _, size in joined), pieces(path, joined)
 
 
-def _pieces(path: Path, spans: Iterable[tuple[int, int]]) -> Iterator[bytes]:
+def pieces(path: Path, spans: Iterable[tuple[int, int]]) -> Iterator[bytes]:
     with path.open("rb") as file:
         for at, size in spans:
             file.seek(at)

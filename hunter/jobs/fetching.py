@@ -8,8 +8,8 @@ from hunter.engine import Context
 from hunter.errors import HunterError, JournalError
 from hunter.jobs import results
 from hunter.jobs.assignment import Assignment, Watcher
-from hunter.jobs.link import Results
-from hunter.jobs.reach import Reach, SilentError
+from hunter.jobs.link import Results, SilentError
+from hunter.jobs.reach import Reach
 from hunter.journal import Tx, hunts, jobs, outputs, tries
 from hunter.journal.tries import Try
 from hunter.model import Cause, HuntState, Item, ItemState, Job

@@ -17,6 +17,10 @@ class UnreachableError(HunterError):
     """The connection failed. That says nothing of the machine, nor of whether the call took effect."""
 
 
+class SilentError(HunterError):
+    """There has been no answer for too long. What was asked may have been done."""
+
+
 class Phase(StrEnum):
     ABSENT = "absent"  # never started
     RUNNING = "running"

@@ -217,13 +217,22 @@ async def hosts(machines: Sequence[Resource], *, log_in: bool, prompts: bool) ->
     return await asyncio.gather(*map(host, machines))
 
 
-async def without_gcloud(machine: Resource, remote: str) -> list[str]:
-    """ssh alone, with the settings that `ssh-config` prints. gcloud logs in once, to install its key."""
+async def for_pipe(machine: Resource, remote: str, *, saves_memory: bool = False) -> list[str]:
+    """A login that asks nothing. With `saves_memory`, gcloud only installs its key, and ssh does the rest."""
+    if not machine.ssh:
+        raise UnreachableError("It has no address yet.")
+    has_own_host_key = any(word.startswith("--worker") for word in machine.ssh)  # a pod's further hosts
+    if not saves_memory or machine.ssh[0] != "gcloud" or has_own_host_key:
+        return _cloud(machine).login(machine, remote, prompts=False, options=OWN_LOGIN)
     [host] = await hosts([machine], log_in=True, prompts=False)
     if host.problem:
         raise UnreachableError(host.problem)
-    settings = host.settings | clouds.session_settings(remote) | {"ConnectTimeout": "15", "BatchMode": "yes"}
-    return ["ssh", *OWN_LOGIN, *clouds.as_options(settings), "--", host.name, remote]
+    return plain_ssh(host.name, remote, OWN_LOGIN, host.settings)
+
+
+def plain_ssh(destination: str, remote: str, options: Sequence[str], settings: dict[str, str]) -> list[str]:
+    settings = settings | clouds.session_settings(remote) | {"ConnectTimeout": "15", "BatchMode": "yes"}
+    return ["ssh", *options, *clouds.as_options(settings), "--", destination, remote]
 
 
 async def _user_on(machine: Resource, prompts: bool) -> str:

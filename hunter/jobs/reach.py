@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 
 from hunter.errors import CloudError, HunterError
 from hunter.jobs.assignment import Assignment
-from hunter.jobs.link import Link, UnreachableError
+from hunter.jobs.link import Link, SilentError, UnreachableError
 from hunter.model import Ending, Resource, Status
 from hunter.support.tasks import backoff
 from hunter.support.units import format_duration
@@ -24,10 +24,6 @@ class DownError(Exception):
 
     def __init__(self, how: Ending) -> None:
         self.how = how
-
-
-class SilentError(HunterError):
-    """The machine has not answered for too long, though the cloud does not say that it is down."""
 
 
 class Reach:

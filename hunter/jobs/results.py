@@ -28,7 +28,7 @@ class Unpacker:
 
     def __init__(self, folder: Path, wanted: Sequence[str]) -> None:
         self.size = 0
-        self.written: dict[Path, None] = {}
+        self._written: dict[Path, None] = {}
         self._folder = folder
         self._wanted = wanted
         self._has_renamed = False
@@ -38,7 +38,7 @@ class Unpacker:
         self._parser = self._parse()
         self._needed = next(self._parser)
 
-    def feed(self, data: bytes) -> None:
+    def write(self, data: bytes) -> None:
         self._held += data
         with _writing(self._folder):
             while len(self._held) >= self._needed:
@@ -46,21 +46,21 @@ class Unpacker:
                 del self._held[: self._needed]
                 self._needed = self._parser.send(piece)
 
-    def check_whole(self) -> None:
+    def finish(self) -> list[str]:
+        """Returns once the results and the log are on disk, with any warnings. Raises if some are not."""
         if self._held or not self._between:
             raise HunterError("What it sent was cut short.")
         if self._skipped:
             more = f" and {plural(self._skipped - 1, 'other')}" if self._skipped > 1 else ""
             why = "not asked for, not a file, or leads outside the output folder"
             raise HunterError(f"Left out {self._first_skipped[:200]!r}{more}: {why}.")
-
-    def close(self) -> None:
-        self._parser.close()
-
-    def warnings(self) -> list[str]:
+        _flush([*self._written, self._folder / "log", self._folder, self._folder.parent])
         if self._has_renamed:
             return [f"The result named log is saved as {_RENAMED_LOG}, since log has the command's output."]
         return []
+
+    def close(self) -> None:
+        self._parser.close()
 
     def _parse(self) -> _Parser:
         long: dict[bytes, str] = {}
@@ -95,7 +95,7 @@ class Unpacker:
                 partial.chmod(member.mode & 0o755 | 0o600)
                 with suppress(OverflowError):
                     os.utime(partial, (member.mtime, member.mtime))
-            self.written[self._folder / name] = None
+            self._written[self._folder / name] = None
             return
         if asked_for and member.isdir():
             self._made(name)
@@ -125,7 +125,7 @@ class Unpacker:
             if path.is_symlink():
                 raise HunterError(f"{path} is a link, and nothing is written through one. Remove it.")
             path.mkdir(exist_ok=True)
-            self.written[path] = None
+            self._written[path] = None
         return path
 
 
@@ -214,7 +214,7 @@ def append(log: Path, offset: int, data: bytes) -> None:
             file.write(data)
 
 
-def flush(paths: Iterable[Path]) -> None:
+def _flush(paths: Iterable[Path]) -> None:
     """The machine's copy may be deleted next."""
     for path in paths:
         with _writing(path), suppress(FileNotFoundError, PermissionError):

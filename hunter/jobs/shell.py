@@ -10,15 +10,14 @@ import secrets
 import shlex
 import signal
 import tempfile
-from collections.abc import AsyncIterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import IO, Self
 
-from hunter import clouds
 from hunter.errors import HunterError
 from hunter.jobs.link import Sink, UnreachableError
-from hunter.jobs.login import OWN_LOGIN, without_gcloud
-from hunter.model import Resource
+from hunter.support.tasks import in_thread
 
 CHUNK = 1 << 20
 _LONGEST_REPLY = 1 << 16
@@ -26,6 +25,7 @@ _CLOSE_S = 2.0
 # The machine counts a process of this name as work, so one whose hunter has vanished must not stay.
 _LOOP = 'while IFS= read -r -d "" -t 300 call; do eval "$call"; done'
 REMOTE = f"exec bash --norc -c {shlex.quote(_LOOP)} gpu-hunter-job"
+Sent = Callable[[int], None]  # is told how many bytes of a call's data have gone
 
 
 class Shell:
@@ -33,17 +33,6 @@ class Shell:
         assert process.stdin and process.stdout
         self._process, self._in, self._out = process, process.stdin, process.stdout
         self._complaints = complaints
-
-    @classmethod
-    async def open(cls, machine: Resource, *, saves_memory: bool = False) -> Self:
-        """With `saves_memory`, gcloud does not stay beside ssh for as long as the connection lasts."""
-        if not machine.ssh:
-            raise UnreachableError("It has no address yet.")
-        is_further_host = any(word.startswith("--worker") for word in machine.ssh)  # with a key of its own
-        if saves_memory and machine.ssh[0] == "gcloud" and not is_further_host:
-            return await cls.start(await without_gcloud(machine, REMOTE))
-        cloud = clouds.named(machine.offering.provider)
-        return await cls.start(cloud.login(machine, REMOTE, prompts=False, options=OWN_LOGIN))
 
     @classmethod
     async def start(cls, argv: Sequence[str]) -> Self:
@@ -66,17 +55,16 @@ class Shell:
         process.stdin.write(f"{REMOTE}\n\0".encode())
         return cls(process, complaints)
 
-    async def call(
-        self, text: str, sink: Sink | None = None, data: AsyncIterable[bytes] | None = None
-    ) -> str:
+    async def call(self, text: str, sink: Sink | None, data: Iterable[bytes], sent: Sent | None) -> str:
         """Run shell text, and return the `$reply` that it sets. After any failure, close this shell."""
-        token = secrets.token_hex(16)
+        token, pieces, size = secrets.token_hex(16), iter(data), 0
         try:
             self._in.write(os.fsencode(f"reply=\n{text}\nprintf '\\0%s%s\\n' {token} \"$reply\"\0"))
-            if data:
-                async for chunk in data:
-                    self._in.write(chunk)
-                    await self._in.drain()
+            while data and (piece := await in_thread(next, pieces, b"")):
+                self._in.write(piece)
+                await self._in.drain()
+                if sent:
+                    sent(size := size + len(piece))
             await self._in.drain()
         except ConnectionError:
             raise self._lost() from None
@@ -112,3 +100,47 @@ class Shell:
         self._complaints.seek(max(0, self._complaints.seek(0, os.SEEK_END) - 400))
         said = " ".join(self._complaints.read().decode(errors="replace").split())
         return UnreachableError(said or "The connection was closed.")
+
+
+class Connection(ABC):
+    """A shell that is opened by the first call, and again by the call after any failure."""
+
+    def __init__(self, error_prefix: str) -> None:
+        self._error_prefix = error_prefix
+        self._shell: Shell | None = None
+
+    @abstractmethod
+    async def _connect(self) -> None:
+        """Must call `_log_in`."""
+
+    async def _log_in(self, argv: Sequence[str], scripts: Sequence[str], timeout_s: float) -> str:
+        """`scripts` define what later calls use. Returns their reply."""
+        self._shell = await Shell.start(argv)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                return await self._call("\n".join(scripts))
+        raise UnreachableError("It does not answer.")
+
+    async def _call(
+        self, text: str, sink: Sink | None = None, data: Iterable[bytes] = (), sent: Sent | None = None
+    ) -> str:
+        """Raises for the replies `error WHY`, and `again WHY`, which is worth another try."""
+        try:
+            if self._shell is None:
+                await self._connect()
+            assert self._shell
+            reply = await self._shell.call(text, sink, data, sent)
+            kind, _, said = reply.partition(" ")
+            if kind == "again":
+                raise UnreachableError(said)
+            if kind == "error":
+                raise HunterError(f"{self._error_prefix}: {said}")
+        except BaseException:
+            await self.close()  # the rest of this answer would be taken for the next
+            raise
+        return reply
+
+    async def close(self) -> None:
+        shell, self._shell = self._shell, None
+        if shell:
+            await shell.close()

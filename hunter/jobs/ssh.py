@@ -1,36 +1,24 @@
 """A job's link to a real machine: calls to the scripts in `guest/`, over the user's own ssh or gcloud."""
 
-import asyncio
 import gzip
 import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import (
-    AsyncIterable,
-    AsyncIterator,
-    Awaitable,
-    Callable,
-    Collection,
-    Iterator,
-    Mapping,
-    Sequence,
-)
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import TypeVar
 
 from hunter import guest
 from hunter.errors import HunterError
 from hunter.jobs import archive, login
 from hunter.jobs.link import Phase, Progress, Report, Results, Sign, Sink, UnreachableError
-from hunter.jobs.results import Unpacker, append, flush, is_asked_for
-from hunter.jobs.shell import Shell
+from hunter.jobs.results import Unpacker, append, is_asked_for
+from hunter.jobs.shell import REMOTE, Connection, Sent
 from hunter.model import Job, Resource
 from hunter.support.clock import Clock
+from hunter.support.tasks import in_thread
 from hunter.support.units import some_of
-
-T = TypeVar("T")
 
 _LOGIN_S = 120.0
 _FOLLOW_TURNS = 200  # ten seconds
@@ -39,14 +27,14 @@ _REPORT = re.compile(rf"({'|'.join(Phase)})(?: ([0-9]{{1,3}}))?((?: (?:{'|'.join
 _LEFT_OUT = {"nowhere": "nowhere", "shared": "into shared storage", "loop": "round in a circle"}
 
 
-class SshLink:
+class SshLink(Connection):
     writes_files = True
 
     def __init__(self, job: Job, machine: Resource, clock: Clock) -> None:
+        super().__init__("The machine said")
         self._job = job
         self.machine = machine
         self._clock = clock
-        self._shell: Shell | None = None
         self._followed, self._offset = "", 0
 
     async def open(
@@ -67,15 +55,15 @@ class SshLink:
         entries = await in_thread(archive.manifest, self._job)
         offer = os.fsencode("".join(f"{entry.version} ./{name}\0" for name, entry in entries.items()))
         offer = gzip.compress(offer, 1)
-        wanted = await self._records(f"compare {len(offer)}", _chunks(iter([offer])))
+        wanted = await self._records(f"compare {len(offer)}", [offer])
         if wanted["same"]:
             return _upload_notes(wanted)
         try:
             size, pieces = archive.read(
                 self._job, (entries[name] for name in wanted["send"] if name in entries)
             )
-            chunks = _chunks(pieces, lambda done: progress(done, size))
-            return _upload_notes(wanted) + _upload_notes(await self._records(f"unpack {size}", chunks))
+            unpacked = await self._records(f"unpack {size}", pieces, lambda done: progress(done, size))
+            return _upload_notes(wanted) + _upload_notes(unpacked)
         except OSError as error:
             raise HunterError(
                 f"Cannot read the packed --workdir, {self._job.archive}: {error.strerror}."
@@ -145,17 +133,13 @@ class SshLink:
         unpacker = Unpacker(folder, self._job.fetch or ["*"])
 
         async def take(data: bytes) -> None:
-            await in_thread(unpacker.feed, data)
+            await in_thread(unpacker.write, data)
             progress(unpacker.size, size)
 
-        try:
+        with closing(unpacker):
             if self._job.asks_back:
                 await self._call(f"pack {name}", take)
-                unpacker.check_whole()
-        finally:
-            unpacker.close()
-        await in_thread(flush, [*unpacker.written, folder / "log", folder, folder.parent])
-        return unpacker.warnings()
+            return await in_thread(unpacker.finish)
 
     async def stays_on(self) -> str:
         return (await self._call("stays_on")).removeprefix("because").strip()
@@ -163,12 +147,9 @@ class SshLink:
     async def has_local_ssd_files(self) -> bool:
         return await self._call("local_ssd") != "no"
 
-    async def close(self) -> None:
-        shell, self._shell = self._shell, None
-        if shell:
-            await shell.close()
-
-    async def _records(self, text: str, data: AsyncIterable[bytes] | None = None) -> dict[str, list[str]]:
+    async def _records(
+        self, text: str, data: Iterable[bytes] = (), sent: Sent | None = None
+    ) -> dict[str, list[str]]:
         """For a call that prints records, each `KIND PATH` and a NUL: the paths by kind, and its "reply"."""
         listing = bytearray()
 
@@ -177,7 +158,7 @@ class SshLink:
             if len(listing) > _LONGEST_LISTING:
                 raise HunterError("Its results have too many names. Give --fetch the folder that holds them.")
 
-        reply = await self._call(text, take, data)
+        reply = await self._call(text, take, data, sent)
         paths = defaultdict(list)
         for record in os.fsdecode(bytes(listing)).split("\0"):
             kind, _, path = record.partition(" ")
@@ -185,19 +166,7 @@ class SshLink:
         paths["reply"] = [reply]
         return paths
 
-    async def _call(
-        self, text: str, sink: Sink | None = None, data: AsyncIterable[bytes] | None = None
-    ) -> str:
-        try:
-            reply = await (self._shell or await self._connect()).call(text, sink, data)
-        except BaseException:
-            await self.close()  # the rest of this answer would be taken for the next
-            raise
-        if reply.startswith("error "):
-            raise HunterError(f"The machine said: {reply.removeprefix('error ')}")
-        return reply
-
-    async def _connect(self) -> Shell:
+    async def _connect(self) -> None:
         job = self._job
         settings = [
             f'here=$(realpath "$HOME")/gpu-hunter/{shlex.quote(self._folder_name())}',
@@ -214,12 +183,9 @@ class SshLink:
             f"fetches_changes={str(job.fetches_changes).lower()}",
         ]
         scripts = [guest.runner(), *map(guest.script, ("folder", "sending", "results"))]
-        self._shell = await Shell.open(self.machine, saves_memory=bool(job.env_prefix))  # as a host must
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_LOGIN_S):
-                await self._shell.call("\n".join([*scripts, *settings, "this_boot"]))
-                return self._shell
-        raise UnreachableError("It does not answer.")
+        # A job that was handed over may be on a supervisor, which has little memory.
+        argv = await login.for_pipe(self.machine, REMOTE, saves_memory=bool(job.env_prefix))
+        await self._log_in(argv, [*scripts, *settings, "this_boot"], _LOGIN_S)
 
     def _folder_name(self) -> str:
         """Under ~/gpu-hunter. A machine's name has no dot."""
@@ -227,15 +193,6 @@ class SshLink:
         if not job.machine:
             return self.machine.folder or self.machine.name
         return f"list.{job.token}" if job.each else job.source or "home.exec"
-
-
-async def _chunks(
-    pieces: Iterator[bytes], progress: Callable[[int], None] = lambda done: None
-) -> AsyncIterator[bytes]:
-    done = 0
-    while chunk := await in_thread(next, pieces, b""):
-        yield chunk
-        progress(done := done + len(chunk))
 
 
 def _upload_notes(paths: Mapping[str, list[str]]) -> list[str]:
@@ -253,13 +210,3 @@ def _upload_notes(paths: Mapping[str, list[str]]) -> list[str]:
 def _printable(paths: Sequence[str]) -> list[str]:
     """For messages, which are journalled. A name may be any bytes."""
     return [os.fsencode(path).decode(errors="replace")[:200] for path in paths]
-
-
-async def in_thread(work: Callable[..., T], *args: object) -> T:
-    """A slow disk must not hold up the hunt. A cancelled caller waits, as it may close the file next."""
-    task = asyncio.ensure_future(asyncio.to_thread(work, *args))
-    try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.gather(task, return_exceptions=True)
-        raise

@@ -7,8 +7,8 @@ import tarfile
 import tempfile
 from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
 from typing import IO, cast
 
 from hunter.clouds.provider import ServesDisks
@@ -16,7 +16,7 @@ from hunter.errors import HunterError
 from hunter.jobs.assignment import Assignment
 from hunter.jobs.link import Link, Phase, Progress, Report, Results, Sink
 from hunter.jobs.reach import Reach
-from hunter.jobs.results import Unpacker, append, flush
+from hunter.jobs.results import Unpacker, append
 from hunter.model import Job, Resource
 
 _HOME = "root"
@@ -89,17 +89,11 @@ class StoppedLink:
 
     def _unpack(self, copy: Path, folder: Path) -> list[str]:
         """By way of an archive, so that the same checks apply as to a running machine's results."""
-        unpacker = Unpacker(folder, self._job.fetch)
-        sink = SimpleNamespace(write=unpacker.feed)
-        try:
-            with tarfile.open(None, "w|", cast(IO[bytes], sink), format=tarfile.GNU_FORMAT) as tar:
+        with closing(Unpacker(folder, self._job.fetch)) as unpacker:
+            with tarfile.open(None, "w|", cast(IO[bytes], unpacker), format=tarfile.GNU_FORMAT) as tar:
                 for match in self._matches:
                     tar.add(copy / match, match)
-            unpacker.check_whole()
-        finally:
-            unpacker.close()
-        flush([*unpacker.written, folder / "log", folder, folder.parent])
-        return unpacker.warnings()
+            return unpacker.finish()
 
     async def close(self) -> None:
         await asyncio.to_thread(self._temporary.cleanup)

@@ -1,7 +1,7 @@
 """Owning background tasks, and the small waits that asyncio lacks."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -67,6 +67,16 @@ async def wait_for_any(*events: asyncio.Event) -> None:
         finally:
             for wait in waits:
                 wait.cancel()
+
+
+async def in_thread(work: Callable[..., T], *args: object) -> T:
+    """A slow disk must not hold up the hunt. A cancelled caller waits, as it may close the file next."""
+    task = asyncio.ensure_future(asyncio.to_thread(work, *args))
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        await asyncio.gather(task, return_exceptions=True)
+        raise
 
 
 def backoff(first_s: float, longest_s: float) -> Iterator[float]:

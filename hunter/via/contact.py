@@ -8,7 +8,7 @@ from typing import ParamSpec, Self, TypeVar
 from hunter import clouds
 from hunter.engine import Context
 from hunter.errors import ExitCode, HunterError
-from hunter.jobs.link import UnreachableError
+from hunter.jobs.link import SilentError, UnreachableError
 from hunter.journal import Tx, remote
 from hunter.journal.remote import Run
 from hunter.support.units import format_duration
@@ -19,10 +19,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _PATIENCE_S = 120.0
-
-
-class SilentError(HunterError):
-    """The host has not answered for too long. What it was asked may have been done."""
 
 
 class RefusedError(HunterError):

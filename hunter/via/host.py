@@ -87,7 +87,7 @@ class Host(Protocol):
     async def open(self) -> None:
         """Log in, and install the hunter if need be. Later calls connect again by themselves."""
 
-    async def send_folder(self, archive: Path, progress: Progress) -> str:
+    async def send_folder(self, packed: Path, progress: Progress) -> str:
         """Returns its path there."""
 
     async def ask(self, asked: Ask, hear: Hear) -> Answer | Refusal: ...

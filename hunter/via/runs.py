@@ -15,7 +15,7 @@ from hunter import clouds
 from hunter.engine import Context
 from hunter.errors import HunterError, UsageError
 from hunter.jobs import archive, options
-from hunter.jobs.link import Sink
+from hunter.jobs.link import SilentError, Sink
 from hunter.jobs.logs import show_file
 from hunter.jobs.options import JobOptions
 from hunter.journal import jobs, outputs, remote
@@ -29,7 +29,7 @@ from hunter.service.machines import MachineList
 from hunter.support import webhook
 from hunter.support.text import quote
 from hunter.via import ssh, supervisor
-from hunter.via.contact import Contact, RefusedError, SilentError
+from hunter.via.contact import Contact, RefusedError
 from hunter.via.homecoming import Homecoming, at_home
 from hunter.via.host import Answer, Ask, Follower, Hear, Host, News
 from hunter.via.hosting import Hosting

@@ -1,27 +1,27 @@
 """The link to a real host: calls to guest/host.sh, over the user's own ssh or gcloud."""
 
-import asyncio
 import json
 import shlex
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import tomli_w
 
-from hunter import clouds, guest
+from hunter import guest
 from hunter.config import Config, loading
 from hunter.config.keys import plain_key
 from hunter.errors import HunterError
-from hunter.jobs import login
-from hunter.jobs.link import Progress, Sink, UnreachableError
-from hunter.jobs.results import Unpacker, append, flush
-from hunter.jobs.shell import CHUNK, REMOTE, Shell
-from hunter.jobs.ssh import in_thread
+from hunter.jobs import archive, login
+from hunter.jobs.link import Progress, UnreachableError
+from hunter.jobs.results import Unpacker, append
+from hunter.jobs.shell import REMOTE, Connection
 from hunter.journal.remote import Run
 from hunter.model import Item
 from hunter.request.files import read_text
 from hunter.support import version
+from hunter.support.tasks import in_thread
 from hunter.via.host import Answer, Ask, Hear, News, Refusal, decode, encode
 from hunter.via.supervisor import CLOUD
 
@@ -34,33 +34,26 @@ _NOT_SENT = ("database", "presets", "hunt")
 
 async def command_line(destination: str) -> list[str]:
     """The user's own config decides on host keys, and may share a connection that needed a second factor."""
-    settings = clouds.session_settings(REMOTE) | {"ConnectTimeout": "15", "BatchMode": "yes"}
-    return ["ssh", *login.PLAIN_PIPE, *clouds.as_options(settings), "--", destination, REMOTE]
+    return login.plain_ssh(destination, REMOTE, login.PLAIN_PIPE, {})
 
 
-class SshHost:
+class SshHost(Connection):
     writes_files = True
 
     def __init__(
-        self, run: Run, config: Config, log_in: Callable[[], Awaitable[list[str]]], say: Callable[[str], None]
+        self, run: Run, config: Config, argv: Callable[[], Awaitable[list[str]]], say: Callable[[str], None]
     ) -> None:
-        self._run, self._config, self._log_in, self._say = run, config, log_in, say
-        self._shell: Shell | None = None
+        super().__init__(f"On {run.host}")
+        self._run, self._config, self._argv, self._say = run, config, argv, say
         self._has_answered = False
 
     async def open(self) -> None:
         await self._call(":")
 
-    async def send_folder(self, archive: Path, progress: Progress) -> str:
-        size = archive.stat().st_size
-
-        async def chunks() -> AsyncIterator[bytes]:
-            with archive.open("rb") as file:
-                while chunk := await in_thread(file.read, min(CHUNK, size - file.tell())):
-                    yield chunk
-                    progress(file.tell(), size)
-
-        return await self._call(f"take_folder {size}", data=chunks())
+    async def send_folder(self, packed: Path, progress: Progress) -> str:
+        size = packed.stat().st_size
+        pieces = archive.pieces(packed, [(0, size)])
+        return await self._call(f"take_folder {size}", data=pieces, sent=lambda done: progress(done, size))
 
     async def ask(self, asked: Ask, hear: Hear) -> Answer | Refusal:
         held = bytearray()
@@ -81,7 +74,7 @@ class SshHost:
         if asked.verb == "start":
             asked = replace(asked, own_key=await self._call("own_key"))
         text, function = encode(asked).encode(), "ask_for_work" if asked.verb in _GIVES_WORK else "ask"
-        await self._call(f"{function} {len(text)}", take, _once(text))
+        await self._call(f"{function} {len(text)}", take, [text])
         if not answers:
             raise UnreachableError("Its hunter ended without an answer.")
         return answers[-1]
@@ -102,52 +95,25 @@ class SshHost:
             moved(logged)
 
         async def take(data: bytes) -> None:
-            await in_thread(unpacker.feed, data)
+            await in_thread(unpacker.write, data)
             moved(logged + unpacker.size)
 
-        try:
+        with closing(unpacker):
             if await self._call(f"send_log {_folder(item)}", take_log) == "ok":
                 await take_log(b"")  # an empty log is a file too
             await self._call(f"send_results {_folder(item)}", take)
-            unpacker.check_whole()
-        finally:
-            unpacker.close()
-        await in_thread(flush, [*unpacker.written, log, folder, folder.parent])
+            await in_thread(unpacker.finish)
 
     async def release(self, item: Item) -> None:
         await self._call(f"release {_folder(item)}")
 
-    async def close(self) -> None:
-        shell, self._shell = self._shell, None
-        if shell:
-            await shell.close()
-
-    async def _call(
-        self, text: str, sink: Sink | None = None, data: AsyncIterable[bytes] | None = None
-    ) -> str:
-        try:
-            reply = await (self._shell or await self._connect()).call(text, sink, data)
-            kind, _, said = reply.partition(" ")
-            if kind == "again":
-                raise UnreachableError(said)
-            if kind == "error":
-                raise HunterError(f"On {self._run.host}: {said}")
-        except BaseException:
-            await self.close()  # the rest of this answer would be taken for the next
-            raise
-        return reply
-
-    async def _connect(self) -> Shell:
-        host, argv = self._run.host, await self._log_in()
+    async def _connect(self) -> None:
+        host, argv = self._run.host, await self._argv()
         settings = f"token={self._run.token} version={version.fingerprint()}"
         settings += f" is_supervisor={str(host == CLOUD).lower()}"
         prepare = f"prepare {shlex.quote(_config_text(self._config))}"
         try:
-            self._shell = shell = await Shell.start(argv)
-            async with asyncio.timeout(LOGIN_S):
-                state = await self._call("\n".join([guest.script("host"), settings, prepare]))
-        except TimeoutError:
-            raise UnreachableError("It does not answer.") from None
+            state = await self._log_in(argv, [guest.script("host"), settings, prepare], LOGIN_S)
         except UnreachableError as error:
             if host != CLOUD and not self._has_answered and any(each in str(error) for each in _LASTING):
                 fix = f"`ssh {host} true` must work without asking anything."
@@ -157,14 +123,7 @@ class SshHost:
         if state == "missing":
             self._say(f"Installing this version of the hunter on {host}. The first time takes a few minutes.")
             copy = version.packed()
-            await self._call(
-                f"install_version {len(copy)} {shlex.join(version.requirements())}", None, _once(copy)
-            )
-        return shell
-
-
-async def _once(data: bytes) -> AsyncIterator[bytes]:
-    yield data
+            await self._call(f"install_version {len(copy)} {shlex.join(version.requirements())}", data=[copy])
 
 
 def _folder(item: Item) -> str:

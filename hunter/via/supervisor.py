@@ -125,9 +125,7 @@ class Supervisors:
                 lambda why: say(f"Waiting for {name}. {why}"),
                 prompts=False,
             )
-        return clouds.named(machine.offering.provider).login(
-            machine, REMOTE, prompts=False, options=login.OWN_LOGIN
-        )
+        return await login.for_pipe(machine, REMOTE)
 
     async def _won(self, hunt: Hunt, how: str) -> Resource:
         async with aclosing(self._service.hunts.follow([hunt.id])) as updates:

@@ -28,11 +28,10 @@ def unpack(folder, data):
     unpacker = Unpacker(folder, ["out"])
     try:
         for at in range(0, len(data), 700):
-            unpacker.feed(data[at : at + 700])
-        unpacker.check_whole()
+            unpacker.write(data[at : at + 700])
+        return unpacker.finish()
     finally:
         unpacker.close()
-    return unpacker.warnings()
 
 
 def files(folder):
@@ -97,7 +96,7 @@ def test_memory_does_not_grow_with_a_file(tmp_path):
     info.size = 64 << 20
     tracemalloc.start()
     for data in [info.tobuf(), *[chunk] * 64]:
-        unpacker.feed(data)
+        unpacker.write(data)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 << 20 and (tmp_path / "out").stat().st_size == info.size
