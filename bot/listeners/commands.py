@@ -79,7 +79,7 @@ def _without_plan_words(words: list[str]) -> list[str]:
 
 def _refuse_unknown(interaction: Interaction, word: str, text: str) -> None:
     """Text that starts with a plain word and does not parse was probably meant as a command."""
-    if word in _NOT_IN_SLACK:
+    if word in _CLI_ONLY:
         raise UsageError(
             f"{word} is for the command line. {interaction.command} help lists the commands here."
         )
@@ -164,7 +164,7 @@ _COMMANDS: dict[str, Handler] = {
     "cleanup": machines.preview,
     "key": _key,
 }
-_NOT_IN_SLACK = ("adopt", "attach", "audit", "doctor", "import", "init", "offers", "ssh-config", "wait")
+_CLI_ONLY = ("adopt", "attach", "audit", "doctor", "exec", "import", "init", "offers", "ssh-config", "wait")
 _VERBS = [*_QUERIES, *filter(None, _COMMANDS)]
 _SYNONYMS = synonyms(_VERBS)
 _BUTTONS: dict[str, Handler] = {

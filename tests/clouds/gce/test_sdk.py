@@ -80,7 +80,10 @@ async def test_the_sdk_sends_the_body_that_the_direct_path_does():
 async def test_every_check_can_be_made():
     async with connected({"external_ip": False, "places": [ZONE]}, nat_regions=["us-central1"]) as bench:
         others = {check.name for check in await bench.provider.check() if check.result != "ok"}
-        assert {name for name in others if not name.startswith("quota for")} == {"service account"}
+        assert {name for name in others if not name.startswith("quota for")} == {
+            "service account",
+            "others' logins",
+        }
 
 
 async def test_a_change_is_sent_once_whatever_happens():
