@@ -106,15 +106,12 @@ class Mover:
     def _open(self, tx: Tx, job_hunt: Hunt, request: Request, plan: Plan) -> Hunt:
         first = self._machines[0]
         hunt = Hunt(
-            id=0,
             text=f"move {' '.join(machine.name for machine in self._machines)} for job {job_hunt.id}",
             request=request,
             owner=first.owner,
             labels=labels_of(first),
             origin=job_hunt.origin,
-            state=HuntState.HUNTING,
             wanted=len(self._machines),
-            won=0,
             created_at=tx.now,
             deadline=tx.now + self._assignment.timeout_s,
             idle_stop_s=request.idle_stop_s,

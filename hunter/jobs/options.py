@@ -109,7 +109,7 @@ def check(options: JobOptions, request: Request) -> tuple[Job, dict[int, Line]]:
         env=tuple(dict.fromkeys(options.env)),
         rm=options.rm,
         retries=options.retries,
-        has_secrets=bool(request.metadata or request.startup_script),
+        has_secrets=request.has_secrets,
     )
     variables(job)
     return job, items

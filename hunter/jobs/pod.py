@@ -10,6 +10,7 @@ from typing import TypeVar
 from hunter.jobs import nodes
 from hunter.jobs.link import Link, Phase, Progress, Report, Results, Sink
 from hunter.model import Resource
+from hunter.support.tasks import gather_whole
 
 T = TypeVar("T")
 
@@ -31,9 +32,7 @@ class PodLink:
         """All calls have ended by the time that it raises, so they can be repeated."""
         for rank, host in enumerate(self._hosts):
             host.machine = self.machine.host(rank)
-        tasks = [asyncio.ensure_future(call(rank, host)) for rank, host in enumerate(self._hosts)]
-        await asyncio.gather(*tasks, return_exceptions=True)
-        return [task.result() for task in tasks]
+        return await gather_whole(call(rank, host) for rank, host in enumerate(self._hosts))
 
     async def open(
         self, look: Callable[[], Awaitable[Resource]], timeout_s: float, on_wait: Callable[[str], None]

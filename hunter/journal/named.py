@@ -34,14 +34,11 @@ def open_job(
     if resources.get(tx, machine.id).state is not ResourceState.KEPT:
         raise UsageError(f"{machine.name} is not a machine any more. `list` shows those that you have.")
     hunt = Hunt(
-        id=0,
         text=f"exec {machine.name}",
         request=request,
         owner=owner,
         origin=actor.origin,
         state=HuntState.PAUSED,
-        wanted=1,
-        won=0,
         created_at=tx.now,
         deadline=math.inf,
         open_ended=True,

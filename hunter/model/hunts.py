@@ -66,18 +66,18 @@ class Action:
     detail: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Hunt:
     """The durable effort to fill one request, or to start one stopped machine."""
 
-    id: int
+    id: int = 0  # until it is journalled
     text: str
     request: Request
     owner: str
     origin: Origin
-    state: HuntState
-    wanted: int
-    won: int  # machines handed over, less those lost to preemption and to be replaced
+    state: HuntState = HuntState.HUNTING
+    wanted: int = 1
+    won: int = 0  # machines handed over, less those lost to preemption and to be replaced
     created_at: float
     deadline: float  # infinite for a keep-alive hunt that has a machine and no --for
     restricted: bool = False  # as whoever asked for it was

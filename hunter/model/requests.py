@@ -78,6 +78,11 @@ class Request:
     job_preset: str | None = None  # likewise, for a job's options
     move: Move | None = None
 
+    @property
+    def has_secrets(self) -> bool:
+        """Whether it has what its machines need and the journal does not keep."""
+        return bool(self.metadata or self.startup_script)
+
     def public(self) -> Self:
         """The part that is journalled and shown. Metadata and hooks may hold secrets."""
         return replace(

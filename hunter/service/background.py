@@ -40,19 +40,19 @@ class Background:
         journal = self._config.database.resolve()
         return LogFile(journal.with_name(f"{journal.name}.logs") / f"{hunt_id}.log")
 
-    async def hunt(self, requests: Sequence[Request], actor: Actor, *, prefix: str = "") -> list[int]:
+    async def hunt(self, requests: Sequence[Request], actor: Actor) -> list[int]:
         """Open these hunts, and `start` each."""
         webhook.optional_url()
         opened = await self._hunts.begin(requests, actor, background=True)
         for hunt, request in zip(opened, requests, strict=True):
-            await self.start(hunt.id, request, prefix=prefix)
+            await self.start(hunt.id, request)
         return [hunt.id for hunt in opened]
 
-    async def run(self, checked: Checked, actor: Actor, watcher: Watcher, *, prefix: str = "") -> int:
+    async def run(self, checked: Checked, actor: Actor, watcher: Watcher) -> int:
         """Open a job, or repeat the one under its key, and `start` it."""
         webhook.optional_url()
         job_id, repeats = await self._jobs.submit(checked, actor, watcher)
-        await self.start(job_id, checked.request, prefix=prefix, repeats=repeats)
+        await self.start(job_id, checked.request, repeats=repeats)
         return job_id
 
     async def start(
@@ -74,8 +74,11 @@ class Background:
         hunt, secrets = before.hunt, secrets or before.hunt.request
         if before.driven or (hunt.state.ended and not before.items):
             return
-        if not before.items:
-            _require_secrets(hunt, secrets)
+        if hunt.has_secrets and not (before.items or secrets.has_secrets):  # a job can go on without renting
+            raise UsageError(
+                f"Hunt {hunt.id} had --metadata or --startup-script, which are not stored. "
+                f"Give them again to `hunter attach {hunt.id}`."
+            )
         lock = processes.background_lock(hunt_id)
         while not self._locks.acquire(lock):  # which also fails while another process only looks
             if self._locks.is_held(lock):
@@ -186,14 +189,6 @@ class Background:
                 if snapshot.machines:
                     break
         return snapshot
-
-
-def _require_secrets(hunt: Hunt, request: Request) -> None:
-    if hunt.has_secrets and not (request.metadata or request.startup_script):
-        raise UsageError(
-            f"Hunt {hunt.id} had --metadata or --startup-script, which are not stored. "
-            f"Give them again to `hunter attach {hunt.id}`."
-        )
 
 
 def _is_taken_up(tx: Tx, before: Hunt) -> bool:

@@ -32,6 +32,7 @@ from hunter.service import caps, fitting
 from hunter.service.caps import CapError
 from hunter.service.opening import AddJob, Opened, Opening, idle_stop_s, order_for
 from hunter.service.part import Part
+from hunter.support.tasks import gather_whole
 from hunter.watch.idle import stopping
 
 T = TypeVar("T")
@@ -152,10 +153,7 @@ class Hunts(Part):
         for cloud in {cloud.name for request in requests for cloud in clouds.serving(request)}:
             if not background and (provider := self._context.providers.get(cloud)):
                 warming.append(self._context.tasks.spawn("warm up", provider.warm_up()))
-        plans = [asyncio.ensure_future(self._plan(order, actor)) for order in wanted]
-        for result in await asyncio.gather(*plans, return_exceptions=True):
-            if isinstance(result, BaseException):
-                raise result
+        plans = await gather_whole(self._plan(order, actor) for order in wanted)
         await asyncio.gather(*warming)  # or the race would take its first creates for slow ones
         if keys := [request.key for request in requests if request.key]:
             await self._engine.refresh(await self._journal.read(_machines_under, keys))
@@ -165,14 +163,14 @@ class Hunts(Part):
         def open_all(tx: Tx) -> list[Opened]:
             if self._interrupted:
                 raise HunterError("The hunter is shutting down, so nothing was started. Try again.")
-            opened = [opening.open(tx, r, plan.result()) for r, plan in zip(requests, plans, strict=True)]
+            opened = [opening.open(tx, r, plan) for r, plan in zip(requests, plans, strict=True)]
             return [_placed(tx, each, background=background) for each in opened]
 
         async def run_all() -> list[Hunt]:
             results = await self._journal.write(open_all)
             for opened, order, plan in zip(results, wanted, plans, strict=True):
                 if opened.ours:
-                    self._engine.run_hunt(opened.hunt, order, plan.result(), opened.taken)
+                    self._engine.run_hunt(opened.hunt, order, plan, opened.taken)
                 elif not opened.hunt.state.ended:
                     self._followed[opened.hunt.id] = order
             return [opened.hunt for opened in results]
@@ -182,7 +180,7 @@ class Hunts(Part):
 
         if not actor.restricted or len(requests) != 1:
             return await attempt()
-        return await self._within_caps(attempt, requests[0], plans[0].result(), actor)
+        return await self._within_caps(attempt, requests[0], plans[0], actor)
 
     async def get(self, hunt_ids: Sequence[int]) -> list[Snapshot]:
         return await self._journal.read(snapshots.by_id, hunt_ids, self._context.locks)

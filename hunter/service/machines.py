@@ -197,14 +197,10 @@ class Machines(Part):
             offering = machine.offering
             choice = Choice(offering.accelerator, offering.accelerator_count)
             hunt = Hunt(
-                id=0,
                 text=f"start {name}",
                 request=Request((choice,), (offering.zone,)),
                 owner=machine.owner,
                 origin=actor.origin,
-                state=HuntState.HUNTING,
-                wanted=1,
-                won=0,
                 created_at=tx.now,
                 deadline=tx.now + (timeout_s or self._config.defaults.timeout),
                 restricted=actor.restricted,

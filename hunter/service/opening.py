@@ -116,22 +116,19 @@ class Opening:
     def _new(self, tx: Tx, request: Request, plan: Plan) -> Hunt:
         owner = request.owner or self.actor.name
         return Hunt(
-            id=0,
             text=describe(request.public()),
             request=request,
             owner=self.context.people.person(owner),
             labels=keys.labels(owner, request, job=bool(self.add_job)),
             origin=self.actor.origin,
-            state=HuntState.HUNTING,
             wanted=request.count,
-            won=0,
             created_at=tx.now,
             deadline=self._deadline(tx, request),
             restricted=self.actor.restricted,
             idle_stop_s=idle_stop_s(self.config, request, is_job=bool(self.add_job)),
             resumable=self.resumable,
             open_ended=bool(self.add_job),
-            has_secrets=bool(request.metadata or request.startup_script),
+            has_secrets=request.has_secrets,
             key=request.key,
             reply_to=self.reply_to,
             machine_types=plan.machine_types,

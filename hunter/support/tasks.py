@@ -1,7 +1,7 @@
 """Owning background tasks, and the small waits that asyncio lacks."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -67,6 +67,13 @@ async def wait_for_any(*events: asyncio.Event) -> None:
         finally:
             for wait in waits:
                 wait.cancel()
+
+
+async def gather_whole(works: Iterable[Awaitable[T]]) -> list[T]:
+    """As `asyncio.gather`, but all of them have ended by the time that it raises."""
+    tasks = [asyncio.ensure_future(work) for work in works]
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return [task.result() for task in tasks]
 
 
 async def in_thread(work: Callable[..., T], *args: object) -> T:

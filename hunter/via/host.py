@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -79,31 +79,39 @@ class Refusal:
 Hear = Callable[[News], Awaitable[None]]
 
 
-class Host(Protocol):
-    """Every call is safe to repeat, and raises `UnreachableError` if that may help."""
+class Host:
+    """Every call is safe to repeat, and raises `UnreachableError` if that may help.
 
-    writes_files: bool  # on this computer
+    Unless a subclass says otherwise, it needs no connection and has no files.
+    """
+
+    writes_files = False  # on this computer
 
     async def open(self) -> None:
         """Log in, and install the hunter if need be. Later calls connect again by themselves."""
 
     async def send_folder(self, packed: Path, progress: Progress) -> str:
         """Returns its path there."""
+        raise NotImplementedError
 
-    async def ask(self, asked: Ask, hear: Hear) -> Answer | Refusal: ...
+    async def ask(self, asked: Ask, hear: Hear) -> Answer | Refusal:
+        raise NotImplementedError
 
     async def measure(self, item: Item) -> int | None:
         """The size of an item's log and results, or None if they are not there."""
+        return None
 
     async def fetch(
         self, item: Item, folder: Path, wanted: Sequence[str], moved: Callable[[int], None]
     ) -> None:
         """Return once they are on disk here."""
+        raise NotImplementedError
 
     async def release(self, item: Item) -> None:
         """Delete them there, but for what has changed since they were measured."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        """A later call connects again."""
 
 
 class Follower(Watcher):

@@ -1,7 +1,6 @@
 """The host's side: journalling what it is handed, leaving that to the background, and telling how it goes."""
 
 import asyncio
-from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +8,6 @@ from pathlib import Path
 from hunter.engine import Context
 from hunter.errors import ExitCode, HunterError, UnsettledError, UsageError
 from hunter.jobs.assignment import Watcher
-from hunter.jobs.link import Progress
 from hunter.jobs.options import JobOptions
 from hunter.journal import Tx, hunts, jobs, meta, outputs, processes, remote
 from hunter.journal.locks import holding
@@ -17,15 +15,13 @@ from hunter.model import Item, Job, Resource, Snapshot
 from hunter.service import Service
 from hunter.service.background import job_is_over
 from hunter.service.jobs import Checked
-from hunter.via.host import Answer, Ask, Hear, News, Refusal, has_item_folders
+from hunter.via.host import Answer, Ask, Hear, Host, News, Refusal, has_item_folders
 
 _TEND_S = 60.0
 
 
-class Hosting:
-    """It is also a `Host` with no files, for the demo and for simulations."""
-
-    writes_files = False
+class Hosting(Host):
+    """The demo calls it directly, as a host with no files."""
 
     def __init__(self, service: Service, context: Context) -> None:
         self._service, self._journal, self._locks = service, context.journal, context.locks
@@ -94,8 +90,9 @@ class Hosting:
         else:
             [hunt] = await service.hunts.begin([request], actor, background=True)
             hunt_id, repeats = hunt.id, False
-        needs_secrets = bool(request.metadata or request.startup_script or asked.needs_env)
-        return remote.Hosted(asked.token, hunt_id, asked.host, needs_secrets, repeats)
+        return remote.Hosted(
+            asked.token, hunt_id, asked.host, request.has_secrets or asked.needs_env, repeats
+        )
 
     async def _go_on(self, hosted: remote.Hosted, asked: Ask, watcher: Watcher) -> None:
         """Start its driver if that has not finished. A `resume` also takes up a job that was given up on."""
@@ -153,26 +150,6 @@ class Hosting:
 
     async def _snapshot(self, hunt_id: int) -> Snapshot:
         return (await self._service.hunts.get([hunt_id]))[0]
-
-    async def open(self) -> None:
-        """There is nothing to connect."""
-
-    async def send_folder(self, archive: Path, progress: Progress) -> str:
-        return str(archive)
-
-    async def measure(self, item: Item) -> int | None:
-        return 0
-
-    async def fetch(
-        self, item: Item, folder: Path, wanted: Sequence[str], moved: Callable[[int], None]
-    ) -> None:
-        """There are no results."""
-
-    async def release(self, item: Item) -> None:
-        """Likewise."""
-
-    async def close(self) -> None:
-        """Nothing is open."""
 
 
 def _record(tx: Tx, hosted: remote.Hosted) -> None:

@@ -22,7 +22,7 @@ from hunter.model import Item
 from hunter.request.files import read_text
 from hunter.support import version
 from hunter.support.tasks import in_thread
-from hunter.via.host import Answer, Ask, Hear, News, Refusal, decode, encode
+from hunter.via.host import Answer, Ask, Hear, Host, News, Refusal, decode, encode
 from hunter.via.supervisor import CLOUD
 
 LOGIN_S = 60.0
@@ -37,7 +37,7 @@ async def command_line(destination: str) -> list[str]:
     return login.plain_ssh(destination, REMOTE, login.PLAIN_PIPE, {})
 
 
-class SshHost(Connection):
+class SshHost(Connection, Host):
     writes_files = True
 
     def __init__(

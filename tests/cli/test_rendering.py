@@ -5,14 +5,22 @@ import pytest
 
 from hunter import catalog
 from hunter.cli import live, tables, views
-from hunter.model import Choice, Hunt, HuntState, Origin, Outcome, Request, Snapshot, ZoneState
+from hunter.model import Choice, Hunt, Origin, Outcome, Request, Snapshot, ZoneState
 from hunter.watch.reports.wording import race_cost
 
 L4_ZONES = list(catalog.zones_offering("l4").items())
 
 
 def racing(zones, hunt_id=1, **changes):
-    hunt = Hunt(hunt_id, "l4", Request((Choice("l4"),)), "ann", Origin.CLI, HuntState.HUNTING, 1, 0, 0, 99)
+    hunt = Hunt(
+        id=hunt_id,
+        text="l4",
+        request=Request((Choice("l4"),)),
+        owner="ann",
+        origin=Origin.CLI,
+        created_at=0,
+        deadline=99,
+    )
     states = tuple(ZoneState(zone, region, Outcome.STOCKOUT, 2, 1) for zone, region in L4_ZONES[:zones])
     return Snapshot(replace(hunt, **changes), (), (), states, 0, 0)
 
