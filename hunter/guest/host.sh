@@ -157,15 +157,14 @@ ask() {
 }
 
 # BYTES. As `ask`, for what may give a supervisor something to do.
-ask_for_work() {
-  $is_supervisor || { ask "$1"; return; }
-  ask "$1" hosted_as_open
-  setsid bash "$via/keeper" gpu-hunter-job < /dev/null > /dev/null 2>&1 &
-}
+ask_for_work() { if $is_supervisor; then ask "$1" hosted_as_open; else ask "$1"; fi; }
 
+# The keeper starts first, so that no run is ever without one. It waits for the run's lock.
 hosted_as_open() {
   { declare -p HOME PATH && declare -f enter find_program hosted count_locks tend keep && echo 'enter && keep'; } > "keeper.$$" &&
-    exec 8> "runs/$token/lock" && flock 8 && mv "keeper.$$" keeper && : > "open/$token" && sync keeper open && hosted
+    exec 8> "runs/$token/lock" && flock 8 && mv "keeper.$$" keeper && : > "open/$token" && sync keeper open || return
+  setsid bash "$via/keeper" gpu-hunter-job < /dev/null > /dev/null 2>&1 3>&- 8>&- &
+  hosted
 }
 
 # A supervisor runs this from each boot and each hand-over until no run is open. Its watcher takes it for work.

@@ -72,7 +72,7 @@ class Idle(Part):
     async def signs_of_use(self, strays: Sequence[Sighting]) -> list[str | None]:
         """For each, why it may be wanted: work, a login, a `keep`, or figures that failed to load."""
         assessed = await self._assessor.assess([stray.as_resource() for stray in strays])
-        runs = await self._journal.read(remote.unclosed)
+        runs = await self._journal.read(remote.every)
         return [_sign_of_use(each, runs) for each in assessed]
 
     async def _refresh(self, known: Sequence[Resource]) -> list[list[str]]:
@@ -104,7 +104,7 @@ def _sign_of_use(assessment: Assessment, runs: Sequence[remote.Run]) -> str | No
     if assessment.machine.is_supervisor:
         return "It is a supervisor, and may hold results."
     if run := next((run for run in runs if run.has_made(assessment.machine)), None):
-        return f"It belongs to {run.name}, which is not yet home."
+        return f"It belongs to {run.name}."
     if assessment.kept:
         return "Someone has asked to keep it."
     if verdict.use is Use.BUSY or verdict.unread:

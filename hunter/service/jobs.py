@@ -72,6 +72,8 @@ class Jobs(Part):
         """As `check`, for `exec`."""
         if machine.condition:
             raise UsageError(f"{machine.name} is not a machine: it is {machine.condition}.")
+        if machine.is_supervisor and given.rm:
+            raise UsageError(f"That is a supervisor, which only `hunter delete {machine.name}` deletes.")
         request = await self._journal.read(named.request_for, machine)
         job, lines = await asyncio.to_thread(options.check, given, request)
         job = replace(job, machine=machine.name, token=token_hex(6))

@@ -15,6 +15,8 @@ async def plan(
     context: Context, engine: Engine, machine: Resource, typed: Sequence[str], actor: Actor
 ) -> Plan:
     """Where a copy could go. Raises `UsageError` if the machine cannot move."""
+    if machine.is_supervisor:
+        raise UsageError(f"{machine.name} is a supervisor, and a copy would drive its runs a second time.")
     if not machine.status.down:
         raise UsageError(
             f"{machine.name} is {machine.status}, and only a stopped machine can move. Stop it first."

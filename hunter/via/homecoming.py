@@ -86,19 +86,21 @@ class Homecoming:
 
     async def finish(self, outcome: Outcome) -> Outcome:
         """Once the host has told all. The outcome has this computer's paths."""
+        run, host = self._carrier.run, self._carrier.host
         if self._held_back:
-            await self._carrier.call(self._carrier.host.release, self._held_back)
-        if not self._carrier.host.writes_files:
+            async with holding(self._context.locks, f"bring-{run.token}"):
+                await self._carrier.call(host.release, self._held_back)
+        if not host.writes_files:
             return outcome
-        run = self._carrier.run
         claimed = await self._context.journal.read(outputs.claimed, run.writer)
         log = outcome.items[0].log
         if len(outcome.items) == 1 and not self._shown and {log, log.parent} & set(claimed) and log.exists():
             await show_file(log, self._follower.replay)  # it came home earlier
         names = {path.name for path in claimed}
         done = [item for item in outcome.items if item.state is ItemState.DONE and not item.unfetched]
-        missing = [str(item.number) for item in done if not (item.log.exists() or str(item.number) in names)]
-        if missing and not (run.closed or outcome.error):
+        missing = [str(item.number) for item in done if names.isdisjoint(["log", str(item.number)])]
+        if missing and not outcome.error:
             error = f"The results of item {some_of(missing)} are neither here nor on {run.host}."
-            return replace(outcome, error=f"{error} Another computer may have brought them home.")
+            why = "Another computer may have brought them home, or a later job have set them aside."
+            return replace(outcome, error=f"{error} {why}")
         return outcome

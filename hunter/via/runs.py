@@ -201,7 +201,8 @@ class Via:
 
     async def follow(self, run: Run, before: Answer, follower: Follower, *, resume: Ask) -> Answer:
         """Until no process drives it there. `resume` has what is given again, and its verb is asked first."""
-        run = await self._with_output(run, before)
+        run = replace(await self._with_output(run, before), closed=False)
+        await self._journal.write(remote.put, run)  # it may be about to go on
         job = replace(before.outcome.job, output=str(run.output)) if before.outcome else None
         asked = await self._with_secrets(resume, run, job.env if job else ())
         if job:

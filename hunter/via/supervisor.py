@@ -19,6 +19,7 @@ from hunter.support.units import format_price
 
 CLOUD = "cloud"
 _COMES_S = 600  # to be made or started, and then again to let us in
+_DEFAULT_ACCOUNT = "-compute@developer.gserviceaccount.com"  # which a TPU gets unless another is named
 _ROLES = ("compute.instanceAdmin.v1", "compute.osAdminLogin", "iap.tunnelResourceAccessor", "tpu.admin")
 
 
@@ -28,7 +29,7 @@ def check(config: Config, request: Request | None = None) -> Check:
     workers = (request.service_account if request else None) or gce.service_account
     if account is None:
         return Check(name, "failed", "--via cloud needs supervisor.service_account.", _how_to_make(gce))
-    if account == workers:
+    if account == workers or account.endswith(_DEFAULT_ACCOUNT):
         detail = f"Workers would get {account}, with which they could rent and delete machines."
         return Check(name, "failed", detail, "give the supervisor an account of its own.")
     if not gce.reporter:

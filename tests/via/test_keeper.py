@@ -1,5 +1,6 @@
 """The loop that keeps a supervisor on, with a stand-in for the hunter."""
 
+import os
 import subprocess
 import sys
 
@@ -25,3 +26,17 @@ def test_it_lasts_until_every_run_is_over_and_stays_in_doubt(tmp_path):
     done = subprocess.run(["bash", "-c", text], env=env, capture_output=True, text=True, timeout=60)
     assert (done.stdout, done.stderr) == ("", "")
     assert sorted((tmp_path / "asked").read_text().split()) == ["broken"] * 2 + ["over"] + ["slow"] * 3
+
+
+def test_a_run_is_tended_though_its_hand_over_was_killed(tmp_path):
+    os.mkfifo(tmp_path / "tended")
+    tend = """echo yes > ~/tended; echo '{"is_over": true}'"""
+    cases = f"*tend*) {tend};; *) kill -9 0;;"
+    script(tmp_path / "hunter", f'[ "$1" = hosted ] || exec echo v1; case $(cat) in {cases} esac')
+    # The keeper gets a session of its own before anything is killed.
+    script(tmp_path / "head", 'sleep 1; exec /usr/bin/head "$@"')
+    text = f"{guest.script('host')}\ntoken=t version=v1 is_supervisor=true; prepare ''; ask_for_work 5"
+    env = {"HOME": str(tmp_path), "PATH": f"{tmp_path}:/usr/bin:/bin"}
+    done = subprocess.run(["setsid", "bash", "-c", text], env=env, input=b"start", timeout=60)
+    assert done.returncode == -9
+    assert subprocess.check_output(["cat", tmp_path / "tended"], timeout=20) == b"yes\n"
