@@ -20,6 +20,7 @@ torture: .venv/installed  ## 10,000 seeded simulations, and a SIGKILL at every s
 	$(BIN)/python -m tests.torture.seeds 0 10000
 	$(BIN)/python -m tests.torture.seeds 0 3000 --story job
 	$(BIN)/python -m tests.torture.seeds 0 3000 --story team
+	$(BIN)/python -m tests.torture.seeds 0 2000 --story night
 	$(BIN)/python -m tests.torture.crashes
 	$(BIN)/python -m tests.torture.via_crashes
 

@@ -60,5 +60,8 @@ class MemoryLocks:
     def is_held(self, name: str) -> bool:
         return name in self._held
 
+    def descriptor(self, name: str) -> str:
+        return name
+
     def discard(self, name: str) -> None:
         """There is no file to tidy away."""

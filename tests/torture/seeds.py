@@ -12,11 +12,12 @@ from functools import partial
 import looptime
 import structlog
 
+from tests.torture.night_story import NightStory
 from tests.torture.node_story import job_story
 from tests.torture.story import Story
 from tests.torture.team_story import TeamStory
 
-_STORIES = {"hunt": Story, "job": job_story, "team": TeamStory}
+_STORIES = {"hunt": Story, "job": job_story, "team": TeamStory, "night": NightStory}
 _LONGEST_S = 2 * 86400
 
 

@@ -32,6 +32,12 @@ def test_two_journals_in_one_project_agree():
         assert play(seed, kind="team").trace
 
 
+def test_a_night_on_another_computer_brings_every_result_home():
+    for seed in range(6):
+        print(f"replay with: python -m tests.torture.seeds {seed} --story night --log")
+        assert play(seed, kind="night").tally["results"]
+
+
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_a_seed_replays_exactly(seed):
     assert play(seed).trace == play(seed).trace

@@ -76,7 +76,7 @@ class Lab:
             await asyncio.sleep(1)
 
 
-def _sent(message):
+def sent(message):
     [fields] = json.loads(encode(message)).values()
     return decode(type(message), fields)
 
@@ -96,16 +96,16 @@ class _Line:
         news = asyncio.Queue()
         await self.open()
         there = self._lab.process(
-            lambda service: Hosting(service, service._context).ask(_sent(asked), news.put)
+            lambda service: Hosting(service, service._context).ask(sent(asked), news.put)
         )
         while not (there.done() and news.empty()):
             await self.open()
             while not news.empty():
-                await hear(_sent(news.get_nowait()))
+                await hear(sent(news.get_nowait()))
             await asyncio.wait([there], timeout=1)
         if there.cancelled() or self._lab.loses(asked):
             raise UnreachableError("The connection was closed.")
-        return _sent(there.result())
+        return sent(there.result())
 
     async def measure(self, item):
         await self.open()
