@@ -12,6 +12,7 @@ from hunter.engine import Context
 from hunter.errors import HunterError, UsageError
 from hunter.jobs import login
 from hunter.jobs.shell import REMOTE
+from hunter.journal import duties
 from hunter.journal.locks import holding
 from hunter.model import NO_GPU, SUPERVISOR_NAME, Hunt, Request, Resource, Status
 from hunter.service import Service
@@ -112,6 +113,10 @@ class Supervisors:
                 say(f"Starting {machine.name}.")
                 hunt = await service.machines.start(machine.name, service.me, timeout_s=_COMES_S)
                 machine = await self._won(hunt, "started")
+            elif await service.journal.read(duties.get, machine.id, "mark"):
+                # A login would claim it, and with no mark it would then never switch itself off.
+                await service.upkeep.recover()
+                await service.upkeep.settle()
         self._has_been_up = True
         return machine
 

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from hunter.errors import HunterError, UsageError
+from hunter.errors import HunterError, UnsettledError, UsageError
 from hunter.model import HuntState, ItemState
 from hunter.service.deleting import Selection
 from hunter.via import Ask, Follower, Via
@@ -224,3 +224,26 @@ async def test_one_supervisor_is_made_started_again_and_deleted_only_by_name(wor
             await laptop.deleting.of_hunt(1)
         await laptop.delete(machine.name)
         assert await others.find() is None
+
+
+async def test_nobody_logs_in_to_a_supervisor_before_it_has_the_mark_that_switches_it_off(world):
+    world.set("supervisor", service_account=ACCOUNT)
+    world.set("limits", settle_timeout="30s")
+    world.gce.settings.guest_script = True
+
+    async def hand_over_to_cloud():
+        async with world.process(crash=True) as laptop:
+            supervisors = Via(laptop, laptop._context).supervisors
+            await supervisors.provide(laptop.hunts.parse(L4, laptop.me), print)
+            return await supervisors.running(print)
+
+    world.gce.settings.denied = ["compute.instances.setMetadata"]
+    for _ in range(2):
+        with pytest.raises(UnsettledError, match="not marked"):
+            await hand_over_to_cloud()
+    world.gce.settings.denied = []
+    machine = await hand_over_to_cloud()
+    for logged_in in (True, False):
+        world.gce.set_use(machine.name, world.now, gpu_percent=0, cpu_percent=0, logged_in=logged_in)
+        await asyncio.sleep(1000)
+    assert [each.status for each in world.alive()] == ["stopped"]
