@@ -141,9 +141,8 @@ class Host(Computer):
         async def for_work():
             async with self._run_locks[asked.token]:
                 self._open[asked.token] = True
-                answer = await self._hosted(asked, hear)
-            self._keep()
-            return answer
+                self._keep()
+                return await self._hosted(asked, hear)
 
         is_for_work = self.machine and asked.verb in _GIVES_WORK
         self._shells.append(asyncio.create_task(for_work() if is_for_work else self._hosted(asked, hear)))

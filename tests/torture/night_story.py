@@ -76,7 +76,7 @@ class NightStory(JobStory):
         self.request = f"l4 {draw.choice(_PLACES)} --spot --count {self.count} --timeout 3h"
         self.request += " --metadata A=1" * self.has_secrets
         world.set("supervisor", service_account="supervisor@acme-ml.iam.gserviceaccount.com")
-        world.set("limits", retry_after="60s")
+        world.set("limits", retry_after="60s", settle_timeout="3m")
         world.intervals = Intervals(watch_s=15, heartbeat_s=40, keep_alive_s=120, recover_s=120, sweep_s=900)
         world.stock(weather.ZONES["gce"], 0)
         self.laptop = night_host.Computer(world)
