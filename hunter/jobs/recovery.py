@@ -147,6 +147,7 @@ class Recovery:
             moving.cancel()
             self._assignment.crew.missed.discard(machine.id)
             await asyncio.gather(timer, moving, return_exceptions=True)
+        self._assignment.engine.start_duty(machine.id, "stop")  # if a stop or a copy met the start
         self._reach.machine = await context.journal.read(resources.get, machine.id)
         if is_up:
             await context.persist(placements.reclaim, job, machine.id)
@@ -267,12 +268,13 @@ class Recovery:
         if machine.state is not ResourceState.KEPT:
             await self._is_disk_gone(Ending.DELETED)
             return False
-        if machine.stays_down:
+        copy = await self._context.journal.read(copies.copy_of, machine)
+        if machine.stays_down and not copy:
             await self._leave_stopped()
             return False
         await self._context.persist(placements.offer, self._job, machine.id)
         stake = await self._stake()
-        if copy := await self._context.journal.read(copies.copy_of, machine):
+        if copy:
             self._watcher.warn(f"The disk of {machine.name} has moved to {names_and_zones([copy])}.")
         elif stake.state == "replaced":
             self._watcher.warn(f"Another machine starts afresh. {machine.name} is kept until that succeeds.")

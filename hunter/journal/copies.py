@@ -128,7 +128,8 @@ def _take_place(tx: Tx, hunt: Hunt, copy: Resource) -> None:
         hook_started=True,
     )
     tx.update("resources", original.id, index=-1)
-    if hunt.starts is not None:  # after a person's move, no journal may start the original by itself
+    job_id = hunt.request.move and hunt.request.move.job_id
+    if job_id is None or job_id != original.hunt_id:  # it stays, and no journal may start it by itself
         tx.update("resources", original.id, parked=True)
         asks.add(tx, original, "stop")
         duties.add(tx, original.id, "stop", hunt.process or "")

@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from hunter.journal import actions, asks, duties, hunts, machines, resources
+from hunter.journal import actions, asks, copies, duties, hunts, machines, resources
 from hunter.journal.database import Tx
 from hunter.model import KEY_LABEL, OWNER_LABEL, Hunt, Request, Resource, label_value
 from hunter.request import describe
@@ -41,9 +41,9 @@ def won_elsewhere(tx: Tx, hunt: Hunt, owners: Iterable[str]) -> list[Resource]:
 
 
 def let_go(tx: Tx, hunt: Hunt) -> None:
-    """A key no longer stands for a machine that another journal has adopted, or is deleting."""
+    """A key no longer stands for a machine that has moved, or that another journal adopts or deletes."""
     for machine in machines.of_hunt(tx, hunt.id):
-        if machine.team or machine.is_asked_to("delete"):
+        if machine.team or machine.is_asked_to("delete") or copies.copy_of(tx, machine):
             tx.update("resources", machine.id, hunt_id=None)
             hunts.touch(tx, hunt.id)
 
@@ -57,7 +57,8 @@ def take_over(tx: Tx, hunt_id: int, machine_ids: Sequence[int]) -> Hunt:
         zones = [machine.offering.zone for machine in found]
         whole = next((zone for zone in zones if zones.count(zone) >= hunt.wanted), None)
         found = [machine for machine in found if machine.offering.zone == whole and not hunt.won]
-    found = sorted(found, key=lambda machine: machine.index)[: hunt.wanted - hunt.won]
+    found.sort(key=lambda each: (each.status.down, each.index, -(each.started_at or 0)))  # a copy goes first
+    found = found[: hunt.wanted - hunt.won]
     if not (found and hunt.state.active):
         return hunt
     for machine in found:  # two journals that hunted at once gave out the same indexes

@@ -329,7 +329,8 @@ def release(tx: Tx, job: Job, resource_id: int, process: str, *, is_lost: bool, 
         return machine
     if named.other_user(tx, job, resource_id):
         return machine
-    may_delete = not job.machine or named.is_asked_to_go(tx, job)
+    is_named = any(each.machine for each in [job, *named.other_jobs(tx, job, resource_id)])
+    may_delete = not is_named or named.is_asked_to_go(tx, job)
     if job.rm and not job.asks_back:
         tries.write_off(tx, job, resource_id)
     if job.machine and may_delete:

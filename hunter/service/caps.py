@@ -160,8 +160,9 @@ def _shares(tx: Tx, config: Config, owner: str | None = None) -> list[_Share]:
     def share(machine: Resource) -> _Share:
         runs = not machine.status.down or (machine.hunt_id in kept_alive and not machine.parked)
         usd = machine.offering.usd_per_hour if runs and machine.id not in starting else 0
-        ends_at = machine.expires_at or kept_alive.get(machine.hunt_id or 0, math.inf)
-        seconds = _DAY_S if ends_at == math.inf else max(0, ends_at - tx.now)
+        limit_at = machine.expires_at if machine.expiry_action else None  # not a host's last day on offer
+        ends_at = limit_at or kept_alive.get(machine.hunt_id or 0, math.inf)
+        seconds = (machine.offering.run_for_s or _DAY_S) if ends_at == math.inf else max(0, ends_at - tx.now)
         name = machine.name + (f", {machine.condition}" if machine.condition else "")
         return _Share(name, 1, usd or 0, seconds)
 
@@ -175,8 +176,9 @@ def _hunt_share(tx: Tx, config: Config, hunt: Hunt) -> _Share:
     lacks = hunt.wanted - hunt.won
     seconds: float = run_s(config, hunt.request)
     if hunt.starts is not None:
-        made_by = resources.get(tx, hunt.starts).hunt_id
-        seconds = run_s(config, hunts.get(tx, made_by).request) if made_by else _DAY_S
+        machine = resources.get(tx, hunt.starts)
+        seconds = run_s(config, hunts.get(tx, machine.hunt_id).request) if machine.hunt_id else _DAY_S
+        seconds = machine.offering.run_for_s or seconds
     elif hunt.keeping_since:
         seconds = max(0, min(seconds, hunt.deadline - tx.now))
     return _Share(f"hunt {hunt.id}", 0 if hunt.starts else lacks, (hunt.usd_high or 0) * lacks, seconds)

@@ -298,6 +298,18 @@ async def test_a_late_start_is_not_undone_if_another_journal_has_asked_for_it_to
     assert statuses(world) == [Status.RUNNING]
 
 
+async def test_a_late_start_is_not_undone_if_somebody_has_kept_the_machine_since(world):
+    [name] = await won(world)
+    await act(world, "stop", name)
+    async with world.process() as service:
+        await ended(service, await service.machines.start(name, service.me, timeout_s=15))
+        assert statuses(world) == [Status.STARTING]
+        await service.machines.keep(name, HOUR, service.me)
+        await asyncio.sleep(120)
+        assert not [action for action in await service.upkeep.audit() if "came up after" in action.detail]
+    assert statuses(world) == [Status.RUNNING]
+
+
 async def test_a_jobs_old_disk_that_another_journal_starts_is_not_deleted(world):
     inside = guests.Guests(world)
     inside.behave = lambda item: (1200, 0)

@@ -6,6 +6,7 @@ import pytest
 from hunter.clouds.reading import config_class
 from hunter.config.loading import from_text
 from hunter.errors import NotAllowedError, UsageError
+from hunter.service import caps
 from tests.idle.kit import DAY, HOUR, ZONE, set_time, small_world, win
 from tests.simulated.network import Fault
 from tests.world import ANN, BOB, begin, ended, virtual_time
@@ -178,3 +179,25 @@ async def test_a_machine_deleted_in_the_console_fills_no_cap(world):
     async with world.process() as service, world.elsewhere().process() as console:
         await console.delete(name)
         assert (await ended(service, await begin(service, f"l4 {ZONE}", ANN))).machines
+
+
+@pytest.mark.parametrize("ends_in_s", [None, 90 * DAY])
+async def test_a_budget_sets_aside_the_for_of_a_machine_that_keeps_its_own_time(world, ends_in_s):
+    world.set("caps", usd_per_month_per_person=50)
+    world.vast.add_host(1, gpu_name="L4", dph_base=0.5)
+    await world.hunt(f"l4 vast --for 4d --owner {ANN.name}")
+    world.disk.db.execute("UPDATE resources SET expires_at = ?", [ends_in_s and world.now + ends_in_s])
+    async with world.process() as service:
+        room = await service.journal.read(caps.room, service.config, ANN.name)
+        [machine] = (await service.machines.list(check=False)).machines
+    assert room.usd == pytest.approx(50 - 96 * machine.offering.usd_per_hour, abs=1)
+
+
+async def test_a_start_of_another_journals_machine_is_counted_for_its_whole_limit(world):
+    world.set("caps", usd_per_month_per_person=50)
+    [machine] = (await world.elsewhere().hunt(f"l4 {ZONE} --for 7d --owner {ANN.name}")).machines
+    await asyncio.sleep(120)
+    async with world.process() as service:
+        await service.machines.stop(machine.name, service.me)
+        with pytest.raises(NotAllowedError, match="in 7d"):
+            await service.machines.start(machine.name, ANN)

@@ -45,13 +45,14 @@ def booting_from(plain: Offering, source: Source) -> Offering:
     old = source.machine.offering
     if reporter.INSTALLED not in dict(old.details):
         details.pop(reporter.INSTALLED, None)
+    is_untyped = bool(old.idle_stop_s and not plain.idle_stop_s)  # an older release's spared nothing
     return replace(
         plain,
         details=tuple(details.items()),
         stops_when_idle=old.stops_when_idle,
         unclaimed_s=old.unclaimed_s,
         idle_stop_s=old.idle_stop_s,
-        spares_ssd=old.spares_ssd,
+        spares_ssd=old.spares_ssd or (is_untyped and plain.local_ssd),
     )
 
 
@@ -97,7 +98,10 @@ class Images:
         await self._require_permissions(machine.project)
         disk = await self._api.fetch(_boot_disk(row, machine))
         seen = sighting(row, machine.project, machine.offering.zone, {})
-        run_for_s = int(row.get("scheduling", {}).get("maxRunDuration", {}).get("seconds", 0))
+        scheduling = row.get("scheduling", {})
+        run_for_s = int(scheduling.get("maxRunDuration", {}).get("seconds", 0))
+        if ends_at := seconds(scheduling.get("terminationTime")):
+            run_for_s = round(ends_at - (seen.created_at or machine.created_at))
         return Request(
             (Choice(seen.offering.accelerator, seen.offering.accelerator_count),),
             tiers=(seen.offering.tier,),

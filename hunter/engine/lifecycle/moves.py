@@ -72,6 +72,7 @@ class Moves:
             count=len(machines),
             same_zone=len(machines) > 1,
             max_price=like.max_price,
+            idle_stop_s=own.idle_stop_s or like.idle_stop_s,
             parallel=like.parallel,
             prefer=like.prefer,
             name=like.name,

@@ -228,8 +228,8 @@ class ResourceTask:
         """A copy does not take the place of a machine that somebody has just stopped, started or deleted."""
         original = await self._context.journal.read(copies.original_of, self.resource)
         with suppress(CloudError):
-            if sighting := await self._context.look(original):
-                await self._context.persist(machines.observe, [(original.id, sighting)])
+            sighting = await power.look(self._context, original)
+            await self._context.persist(machines.observe, [(original.id, sighting)])
 
     async def _is_still_running(self) -> bool:
         """A Spot machine may be preempted while it waits. A failed look changes nothing."""

@@ -85,7 +85,7 @@ CREATE VIEW needed_disks AS
     SELECT resource_id FROM tries WHERE safe IS NULL
     UNION ALL
     SELECT older.resource_id FROM older_disks AS older CROSS JOIN tries ON tries.id = try_id
-    WHERE older.safe IS NULL AND tries.safe IS NULL;
+    WHERE older.safe IS NULL AND (tries.safe IS NULL OR tries.safe = 'destroyed');
 
 -- A job's delete needs a reason for every try on the disk. A person's needs none.
 ALTER TABLE resources ADD COLUMN deleted_by_job INTEGER REFERENCES jobs;
