@@ -173,6 +173,7 @@ async def test_results_outlast_a_preemption_of_the_restart_that_was_to_fetch_the
     await asyncio.sleep(600)
     guests.take(guests.runs[0].machine, "stopped")
     world.gce.settings.preempt_during_create = 1
+    world.gce.settings.denied = ["compute.images.create"]  # or they would be read from a copy
     world.set("defaults", timeout="2m")
     async with process(guests) as service:
         assert (await attach(service)).unfetched
