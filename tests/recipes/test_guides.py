@@ -1,0 +1,125 @@
+"""Runs the examples of docs/guides against the simulated clouds.
+
+To be quick, the hunter runs in this process, and every machine is one home folder behind a stand-in for ssh.
+"""
+
+import os
+import shlex
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from hunter.cli.app import invoke
+from tests.bot.conftest import office  # noqa: F401
+from tests.cli.conftest import own_logs, project  # noqa: F401
+from tests.cli.project import script
+from tests.recipes import guide
+from tests.via.shell import lab_of
+from tests.world import SINGAPORE, virtual_time
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="a machine runs Linux")
+# ruff: noqa: F811
+
+GUIDES = guide.ROOT / "docs/guides"
+_CONDA = 'conda() { [ "$1" != activate ] || export CONDA_DEFAULT_ENV=$2; }'
+_ON_THE_MACHINE = {  # stand-ins for what would reach the network, or need a GPU
+    "python3": f"""case "$*" in
+        "-m pip install "* | "-m jupyterlab "*) ;;
+        "-m uv sync") mkdir -p .venv/bin; : > .venv/bin/activate;;
+        *) exec {sys.executable} "$@";; esac""",
+    "python": 'exec python3 "$@"',
+    "torchrun": '[ "$PET_NNODES $PET_NODE_RANK" = "2 $HUNTER_INDEX" ] && exec python3 "$@"',
+    "gcloud": 'mkdir -p "$5"; : > "$5/train.csv"',
+    "curl": 'cp ~/bin/miniforge "$3"',
+    "miniforge": f"mkdir -p $4/etc/profile.d; echo {shlex.quote(_CONDA)} > $4/etc/profile.d/conda.sh",
+}
+
+
+@pytest.fixture
+def follow(project, monkeypatch, capsys, own_logs):
+    """Types a guide's commands in turn, in a folder that has its files."""
+    folder = project.folder / "model"
+    folder.mkdir()
+    (project.folder / ".ssh").mkdir()
+    monkeypatch.chdir(folder)
+    project.use_vast()
+    config = str(project.folder / "config.toml")
+    project.env |= {"HUNTER_CONFIG": config, "HUNTER_LOG": "warning", "BUILD_ID": "42", "HF_TOKEN": "hf_secret"}
+    for name, value in (project.env | {"LOGNAME": "ann", "COLUMNS": "200"}).items():
+        monkeypatch.setenv(name, value)
+
+    def type_in(command):
+        if not command.startswith("hunter "):
+            return subprocess.check_output(["sh", "-c", f"gcloud() {{ :; }}; {command}"], text=True)
+        line, _, target = os.path.expandvars(command).partition(" > ")
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "stderr", sys.stdout)
+            code = invoke([os.path.expanduser(word) for word in shlex.split(line)[1:]])
+        printed = capsys.readouterr().out
+        assert code == 0, f"{command}\n{printed}"
+        if target:
+            Path(target).expanduser().write_text(printed)
+        return printed
+
+    def run(name, before=lambda command: None):
+        for file, text in guide.files(GUIDES / name).items():
+            (folder / file).write_text(text)
+        for step in guide.steps(GUIDES / name):
+            before(step.command)
+            printed = type_in(step.command)
+            with open(f"/tmp/docs-out/{name}", "a") as f: f.write(f"$ {step.command}\n{printed}")  # TEMP
+            step.check(printed)
+
+    with lab_of(project):
+        for name, text in _ON_THE_MACHINE.items():
+            script(project.folder / "worker/bin" / name, text)
+        yield run
+
+
+@pytest.mark.parametrize("name", ["overnight.md", "sweep.md", "environments.md", "nodes.md", "ci.md"])
+def test_a_job_leaves_no_machine(name, project, follow):
+    follow(name)
+    assert project.alive() == []
+
+
+def test_a_first_gpu(project, follow):
+    project.stock("asia-southeast1-b")
+    follow("first-gpu.md")
+    assert project.alive() == []
+    assert "acme-ml" in (project.folder / ".config/gpu-hunter/config.toml").read_text()
+
+
+def test_a_development_machine(project, follow):
+    def sell_out(command):
+        if command.startswith("hunter move"):
+            project.stock("us-central1-a", machines=0)
+            project.stock("us-east4-a")
+
+    project.gce.settings.image = project.gce.settings.success
+    follow("dev-machine.md", before=sell_out)
+    assert len(project.alive()) == 2
+    assert "Host dev-1-" in (project.folder / ".ssh/hunter").read_text()
+
+
+@virtual_time
+async def test_a_team_in_slack(office, world):
+    page = GUIDES / "team.md"
+    world.set("caps", **tomllib.loads(guide.files(page)["config.toml"])["caps"])
+    world.stock(SINGAPORE[1:2])
+    hunt, refused = guide.steps(page)
+    async with office.bot():
+        await office.ann.type(hunt.command)
+        won = (await office.ann.sees("is yours")).text
+        answer = (await office.ann.ask(refused.command)).text
+        with open("/tmp/docs-out/team", "w") as f: f.write(won + "\n\n" + answer)  # TEMP
+        hunt.check(won)
+        refused.check(answer)
+    assert len(office.names()) == 1
+
+
+def test_the_readme_shows_what_the_overnight_guide_does():
+    shown = guide.steps(guide.ROOT / "README.md")
+    assert shown == guide.steps(GUIDES / "overnight.md")[-2:]
