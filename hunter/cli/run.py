@@ -16,7 +16,7 @@ from hunter.cli.follow import HuntFollower, exit_code, left_to_background
 from hunter.cli.job_follow import JobFollower
 from hunter.cli.options import Yes
 from hunter.cli.runner import Cli, command
-from hunter.cli.usage import Command
+from hunter.cli.usage import Command, HelpRows
 from hunter.errors import ExitCode, UsageError
 from hunter.jobs.assignment import Watcher
 from hunter.jobs.options import JobOptions
@@ -62,6 +62,7 @@ _VIA = typer.Option(
     "--via", metavar="HOST", help="Have another computer drive it: an SSH host, cloud or here."
 )
 _OWN = ("async", "nodes", "via", "dry-run", "only", "yes", "json", "config", "demo", "help", *_JOB_OPTIONS)
+_MOST_USED = ("--spot", "--for", "--workdir", "--setup", "--fetch", "--rm", "--async", "--dry-run", "--demo")
 _EXAMPLES = """\
 hunter run l4:2 asia-southeast1
 hunter run h100:8,a100-80gb:8 us europe --spot --for 12h
@@ -91,10 +92,21 @@ class _Run(Command):
             ctx.params["words"] = [*(ctx.params["words"] or ()), "--", *command]
         return rest
 
-    def format_epilog(self, ctx: Any, formatter: Any) -> None:
-        with formatter.section("Request options"):
-            formatter.write_dl([(f"{each.name} {each.metavar or ''}".strip(), each.help) for each in OPTIONS])
+    def format_options(self, ctx: Any, formatter: Any) -> None:
         formatter.write(f"\nExamples:\n{textwrap.indent(_EXAMPLES, '  ')}\n")
+        super().format_options(ctx, formatter)
+
+    def help_sections(self, ctx: Any) -> dict[str, HelpRows]:
+        sections = super().help_sections(ctx)
+        own = {usage.split()[0]: (usage, about) for usage, about in sections["Options"]}
+        request = {each.name: (f"{each.name} {each.metavar or ''}".strip(), each.help) for each in OPTIONS}
+        every = own | request
+        return {
+            "Arguments": sections["Arguments"],
+            "Most used options": [every[name] for name in _MOST_USED],
+            "Other options": [row for name, row in own.items() if name not in _MOST_USED],
+            "Other request options": [row for name, row in request.items() if name not in _MOST_USED],
+        }
 
     def shell_complete(self, ctx: Any, incomplete: str) -> list[Any]:
         [words] = [param for param in self.params if param.name == "words"]

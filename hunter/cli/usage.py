@@ -15,6 +15,7 @@ from hunter.support import text
 from hunter.support.text import quote
 from hunter.support.units import find_duration, with_periods_in_figures
 
+HelpRows = list[tuple[str, str]]
 _PASS_WORDS_ON = ("ssh", "wait")  # a --json or -h among their words may be the other program's
 
 
@@ -61,12 +62,20 @@ class Command(TyperCommand):
         return super().invoke(ctx)
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        """As typer does, but without Python's types, such as <list[str]>."""
-        for kind in ("argument", "option"):
-            params = (param for param in self.get_params(ctx) if param.param_type_name == kind)
-            if rows := list(filter(None, (param.get_help_record(ctx) for param in params))):
-                with formatter.section(f"{kind.capitalize()}s"):
-                    formatter.write_dl([(name.partition(" <")[0], text) for name, text in rows])
+        for heading, rows in self.help_sections(ctx).items():
+            if rows:
+                with formatter.section(heading):
+                    formatter.write_dl(rows)
+
+    def help_sections(self, ctx: Any) -> dict[str, HelpRows]:
+        """As typer has them, but without Python's types, such as <list[str]>."""
+        sections: dict[str, HelpRows] = {"Arguments": [], "Options": []}
+        for param in self.get_params(ctx):
+            if record := param.get_help_record(ctx):
+                name, about = record
+                heading = "Options" if param.param_type_name == "option" else "Arguments"
+                sections[heading].append((name.partition(" <")[0], about))
+        return sections
 
 
 def wants_json(argv: Sequence[str]) -> bool:

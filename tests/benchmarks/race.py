@@ -14,7 +14,7 @@ from tests.benchmarks.tables import table, verdicts
 _PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 _REPORTED = range(48, 168)  # the recording's last five days; the policy is tuned on its first two
 _MOST_WRITES = 5 * 10 + 5  # in ten seconds at the default rate, with a burst of one second's worth
-_COLUMNS = ["Journal", "**Default**", "One at a time", "All at once", "Time against all", "Targets"]
+_COLUMNS = ["Journal", "**Default**", "One at a time", "All at once"]
 
 
 def main():
@@ -36,34 +36,64 @@ def main():
     every = [cases.BRIEF, cases.FOLLOWED, *cases.DRAWN, *recorded]
     with ProcessPoolExecutor(args.jobs) as pool:
         results = dict(zip(every, pool.map(partial(trial.run, seeds=seeds), every), strict=True))
-    print(text := report(results, recorded))
+    text = figures(results, recorded)
+    print(text, against_targets(results, recorded), sep="\n\n")
     if args.write:
         between = re.compile(r"(?<=<!-- race -->\n).*(?=<!-- /race -->)", re.DOTALL)
         _PAGE.write_text(between.sub(lambda _: f"{text}\n", _PAGE.read_text()))
 
 
-def report(results, recorded):
+def figures(results, recorded):
+    """The tables of the docs."""
     parts = []
     for delays in reversed(trial.DELAYS):
-        rows = [[f"`{c.request}`", *row(c, results[c], t)] for c, t in recorded.items() if c.delays == delays]
+        rows = [[f"`{c.request}`", *_cells(c, results[c])] for c in recorded if c.delays == delays]
         parts += [f"### Recorded H100 stock, {delays} delays", table(["Request", *_COLUMNS], rows)]
-    rows = [[f"`{c.request}`, {c.stocked}", *row(c, results[c], t)] for c, t in cases.DRAWN.items()]
+    rows = [[f"`{c.request}`, {c.stocked}", *_cells(c, results[c])] for c in cases.DRAWN]
     parts += ["### Random stock, assumed delays", table(["Request, zones with stock", *_COLUMNS], rows)]
-    return "\n\n".join([*parts, table(["Also", "Target", "Simulated", "Result"], verdicts(_others(results)))])
+    caught, writes, report_s, reads = _others(results)
+    others = (
+        f"Stock that lasts only two minutes is caught in {caught:.0%} of hunts, with at most {writes} writes "
+        f"in 10 s. A win is reported within {report_s:.2f} s.\n"
+        f"With a warm catalogue, at most {reads} reads come before the first create."
+    )
+    return "\n\n".join([*parts, others])
 
 
-def row(case, by_strategy, target):
-    means = {strategy: _means(trials) for strategy, trials in by_strategy.items()}
-    seconds, price, duplicates = means["auto"]
-    got = cases.Target(price, duplicates, seconds / means["all"][0])
-    missed = [
-        name for name, value, most in zip(got._fields, got, target, strict=True) if round(value, 2) > most
+def against_targets(results, recorded):
+    rows = []
+    for case, target in (recorded | cases.DRAWN).items():
+        seconds, price, duplicates = _means(results[case]["auto"])
+        got = cases.Target(price, duplicates, seconds / _means(results[case]["all"])[0])
+        always_won = all(each.seconds is not None for each in results[case]["auto"])
+        met = always_won and all(round(value, 2) <= most for value, most in zip(got, target, strict=True))
+        stock = "recorded" if case in recorded else case.stocked
+        name = f"`{case.request}`, {stock}, {case.delays} delays, {_journal(case)}"
+        rows.append((name, _in_words(target), _in_words(got), met))
+    for case in list(cases.DRAWN)[:2]:
+        times = _means(results[case]["one"])[0] / _means(results[case]["auto"])[0]
+        rows.append((f"`l4`, {case.stocked}", "3.5x faster than one at a time", f"{times:.2f}x", times >= 3.5))
+    caught, writes, report_s, reads = _others(results)
+    rows += [
+        ("Brief stock", "90% caught", f"{caught:.0%}", caught >= 0.9),
+        ("Brief stock", f"at most {_MOST_WRITES} writes in 10 s", writes, writes <= _MOST_WRITES),
+        ("Win to report", "under 1 s from the operation's end", f"{report_s:.2f} s", report_s < 1),
+        ("Warm catalogue", "at most 4 reads before the first create", reads, reads <= 4),
     ]
-    missed += ["no GPU"] * any(each.seconds is None for each in by_strategy["auto"])
-    cells = [f"{s:.0f} s, {p:.2f}x, {d:.1f}" for s, p, d in means.values()]
-    verdict = f"**missed: {', '.join(missed)}**" if missed else "met"
-    goal = f"{target.time:g}x, {target.price:g}x, {target.duplicates:g}: {verdict}"
-    return ["a day" if case.history else "empty", f"**{cells[0]}**", *cells[1:], f"{got.time:.2f}x", goal]
+    return table(["Case", "Target", "Simulated", "Result"], verdicts(rows))
+
+
+def _in_words(target):
+    return f"{target.time:.2f}x the time of all at once, {target.price:.2f}x, {target.duplicates:.1f}"
+
+
+def _journal(case):
+    return "a day" if case.history else "empty"
+
+
+def _cells(case, by_strategy):
+    default, *simple = (f"{s:.0f} s, {p:.2f}x, {d:.1f}" for s, p, d in map(_means, by_strategy.values()))
+    return [_journal(case), f"**{default}**", *simple]
 
 
 def _means(trials):
@@ -73,17 +103,13 @@ def _means(trials):
 
 
 def _others(results):
-    for case in list(cases.DRAWN)[:2]:
-        times = _means(results[case]["one"])[0] / _means(results[case]["auto"])[0]
-        yield f"`l4`, {case.stocked}", "3.5x faster than one at a time", f"{times:.2f}x", times >= 3.5
+    """The share of brief stock caught; and at worst, writes in 10 s, seconds to report, and first reads."""
     brief = results[cases.BRIEF]["auto"]
-    caught, writes = mean(each.seconds is not None for each in brief), max(each.most_writes for each in brief)
-    target = f"90% caught; at most {_MOST_WRITES} writes in 10 s"
-    yield "Brief stock", target, f"{caught:.0%}; {writes}", caught >= 0.9 and writes <= _MOST_WRITES
+    caught = mean(each.seconds is not None for each in brief)
+    writes = max(each.most_writes for each in brief)
     report_s = max(each.report_s for each in results[cases.FOLLOWED]["auto"])
-    yield "Win to report", "under 1 s from the operation's end", f"{report_s:.2f} s at worst", report_s < 1
     reads = max(each.reads_first for case in cases.DRAWN for each in results[case]["auto"])
-    yield "Warm catalogue", "at most 4 reads before the first create", f"{reads} at worst", reads <= 4
+    return caught, writes, report_s, reads
 
 
 if __name__ == "__main__":

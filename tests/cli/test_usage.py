@@ -77,6 +77,14 @@ def test_help_is_whole_and_shows_no_python_types(hunter, monkeypatch):
     assert "NAME  The machine." in page and "str" not in page
 
 
+def test_the_help_of_run_leads_with_a_few_options_and_has_each_once(hunter):
+    page = hunter("run --help").out
+    first = re.findall(r"^  (--[a-z-]+)", page.partition("Other options:")[0], re.M)
+    every = re.findall(r"^  (--[a-z-]+)", page, re.M)
+    assert {"--spot", "--workdir", "--rm"} <= set(first) and len(first) < 10
+    assert {"--each", "--count"} <= set(every) and len(every) == len(set(every))
+
+
 @pytest.mark.parametrize("line", ["--help", "run --help", "--version"])
 def test_a_full_disk_is_one_line(hunter, monkeypatch, line):
     with Path("/dev/full").open("w") as full, monkeypatch.context() as patch:

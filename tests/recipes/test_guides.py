@@ -52,7 +52,7 @@ def follow(project, monkeypatch, capsys, own_logs):
         monkeypatch.setenv(name, value)
 
     def type_in(command):
-        if not command.startswith("hunter "):
+        if not command.startswith("hunter ") or command.startswith("hunter ssh "):  # which replaces its process
             return subprocess.check_output(["sh", "-c", f"gcloud() {{ :; }}; {command}"], text=True)
         line, _, target = os.path.expandvars(command).partition(" > ")
         with monkeypatch.context() as patch:
