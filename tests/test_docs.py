@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import typing
 from pathlib import Path
 
@@ -16,7 +17,8 @@ from hunter.config.base import Section
 from hunter.request.options import OPTIONS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+CHANGELOG = ROOT / "CHANGELOG.md"
 
 
 def test_the_configuration_page_lists_exactly_the_keys_of_each_section():
@@ -42,7 +44,7 @@ def test_every_command_and_its_options_are_in_the_manual():
     assert {*commands, *(name for name in options if name.startswith("--"))} - words == set()
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, CHANGELOG], ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_leads_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
@@ -54,7 +56,22 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_readme_leads_to_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
+
+
+def test_the_readmes_figures_are_those_of_the_performance_page():
+    figures = re.findall(r"\d\.\d\dx|\d+ s\b", PAGES[0].read_text())
+    page = (ROOT / "docs/performance.md").read_text()
+    assert figures and [figure for figure in figures if figure not in page] == []
+
+
+def test_the_manual_is_short():
+    assert sum(len(page.read_text().split()) for page in [*PAGES, CHANGELOG]) < 24_000
+
+
+def test_the_changelog_begins_with_this_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert re.search("^## (.*)", CHANGELOG.read_text(), re.M)[1] == version
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")

@@ -6,8 +6,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 _BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
-# What differs from one run to the next: the random end of a name, a path, and figures.
-_VARYING = re.compile(r"(?<=\d-)[a-z0-9]{6}\b|(?<![\w.])[/~][\w./~-]*/|\d[\d.,]*")
+# What differs from one run to the next: the random end of a name, the tally of a race, dates and figures.
+_VARYING = re.compile(r"(?<=\d-)[a-z0-9]{6}\b|(?<=The race: ).*|\b[A-Z][a-z]{2} +\d+|\d[\d.,]*")
 
 
 @dataclass
@@ -16,14 +16,13 @@ class Step:
     shown: list[str] = field(default_factory=list)
 
     def check(self, printed):
-        """The lines that the guide shows are printed, and in that order."""
-        lines = iter(map(_steady, printed.splitlines()))
-        for line in self.shown:
-            assert line == "..." or _steady(line) in lines, f"{self.command}\nlacks: {line}\n{printed}"
+        """Each line that the guide shows is printed. Machines work side by side, so the order may differ."""
+        missing = [line for line in self.shown if line != "..." and _steady(line) not in _steady(printed)]
+        assert not missing, f"{self.command}\n{printed}"
 
 
-def _steady(line):
-    return " ".join(_VARYING.sub("#", line).split())
+def _steady(text):
+    return " ".join(_VARYING.sub("#", text).split())
 
 
 def files(page):

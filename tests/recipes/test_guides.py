@@ -52,7 +52,8 @@ def follow(project, monkeypatch, capsys, own_logs):
         monkeypatch.setenv(name, value)
 
     def type_in(command):
-        if not command.startswith("hunter ") or command.startswith("hunter ssh "):  # which replaces its process
+        # `hunter ssh` replaces its process, so it needs one of its own.
+        if command.startswith("hunter ssh ") or not command.startswith("hunter "):
             return subprocess.check_output(["sh", "-c", f"gcloud() {{ :; }}; {command}"], text=True)
         line, _, target = os.path.expandvars(command).partition(" > ")
         with monkeypatch.context() as patch:
@@ -69,9 +70,7 @@ def follow(project, monkeypatch, capsys, own_logs):
             (folder / file).write_text(text)
         for step in guide.steps(GUIDES / name):
             before(step.command)
-            printed = type_in(step.command)
-            with open(f"/tmp/docs-out/{name}", "a") as f: f.write(f"$ {step.command}\n{printed}")  # TEMP
-            step.check(printed)
+            step.check(type_in(step.command))
 
     with lab_of(project):
         for name, text in _ON_THE_MACHINE.items():
@@ -112,11 +111,8 @@ async def test_a_team_in_slack(office, world):
     hunt, refused = guide.steps(page)
     async with office.bot():
         await office.ann.type(hunt.command)
-        won = (await office.ann.sees("is yours")).text
-        answer = (await office.ann.ask(refused.command)).text
-        with open("/tmp/docs-out/team", "w") as f: f.write(won + "\n\n" + answer)  # TEMP
-        hunt.check(won)
-        refused.check(answer)
+        hunt.check((await office.ann.sees("is yours")).text)
+        refused.check((await office.ann.ask(refused.command)).text)
     assert len(office.names()) == 1
 
 
