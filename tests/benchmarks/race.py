@@ -72,7 +72,9 @@ def against_targets(results, recorded):
         rows.append((name, _in_words(target), _in_words(got), met))
     for case in list(cases.DRAWN)[:2]:
         times = _means(results[case]["one"])[0] / _means(results[case]["auto"])[0]
-        rows.append((f"`l4`, {case.stocked}", "3.5x faster than one at a time", f"{times:.2f}x", times >= 3.5))
+        rows.append(
+            (f"`l4`, {case.stocked}", "3.5x faster than one at a time", f"{times:.2f}x", times >= 3.5)
+        )
     caught, writes, report_s, reads = _others(results)
     rows += [
         ("Brief stock", "90% caught", f"{caught:.0%}", caught >= 0.9),

@@ -6,8 +6,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 _BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
-# What differs from one run to the next: the random end of a name, the tally of a race, dates and figures.
-_VARYING = re.compile(r"(?<=\d-)[a-z0-9]{6}\b|(?<=The race: ).*|\b[A-Z][a-z]{2} +\d+|\d[\d.,]*")
+_VARYING = re.compile(
+    r"""(?<=\d-)[a-z0-9]{6}\b  # the random end of a name
+      | (?<=The\ race:\ ).*
+      | \$[\d.,]+
+      | vast-\d+
+      | [A-Z][a-z]{2}\ +\d+,?\ [\d:]+""",
+    re.VERBOSE,
+)
 
 
 @dataclass
@@ -22,7 +28,8 @@ class Step:
 
 
 def _steady(text):
-    return " ".join(_VARYING.sub("#", text).split())
+    """Without what differs from one run to the next, and with one space on each side of each word."""
+    return " ".join(["", *_VARYING.sub("#", text).split(), ""])
 
 
 def files(page):

@@ -27,7 +27,7 @@ GUIDES = guide.ROOT / "docs/guides"
 _CONDA = 'conda() { [ "$1" != activate ] || export CONDA_DEFAULT_ENV=$2; }'
 _ON_THE_MACHINE = {  # stand-ins for what would reach the network, or need a GPU
     "python3": f"""case "$*" in
-        "-m pip install "* | "-m jupyterlab "*) ;;
+        "-m pip install "*) ;;
         "-m uv sync") mkdir -p .venv/bin; : > .venv/bin/activate;;
         *) exec {sys.executable} "$@";; esac""",
     "python": 'exec python3 "$@"',
@@ -46,8 +46,16 @@ def follow(project, monkeypatch, capsys, own_logs):
     (project.folder / ".ssh").mkdir()
     monkeypatch.chdir(folder)
     project.use_vast()
+    monkeypatch.setattr(
+        "hunter.clouds.vast.api._MARGIN", 0.01
+    )  # or Vast.ai's gaps between calls take seconds
     config = str(project.folder / "config.toml")
-    project.env |= {"HUNTER_CONFIG": config, "HUNTER_LOG": "warning", "BUILD_ID": "42", "HF_TOKEN": "hf_secret"}
+    project.env |= {
+        "HUNTER_CONFIG": config,
+        "HUNTER_LOG": "warning",
+        "BUILD_ID": "42",
+        "HF_TOKEN": "hf_secret",
+    }
     for name, value in (project.env | {"LOGNAME": "ann", "COLUMNS": "200"}).items():
         monkeypatch.setenv(name, value)
 
@@ -55,14 +63,14 @@ def follow(project, monkeypatch, capsys, own_logs):
         # `hunter ssh` replaces its process, so it needs one of its own.
         if command.startswith("hunter ssh ") or not command.startswith("hunter "):
             return subprocess.check_output(["sh", "-c", f"gcloud() {{ :; }}; {command}"], text=True)
-        line, _, target = os.path.expandvars(command).partition(" > ")
+        line, _, target = os.path.expandvars(command.replace("~/", "$HOME/")).partition(" > ")
         with monkeypatch.context() as patch:
             patch.setattr(sys, "stderr", sys.stdout)
-            code = invoke([os.path.expanduser(word) for word in shlex.split(line)[1:]])
+            code = invoke(shlex.split(line)[1:])
         printed = capsys.readouterr().out
         assert code == 0, f"{command}\n{printed}"
         if target:
-            Path(target).expanduser().write_text(printed)
+            Path(target).write_text(printed)
         return printed
 
     def run(name, before=lambda command: None):
@@ -97,9 +105,11 @@ def test_a_development_machine(project, follow):
             project.stock("us-central1-a", machines=0)
             project.stock("us-east4-a")
 
+    gcloud = project.folder / "bin/gcloud"
+    script(gcloud, f'case "$*" in *-L*8888*) exec touch ~/forwarded;; esac\n{gcloud.read_text()}')
     project.gce.settings.image = project.gce.settings.success
     follow("dev-machine.md", before=sell_out)
-    assert len(project.alive()) == 2
+    assert len(project.alive()) == 2 and (project.folder / "forwarded").exists()
     assert "Host dev-1-" in (project.folder / ".ssh/hunter").read_text()
 
 
