@@ -99,7 +99,9 @@ def _record_shortfall(tx: Tx, job: Job, attempt: Try, shortfall: str) -> Item:
 
 async def _make_room(assignment: Assignment, reach: Reach, paths: Sequence[Path]) -> None:
     job = assignment.job
-    if reach.link.writes_files:
+    if reach.link.writes_files and job.env_prefix:  # a host's folder has only this job's results
+        await assignment.context.persist(outputs.claim, job.id, paths)
+    elif reach.link.writes_files:
         await make_room(assignment.context, job, job.id, paths, assignment.began_at, assignment.watcher)
 
 

@@ -20,6 +20,8 @@ def others(tx: Tx, writer: int | str, paths: Iterable[Path]) -> list[Path]:
 def claim(tx: Tx, writer: int | str, paths: Iterable[Path]) -> None:
     """No other job can then count on a folder around one of these paths, or on anything inside it."""
     for path in paths:
+        if not others(tx, writer, [path]):  # or its own folder around the path would be given up
+            continue
         key = _key(path)
         for parent in path.parents:
             tx.run("DELETE FROM outputs WHERE path = ?", _key(parent))

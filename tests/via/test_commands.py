@@ -96,3 +96,17 @@ def test_the_demo_has_a_supervisor(hunter):
     assert (done.code, job["via"], job["job"]["items"][0]["state"]) == (0, "cloud", "done")
     assert "delete NAME" in done.err and "--hunt" not in done.err
     assert "hunter-supervisor" in hunter("list --demo").out
+
+
+def test_paths_that_overlap_or_are_corrected_come_home(project, lab, hunter):
+    script(project.folder / "job", "mkdir -p out/deep; echo 1 > out/a; echo 2 > out/deep/b; echo 3 > out/c")
+    run = "run l4 us-central1-a --via lab --output got --rm --fetch out/a --fetch typo"
+    assert hunter(f"{run} -- sh {project.folder}/job").code == 125
+    done = hunter("attach lab:1 --fetch out --fetch out/deep/b")
+    assert done.code == 0 and not project.alive(), done.err
+    assert [(project.folder / "got/out" / name).read_text() for name in ("a", "deep/b", "c")] == [
+        "1\n",
+        "2\n",
+        "3\n",
+    ]
+    assert not list(lab.glob(".local/state/gpu-hunter/via/results/*"))
