@@ -59,10 +59,10 @@ async def drive(cli: Cli, hunt_id: int) -> None:
 
 def hosted(ctx: typer.Context, config: ConfigFile = None) -> None:
     """Do what another computer asks on stdin, and answer on stdout. See `via.hosting`."""
-    from hunter.via.host import Ask, News, decode, encode
+    from hunter.via.host import Errand, News, decode, encode
 
-    asked = decode(Ask, json.load(sys.stdin)["Ask"])
-    os.environ.update(asked.env)  # before the clouds look for their keys
+    errand = decode(Errand, json.load(sys.stdin)["Errand"])
+    os.environ.update(errand.env)  # before the clouds look for their keys
 
     async def work(cli: Cli) -> None:
         async def tell(news: News) -> None:
@@ -70,7 +70,7 @@ def hosted(ctx: typer.Context, config: ConfigFile = None) -> None:
             if cli.out.stdout.file.error:
                 raise HunterError("Nobody is listening.")
 
-        cli.out.stdout.file.write(f"{encode(await cli.hunter.via.hosting.ask(asked, tell))}\n")
+        cli.out.stdout.file.write(f"{encode(await cli.hunter.via.hosting.ask(errand, tell))}\n")
 
     execute(ctx.obj, config, False, work)
 

@@ -5,8 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import aclosing, suppress
 
 from hunter.cli import documents, live, views
+from hunter.cli.output import Output
 from hunter.cli.runner import Cli
 from hunter.errors import ExitCode, JournalError, UnsettledError
+from hunter.jobs.assignment import Watcher
 from hunter.model import Cause, Hunt, HuntState, Snapshot, problems_of
 from hunter.support.units import plural
 from hunter.watch.reports.wording import hourly_cost, race_cost
@@ -42,14 +44,27 @@ async def left_to_background(cli: Cli, hunt_ids: Sequence[int]) -> ExitCode:
     return ExitCode.NOT_RUN if code and out.has_command else code
 
 
-class HuntFollower:
+class Teller(Watcher):
+    """Shows only the notes and warnings."""
+
+    def __init__(self, out: Output) -> None:
+        self._out = out
+
+    def say(self, text: str) -> None:
+        self._out.notes.line((self._out.with_flags(text), "dim"))
+
+    def warn(self, text: str) -> None:
+        self._out.warn(text)
+
+
+class HuntFollower(Teller):
     def __init__(
         self, cli: Cli, hunts: Sequence[Hunt], on_ready: Mapping[int, str], *, watches: bool = False
     ) -> None:
         """`on_ready` has the hooks, by hunt. It `watches` hunts that other processes run."""
+        super().__init__(cli.out)
         self._cli = cli
         self._hunter = cli.hunter
-        self._out = cli.out
         self._ids = [hunt.id for hunt in hunts]
         self._brief = sum(hunt.wanted for hunt in hunts) > _FEW
         self._on_ready = on_ready

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hunter.cli import documents, job_views, options, views
+from hunter.cli import documents, job_views, options, via, views
 from hunter.cli.job_follow import JobFollower
 from hunter.cli.runner import Cli, command
 from hunter.cli.tables import Cell, when
@@ -20,8 +20,6 @@ Limit = Annotated[int, typer.Option(min=1, max=1_000_000, metavar="N", help="How
 @command
 async def status(cli: Cli, run_id: Annotated[options.RunId | None, _ID] = None, limit: Limit = 20) -> None:
     """Show the hunts under way and the latest ones, or one in full."""
-    from hunter.cli import via
-
     hunter, out, now, away = cli.hunter, cli.out, cli.hunter.clock.now(), []
     if run_id is None:
         snapshots, away = await hunter.hunts.recent(limit=limit), await hunter.via.away()
@@ -79,8 +77,6 @@ async def attempts(
     cli: Cli, run_id: Annotated[options.RunId | None, _ID] = None, limit: Limit = 1000
 ) -> None:
     """Show each create and start, with the cloud's answer."""
-    from hunter.cli import via
-
     if run_id is None:
         found = await cli.hunter.hunts.attempts(None, limit)
     elif run_id.host:
@@ -105,8 +101,6 @@ async def attempts(
 @command
 async def cancel(cli: Cli, run_id: Annotated[options.RunId, _ID]) -> None:
     """End a hunt and its job. Its machines stay, unless under --rm."""
-    from hunter.cli import via
-
     if run_id.host:
         await via.cancel(cli, run_id)
         return

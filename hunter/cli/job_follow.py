@@ -8,24 +8,26 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from hunter.cli import documents, job_views, live, views
+from hunter.cli.follow import Teller
 from hunter.cli.job_views import Activity
 from hunter.cli.output import Stream
 from hunter.cli.runner import Cli
 from hunter.errors import ExitCode, HunterError, JournalError, UnsettledError
 from hunter.jobs.assignment import Watcher
-from hunter.model import Item, ItemState, Job, Request, Resource
+from hunter.model import Item, ItemState, Job, Request, Resource, Snapshot
 
 if TYPE_CHECKING:
     from hunter.jobs.outcome import Outcome
 
 
-class JobFollower(Watcher):
+class JobFollower(Teller):
     def __init__(self, cli: Cli, request: Request | None = None, *, detach: bool = False) -> None:
         """If the terminal closes, or with `detach` once a command has started, it goes to the background."""
+        super().__init__(cli.out)
         self._request, self._detach = request, detach
         self._work: asyncio.Future[Outcome] | None = None
         self._detached = False
-        self._cli, self._hunter, self._out = cli, cli.hunter, cli.out
+        self._cli, self._hunter = cli, cli.hunter
         self._item_output = cli.out.preview
         cli.out.result = cli.out.notes  # stdout is kept for the item's output
         self._on_ready = request.on_ready if request else None
@@ -102,6 +104,11 @@ class JobFollower(Watcher):
         elif activity := self._activities.get(machine.name):
             activity.hear(data)
 
+    def stands(self, snapshot: Snapshot, tally: dict[ItemState, int]) -> None:
+        if self._screen.is_terminal and not self._is_streaming:
+            working, now = list(self._activities.values()), self._hunter.clock.now()
+            self._screen.draw(job_views.frame(snapshot, tally, working, now, *self._screen.size))
+
     def doing(self, machine: Resource, what: str | None, item: int | None = None) -> None:
         if what is None:
             self._activities.pop(machine.name, None)
@@ -126,12 +133,6 @@ class JobFollower(Watcher):
         if not self._is_single or (item.state is ItemState.QUEUED and not self._has_nodes):
             self._out.notes.line(*job_views.ending(item))
 
-    def say(self, text: str) -> None:
-        self._out.notes.line((self._out.with_flags(text), "dim"))
-
-    def warn(self, text: str) -> None:
-        self._out.warn(text)
-
     @property
     def _is_single(self) -> bool:
         return self._job is not None and self._job.items == 1
@@ -149,10 +150,7 @@ class JobFollower(Watcher):
         while self._screen.is_terminal:
             if self._job:
                 with suppress(JournalError):
-                    snapshot, tally = await self._hunter.jobs.progress(self._job.id)
-                    if not self._is_streaming:
-                        working, now = list(self._activities.values()), self._hunter.clock.now()
-                        self._screen.draw(job_views.frame(snapshot, tally, working, now, *self._screen.size))
+                    self.stands(*await self._hunter.jobs.progress(self._job.id))
             await asyncio.sleep(live.FRAME_S)
 
     async def _sum_up(self, outcome: "Outcome | None") -> None:

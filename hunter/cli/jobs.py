@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from hunter.cli import options
-from hunter.cli.follow import HuntFollower
+from hunter.cli import options, via
+from hunter.cli.follow import HuntFollower, Teller
 from hunter.cli.job_follow import JobFollower
 from hunter.cli.runner import Cli, command
 from hunter.cli.usage import Command
@@ -40,8 +40,6 @@ async def attach(
     ] = None,
 ) -> int:
     """Follow a hunt or job to its end, taking it up if need be."""
-    from hunter.cli import via
-
     hunter, hunt_id = cli.hunter, run_id.number
     words = [f"--metadata={each}" for each in metadata or ()]
     words += [f"--startup-script={startup_script}"] if startup_script else []
@@ -65,8 +63,6 @@ async def logs(
     number: Annotated[int | None, typer.Argument(metavar="N", help="The item, if there are several.")] = None,
 ) -> None:
     """Show an item's output so far."""
-    from hunter.cli import via
-
     out, decoder = cli.out, codecs.getincrementaldecoder("utf-8")("replace")
 
     async def show_as_json(data: bytes) -> None:
@@ -75,7 +71,7 @@ async def logs(
 
     show = show_as_json if out.as_json else out.result.pass_on
     if run_id.host:
-        await cli.hunter.via.logs(await via.find(cli, run_id), number, show, via.Teller(out))
+        await cli.hunter.via.logs(await via.find(cli, run_id), number, show, Teller(out))
     elif (await cli.hunter.hunts.get([run_id.number]))[0].hunt.request.command:
         await show(await _latest_lines(cli, run_id.number, number))
     else:

@@ -1,42 +1,30 @@
-"""`run --via`, and the commands that are given HOST:ID. Import it only then, as it loads the service."""
+"""`run --via`, and the commands that are given HOST:ID."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from hunter.cli import documents, job_views, tables, views
-from hunter.cli.follow import HuntFollower, exit_code
+from hunter.cli.follow import HuntFollower, Teller, exit_code
 from hunter.cli.job_follow import JobFollower
 from hunter.cli.options import RunId
 from hunter.cli.output import Output
 from hunter.cli.runner import Cli
 from hunter.errors import ExitCode, HunterError, UnsettledError
+from hunter.jobs.assignment import Watcher
 from hunter.model import Hunt, ItemState, Request, Resource, Snapshot
-from hunter.service.jobs import Checked
-from hunter.via import Answer, Ask, Follower, Run, Verb
+
+if TYPE_CHECKING:
+    from hunter.service.jobs import Checked
+    from hunter.via import Answer, Run, Verb
 
 
 class _StartedError(Exception):
     """All that --detach waits for has happened."""
 
 
-class Teller(Follower):
-    def __init__(self, out: Output) -> None:
-        self._out = out
-
-    def say(self, text: str) -> None:
-        self._out.notes.line((self._out.with_flags(text), "dim"))
-
-    def warn(self, text: str) -> None:
-        self._out.warn(text)
-
-
-class _JobFollower(JobFollower, Follower):
-    def stands(self, snapshot: Snapshot, tally: dict[ItemState, int]) -> None:
-        if self._screen.is_terminal and not self._is_streaming:
-            working, now = list(self._activities.values()), self._hunter.clock.now()
-            self._screen.draw(job_views.frame(snapshot, tally, working, now, *self._screen.size))
-
+class _JobFollower(JobFollower):
     def carried(self, what: str, done: int, total: int) -> None:
         if self._screen.is_terminal:
             self._screen.draw([tables.join([f"{what} ", job_views.bar(done, total)])])
@@ -55,8 +43,8 @@ class _JobFollower(JobFollower, Follower):
         self._screen.clear()
 
 
-class _HuntFollower(HuntFollower, Teller):
-    def __init__(self, cli: Cli, hunt: Hunt, work: Callable[[Follower], Awaitable[Answer]]) -> None:
+class _HuntFollower(HuntFollower):
+    def __init__(self, cli: Cli, hunt: Hunt, work: Callable[[Watcher], Awaitable["Answer"]]) -> None:
         super().__init__(cli, [hunt], {})
         self._work = work
 
@@ -73,7 +61,7 @@ class _HuntFollower(HuntFollower, Teller):
 
 
 async def run(
-    cli: Cli, host: str, requests: Sequence[Request], checked: Checked | None, *, detach: bool, wait: bool
+    cli: Cli, host: str, requests: Sequence[Request], checked: "Checked | None", *, detach: bool, wait: bool
 ) -> int:
     """Rows are all handed over first, and then followed in turn."""
     out, result, sent = cli.out, cli.out.result, []
@@ -96,7 +84,7 @@ async def run(
     codes: list[int] = []
     hunts: list[object] = []
     for (run, answer), request in zip(sent, requests, strict=True):
-        codes.append(await _follow(cli, run, answer, Ask("watch", request=request), detach=detach))
+        codes.append(await _follow(cli, run, answer, request, resumes=False, detach=detach))
         hunts += out.document["hunts"]  # type: ignore[arg-type]
     out.document["hunts"] = hunts
     return next(filter(None, codes), ExitCode.DONE)
@@ -106,11 +94,21 @@ async def attach(cli: Cli, run_id: RunId, secrets: Sequence[str], fetch: Sequenc
     run, before = await ask(cli, run_id, "look")
     cli.out.has_command = bool(before.outcome or fetch)
     request = cli.hunter.hunts.with_secrets(before.snapshot.hunt, secrets, cli.hunter.me)
-    return await _follow(cli, run, before, Ask("resume", request=request, fetch=fetch))
+    return await _follow(cli, run, before, request, fetch)
 
 
-async def _follow(cli: Cli, run: Run, before: Answer, resume: Ask, *, detach: bool = False) -> int:
-    out, work = cli.out, partial(cli.hunter.via.follow, run, before, resume=resume)
+async def _follow(
+    cli: Cli,
+    run: "Run",
+    before: "Answer",
+    secrets: Request,
+    fetch: Sequence[str] = (),
+    *,
+    resumes: bool = True,
+    detach: bool = False,
+) -> int:
+    out = cli.out
+    work = partial(cli.hunter.via.follow, run, before, secrets=secrets, fetch=fetch, resumes=resumes)
     try:
         if before.outcome is None:
             return await _HuntFollower(cli, before.snapshot.hunt, work).follow()
@@ -121,7 +119,7 @@ async def _follow(cli: Cli, run: Run, before: Answer, resume: Ask, *, detach: bo
         if cli.signals.received:
             out.notes.line(f"It goes on. To end it: {out.hint('cancel', run.id)}")
         raise
-    outcome = (answer or (await cli.hunter.via.ask(run, Ask("look"), Teller(out)))).outcome
+    outcome = (answer or (await cli.hunter.via.ask(run, "look", Teller(out)))).outcome
     assert outcome
     out.document["hunts"] = [documents.hunt(outcome.snapshot)]
     job_views.summary(out, outcome, cli.hunter.clock.now())
@@ -141,18 +139,18 @@ def _require_over(out: Output, snapshot: Snapshot) -> None:
         raise UnsettledError(f"{views.in_flight(snapshot)}. `hunter cancel {snapshot.hunt.id}` tries again.")
 
 
-async def find(cli: Cli, run_id: RunId) -> Run:
+async def find(cli: Cli, run_id: RunId) -> "Run":
     assert run_id.host
     cli.out.via = run_id.host
     return await cli.hunter.via.find(run_id.host, run_id.number, Teller(cli.out))
 
 
-async def ask(cli: Cli, run_id: RunId, verb: Verb, number: int | None = None) -> tuple[Run, Answer]:
+async def ask(cli: Cli, run_id: RunId, verb: "Verb", number: int | None = None) -> tuple["Run", "Answer"]:
     run = await find(cli, run_id)
-    return run, await cli.hunter.via.ask(run, Ask(verb, number=number), Teller(cli.out))
+    return run, await cli.hunter.via.ask(run, verb, Teller(cli.out), number)
 
 
-def show_away(out: Output, runs: Sequence[Run]) -> None:
+def show_away(out: Output, runs: Sequence["Run"]) -> None:
     out.document["away"] = [{"via": run.host, "id": run.id, "request": run.text} for run in runs]
     for run in runs:
         if run.id is None:

@@ -196,7 +196,7 @@ tend() {
   local said
   token=$1
   exec 8> "runs/$token/lock" && flock 8 && find_program "$(< "runs/$token/version")" || return
-  said=$(printf '{"Ask": {"verb": "tend", "token": "%s"}}' "$token" | hosted)
+  said=$(printf '{"Errand": {"verb": "tend", "token": "%s"}}' "$token" | hosted)
   if (($? == 2)) || [[ $said == *'"is_over": true'* ]]; then rm "open/$token"; fi
 }
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from hunter.model import Item, Job, Resource
+from hunter.model import Item, ItemState, Job, Resource, Snapshot
 
 if TYPE_CHECKING:  # `--help` loads this module, and must stay quick
     from hunter.engine import Context, Engine
@@ -20,6 +20,12 @@ class Watcher:
     async def output(self, machine: Resource, item: int | None, data: bytes) -> None:
         """From an item or, with None, from `--setup`. No more is read until this returns."""
 
+    async def replay(self, data: bytes) -> None:
+        """The output of a single item that came home from another computer earlier."""
+
+    def stands(self, snapshot: Snapshot, tally: dict[ItemState, int]) -> None:
+        """About once a second, if another computer drives it. The snapshot has no items."""
+
     def doing(self, machine: Resource, what: str | None, item: int | None = None) -> None:
         """None once the machine has no more to do."""
 
@@ -28,6 +34,9 @@ class Watcher:
 
     def moved(self, machine: Resource, done: int, total: int) -> None:
         """The bytes of an upload or a fetch."""
+
+    def carried(self, what: str, done: int, total: int) -> None:
+        """Likewise, to or from the computer that drives it."""
 
     def ended(self, item: Item) -> None:
         """One of its tries ended. It may be queued again."""

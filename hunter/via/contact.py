@@ -12,7 +12,7 @@ from hunter.jobs.link import SilentError, UnreachableError
 from hunter.journal import Tx, remote
 from hunter.journal.remote import Run
 from hunter.support.units import format_duration
-from hunter.via.host import Answer, Ask, Follower, Hear, Host, News, Refusal
+from hunter.via.host import Answer, Errand, Follower, Hear, Host, News, Refusal
 from hunter.via.ssh import LOGIN_S
 
 P = ParamSpec("P")
@@ -61,7 +61,7 @@ class Contact:
         self._heard_at, self._failures = self._context.clock.monotonic(), 0
 
     async def ask(
-        self, asked: Ask, hear: Hear | None = None, again: Callable[[], None] | None = None
+        self, errand: Errand, hear: Hear | None = None, again: Callable[[], None] | None = None
     ) -> Answer:
         """Records what it learns. `again` is called before each try. Raises if the host lacks the run."""
 
@@ -75,7 +75,7 @@ class Contact:
         async def once() -> Answer | Refusal:
             if again:
                 again()
-            return await self.host.ask(replace(asked, token=self.run.token, host=self.run.host), heard)
+            return await self.host.ask(replace(errand, token=self.run.token, host=self.run.host), heard)
 
         answer = await self.call(once)
         if isinstance(answer, Refusal):

@@ -10,19 +10,22 @@ from hunter.jobs.logs import show_file
 from hunter.jobs.outcome import Outcome
 from hunter.journal import outputs
 from hunter.journal.locks import holding
+from hunter.journal.remote import Run
 from hunter.model import Item, ItemState, Job
 from hunter.support.units import some_of
 from hunter.via.contact import Contact
-from hunter.via.host import Follower, News, has_item_folders
+from hunter.via.host import Answer, Follower, News, has_item_folders
 
 
-def at_home(outcome: Outcome, output: str) -> Outcome:
+def at_home(answer: Answer, run: Run) -> Answer:
     """With this computer's paths in place of the host's."""
-    job = replace(outcome.job, output=output)
-    items = tuple(
-        replace(item, log=output / item.log.relative_to(outcome.job.output)) for item in outcome.items
-    )
-    return replace(outcome, job=job, snapshot=replace(outcome.snapshot, items=items))
+    if (outcome := answer.outcome) is None:
+        return answer
+    here, there = run.output or f"hunter-{run.id}", outcome.job.output
+    items = tuple(replace(item, log=here / item.log.relative_to(there)) for item in outcome.items)
+    snapshot = replace(outcome.snapshot, items=items)
+    outcome = replace(outcome, job=replace(outcome.job, output=here), snapshot=snapshot)
+    return replace(answer, outcome=outcome, snapshot=snapshot)
 
 
 class Homecoming:

@@ -23,8 +23,8 @@ Verb = Literal["start", "find", "look", "attempts", "logs", "cancel", "resume", 
 
 
 @dataclass(frozen=True, slots=True)
-class Ask:
-    """It may hold secrets, so it goes through pipes only."""
+class Errand:
+    """What a host is to do. It may hold secrets, so it goes through pipes only."""
 
     verb: Verb
     token: str = ""
@@ -94,7 +94,7 @@ class Host:
         """Returns its path there."""
         raise NotImplementedError
 
-    async def ask(self, asked: Ask, hear: Hear) -> Answer | Refusal:
+    async def ask(self, errand: Errand, hear: Hear) -> Answer | Refusal:
         raise NotImplementedError
 
     async def measure(self, item: Item) -> int | None:
@@ -114,17 +114,7 @@ class Host:
         """A later call connects again."""
 
 
-class Follower(Watcher):
-    """As a job's watcher, with what only a run on another computer has to tell."""
-
-    def stands(self, snapshot: Snapshot, tally: dict[ItemState, int]) -> None:
-        """About once a second. The snapshot has no items."""
-
-    def carried(self, what: str, done: int, total: int) -> None:
-        """The bytes of a transfer to the host, or from it."""
-
-    async def replay(self, data: bytes) -> None:
-        """The output of a single item that came home earlier."""
+Follower = Watcher
 
 
 def has_item_folders(job: Job) -> bool:
@@ -132,7 +122,7 @@ def has_item_folders(job: Job) -> bool:
     return job.numbered and not job.nodes
 
 
-def encode(message: Ask | News | Answer | Refusal) -> str:
+def encode(message: Errand | News | Answer | Refusal) -> str:
     return json.dumps({type(message).__name__: asdict(message)}, default=str)
 
 

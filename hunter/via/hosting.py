@@ -15,7 +15,7 @@ from hunter.model import Item, Job, Resource, Snapshot
 from hunter.service import Service
 from hunter.service.background import job_is_over
 from hunter.service.jobs import Checked
-from hunter.via.host import Answer, Ask, Hear, Host, News, Refusal, has_item_folders
+from hunter.via.host import Answer, Errand, Hear, Host, News, Refusal, has_item_folders
 
 _TEND_S = 60.0
 
@@ -26,30 +26,30 @@ class Hosting(Host):
     def __init__(self, service: Service, context: Context) -> None:
         self._service, self._journal, self._locks = service, context.journal, context.locks
 
-    async def ask(self, asked: Ask, hear: Hear) -> Answer | Refusal:
+    async def ask(self, errand: Errand, hear: Hear) -> Answer | Refusal:
         try:
-            return await self._answer(asked, _Relay(self._service, hear))
+            return await self._answer(errand, _Relay(self._service, hear))
         except HunterError as error:
             return Refusal(str(error), error.exit_code)
 
-    async def _answer(self, asked: Ask, relay: "_Relay") -> Answer | Refusal:
-        service, actor = self._service, replace(self._service.me, name=asked.who)
-        hosted = await self._find(asked, relay)
+    async def _answer(self, errand: Errand, relay: "_Relay") -> Answer | Refusal:
+        service, actor = self._service, replace(self._service.me, name=errand.who)
+        hosted = await self._find(errand, relay)
         if hosted is None or hosted.hunt_id is None:
             return Refusal("There is no such run.", ExitCode.USAGE, is_over=True)
         hunt_id, attempts, is_over = hosted.hunt_id, [], False
-        match asked.verb:
+        match errand.verb:
             case "start" | "resume":
-                await self._go_on(hosted, asked, relay)
+                await self._go_on(hosted, errand, relay)
             case "watch":
-                await self._go_on(hosted, asked, relay)
+                await self._go_on(hosted, errand, relay)
                 await self._watch(hunt_id, relay)
             case "tend":
-                is_over = await self._tend(hosted, asked, relay)
+                is_over = await self._tend(hosted, errand, relay)
             case "attempts":
-                attempts = await service.hunts.attempts(hunt_id, asked.number or 1)
+                attempts = await service.hunts.attempts(hunt_id, errand.number or 1)
             case "logs":
-                await service.jobs.logs(hunt_id, asked.number, relay.show, relay.say)
+                await service.jobs.logs(hunt_id, errand.number, relay.show, relay.say)
             case "cancel":
                 await service.hunts.cancel(hunt_id, actor)
                 if (await self._snapshot(hunt_id)).items:
@@ -61,53 +61,57 @@ class Hosting(Host):
         outcome = await service.jobs.outcome(hunt_id) if snapshot.items else None
         return Answer(hosted.token, self._journal.uuid, snapshot, outcome, attempts, is_over)
 
-    async def _find(self, asked: Ask, watcher: Watcher) -> remote.Hosted | None:
+    async def _find(self, errand: Errand, watcher: Watcher) -> remote.Hosted | None:
         """A token is settled once: by its `start`, or by a `find` that calls it off for not having come."""
-        if asked.verb not in ("start", "find") or asked.id:
-            return await self._journal.read(remote.hosted, asked.token, asked.id)
-        async with holding(self._locks, f"hosting-{asked.token}"):
-            if hosted := await self._journal.read(remote.hosted, asked.token):
+        if errand.verb not in ("start", "find") or errand.id:
+            return await self._journal.read(remote.hosted, errand.token, errand.id)
+        async with holding(self._locks, f"hosting-{errand.token}"):
+            if hosted := await self._journal.read(remote.hosted, errand.token):
                 return hosted
-            hosted = await self._open(asked, watcher) if asked.request else remote.Hosted(asked.token, None)
+            hosted = (
+                await self._open(errand, watcher) if errand.request else remote.Hosted(errand.token, None)
+            )
             await self._journal.write(_record, hosted)
             return hosted
 
-    async def _open(self, asked: Ask, watcher: Watcher) -> remote.Hosted:
+    async def _open(self, errand: Errand, watcher: Watcher) -> remote.Hosted:
         """Nothing is rented yet. If this process dies before it records the token, the key finds the hunt."""
-        service, request = self._service, asked.request
+        service, request = self._service, errand.request
         assert request
         if not request.key:
-            request = replace(request, key=f"via-{asked.token}", local_key=True)
-        if asked.own_key:
-            await self._journal.write(meta.put, "own_key", asked.own_key)
-        actor = replace(service.me, name=asked.who)
-        if asked.job:
+            request = replace(request, key=f"via-{errand.token}", local_key=True)
+        if errand.own_key:
+            await self._journal.write(meta.put, "own_key", errand.own_key)
+        actor = replace(service.me, name=errand.who)
+        if errand.job:
             job = replace(
-                asked.job, output=str(service.config.database.resolve().with_name("via") / "results")
+                errand.job, output=str(service.config.database.resolve().with_name("via") / "results")
             )
-            checked = Checked(request, JobOptions(job.command), job, asked.lines, None, None)
+            checked = Checked(request, JobOptions(job.command), job, errand.lines, None, None)
             hunt_id, repeats = await service.jobs.submit(checked, actor, watcher)
         else:
             [hunt] = await service.hunts.begin([request], actor, background=True)
             hunt_id, repeats = hunt.id, False
         return remote.Hosted(
-            asked.token, hunt_id, asked.host, request.has_secrets or asked.needs_env, repeats
+            errand.token, hunt_id, errand.host, request.has_secrets or errand.needs_env, repeats
         )
 
-    async def _go_on(self, hosted: remote.Hosted, asked: Ask, watcher: Watcher) -> None:
+    async def _go_on(self, hosted: remote.Hosted, errand: Errand, watcher: Watcher) -> None:
         """Start its driver if that has not finished. A `resume` also takes up a job that was given up on."""
         assert hosted.hunt_id
         service, hunt_id = self._service, hosted.hunt_id
-        if asked.fetch:
+        if errand.fetch:
             if (await self._snapshot(hunt_id)).driven:
                 raise UsageError("The job is still running. Give --fetch once it has ended.")
             async with holding(self._locks, processes.job_lock(hunt_id)):
-                await service.jobs.change_paths(hunt_id, asked.fetch, watcher)
+                await service.jobs.change_paths(hunt_id, errand.fetch, watcher)
         hunt = await self._journal.read(hunts.get, hunt_id)
-        if hunt.background or (asked.verb == "resume" and not await self._journal.read(job_is_over, hunt_id)):
-            repeats = hosted.repeats and asked.verb == "start"
+        if hunt.background or (
+            errand.verb == "resume" and not await self._journal.read(job_is_over, hunt_id)
+        ):
+            repeats = hosted.repeats and errand.verb == "start"
             await service.background.start(
-                hunt_id, asked.request, env=asked.env, prefix=f"{hosted.host}:", repeats=repeats
+                hunt_id, errand.request, env=errand.env, prefix=f"{hosted.host}:", repeats=repeats
             )
 
     async def _watch(self, hunt_id: int, relay: "_Relay") -> None:
@@ -134,11 +138,11 @@ class Hosting(Host):
             while (await self._snapshot(hunt_id)).driven:
                 await asyncio.sleep(0.25)
 
-    async def _tend(self, hosted: remote.Hosted, asked: Ask, watcher: Watcher) -> bool:
+    async def _tend(self, hosted: remote.Hosted, errand: Errand, watcher: Watcher) -> bool:
         """For a supervisor, which stays on until this is true of every run."""
         assert hosted.hunt_id
         if not hosted.needs_secrets:
-            await self._go_on(hosted, asked, watcher)
+            await self._go_on(hosted, errand, watcher)
         if (await self._snapshot(hosted.hunt_id)).driven:
             return False
         await self._service.upkeep.recover()

@@ -31,13 +31,12 @@ from hunter.support.text import quote
 from hunter.via import ssh, supervisor
 from hunter.via.contact import Contact, RefusedError
 from hunter.via.homecoming import Homecoming, at_home
-from hunter.via.host import Answer, Ask, Follower, Hear, Host, News
+from hunter.via.host import Answer, Errand, Follower, Hear, Host, News, Verb
 from hunter.via.hosting import Hosting
 from hunter.via.supervisor import CLOUD, Supervisors
 
-_ENV_PREFIX = (
-    "HUNTER_PASSED_"  # or --env PATH would change the driver's own, and the host's would be passed on
-)
+# Without it, --env PATH would change the driver's own PATH, or pass on the host's.
+_ENV_PREFIX = "HUNTER_PASSED_"
 _CLOUD_KEYS = {"vast": "VAST_API_KEY"}
 
 
@@ -65,16 +64,13 @@ class Via:
         if not number.isdecimal():
             raise UsageError(f"{quote(name)} is not an ID such as cloud:7.")
         run = await self.find(host, int(number), follower := Follower())
-        after = await self.follow(
-            run, await self.ask(run, Ask("look"), follower), follower, resume=Ask("resume")
-        )
+        after = await self.follow(run, await self.ask(run, "look", follower), follower)
         return unless_failed(after.outcome, f"{host}:") if after.outcome else after.snapshot
 
     def host_for(self, request: Request, typed: str | None) -> str | None:
         """None for this computer. Raises `UsageError` for a request that cannot go there."""
-        host = next(
-            (each for each in (typed, request.via, self._config.defaults.via) if each is not None), "here"
-        )
+        named = [each for each in (typed, request.via, self._config.defaults.via) if each is not None]
+        host = named[0] if named else "here"
         if host == "here":
             return None
         _check_destination(host)
@@ -93,8 +89,8 @@ class Via:
         request = checked.request if checked else request
         run = await self._new_run(host, request, checked)
         try:
-            asked = await self._with_secrets(
-                Ask("start", request=request), run, checked.job.env if checked else ()
+            errand = await self._with_secrets(
+                Errand("start", request=request), run, checked.job.env if checked else ()
             )
             if host == CLOUD:
                 await self._service.hunts.plan(request, self._service.me)  # refuse before anything is rented
@@ -102,13 +98,13 @@ class Via:
             async with self._contact(run, follower) as contact:
                 await contact.call(contact.host.open)
                 if checked:
-                    asked = await self._with_job(asked, checked, contact, follower)
+                    errand = await self._with_job(errand, checked, contact, follower)
                 await self._journal.write(remote.put, run)
                 try:
-                    answer = await contact.ask(asked)
+                    answer = await contact.ask(errand)
                 except RefusedError:
                     with suppress(HunterError):  # it may have been journalled, and its driver not started
-                        await contact.ask(Ask("find"))
+                        await contact.ask(Errand("find"))
                     raise
                 except BaseException:
                     follower.warn(
@@ -131,7 +127,7 @@ class Via:
         output = checked.job.output if checked and checked.options.output else None
         return Run(token, host, describe(request.public()), digest, names, output)
 
-    async def _with_secrets(self, asked: Ask, run: Run, names: Sequence[str]) -> Ask:
+    async def _with_secrets(self, errand: Errand, run: Run, names: Sequence[str]) -> Errand:
         """Of the variables, only those that the run needs and that are set here."""
         wanted = {_ENV_PREFIX + name: name for name in names}
         wanted |= {name: name for cloud, name in _CLOUD_KEYS.items() if cloud in run.clouds.split()}
@@ -139,12 +135,14 @@ class Via:
         needs_env = bool(env)
         if url := webhook.optional_url():
             env["SLACK_WEBHOOK_URL"] = url
-        if (request := asked.request) and request.startup_script:
+        if (request := errand.request) and request.startup_script:
             script = await asyncio.to_thread(read_script, Path(request.startup_script).expanduser())
             request = replace(request, script_text=script)
-        return replace(asked, who=self._service.me.name, env=env, needs_env=needs_env, request=request)
+        return replace(errand, who=self._service.me.name, env=env, needs_env=needs_env, request=request)
 
-    async def _with_job(self, asked: Ask, checked: Checked, contact: Contact, follower: Follower) -> Ask:
+    async def _with_job(
+        self, errand: Errand, checked: Checked, contact: Contact, follower: Follower
+    ) -> Errand:
         job, folder = replace(checked.job, env_prefix=_ENV_PREFIX), checked.folder
         if folder and contact.host.writes_files:
             into = archive.folder_for(self._config)
@@ -155,7 +153,7 @@ class Via:
             finally:
                 Path(path).unlink()
             job = replace(job, archive=there, manifest_at=at)
-        return replace(asked, job=job, lines=dict(checked.lines))
+        return replace(errand, job=job, lines=dict(checked.lines))
 
     async def _with_output(self, run: Run, answer: Answer) -> Run:
         """A job with no --output gets hunter-ID here, which is made now so that no other takes it."""
@@ -175,13 +173,16 @@ class Via:
             if (run.host, run.id) == (host, number):
                 return run
         async with self._contact(Run(self._context.token(16), host), follower) as contact:
-            await contact.ask(Ask("find", id=number))
+            await contact.ask(Errand("find", id=number))
         return contact.run
 
-    async def ask(self, run: Run, asked: Ask, follower: Follower, hear: Hear | None = None) -> Answer:
+    async def ask(
+        self, run: Run, verb: Verb, follower: Follower, number: int | None = None, hear: Hear | None = None
+    ) -> Answer:
         """The answer has this computer's paths."""
+        errand = await self._with_secrets(Errand(verb, number=number), run, ())
         async with self._contact(run, follower) as contact:
-            return _at_home(await contact.ask(await self._with_secrets(asked, run, ()), hear), run)
+            return at_home(await contact.ask(errand, hear), run)
 
     async def logs(self, run: Run, number: int | None, show: Sink, follower: Follower) -> None:
         """From the host, until the item has come home."""
@@ -189,7 +190,7 @@ class Via:
         async def hear(news: News) -> None:
             await show((news.text or "").encode("latin-1"))
 
-        outcome = (await self.ask(run, Ask("look"), follower)).outcome
+        outcome = (await self.ask(run, "look", follower)).outcome
         job, items = (outcome.job, outcome.items) if outcome else (None, ())
         items = tuple(each for each in items if number in (None, each.number) or (job and job.nodes))
         has_ended = len(items) == 1 and items[0].state not in (ItemState.RUNNING, ItemState.QUEUED)
@@ -197,23 +198,31 @@ class Via:
         if log and not await self._journal.read(outputs.others, run.writer, [log]):
             await show_file(log, show)
         else:
-            await self.ask(run, Ask("logs", number=number), follower, hear)
+            await self.ask(run, "logs", follower, number, hear)
 
-    async def follow(self, run: Run, before: Answer, follower: Follower, *, resume: Ask) -> Answer:
-        """Until no process drives it there. `resume` has what is given again, and its verb is asked first."""
+    async def follow(
+        self,
+        run: Run,
+        before: Answer,
+        follower: Follower,
+        secrets: Request | None = None,
+        fetch: Sequence[str] = (),
+        *,
+        resumes: bool = True,
+    ) -> Answer:
+        """Until no process drives it there. If it `resumes`, a job that was given up on is taken up first."""
         run = replace(await self._with_output(run, before), closed=False)
         await self._journal.write(remote.put, run)  # it may be about to go on
         job = replace(before.outcome.job, output=str(run.output)) if before.outcome else None
-        asked = await self._with_secrets(resume, run, job.env if job else ())
+        watch = await self._with_secrets(Errand("watch", request=secrets), run, job.env if job else ())
         if job:
             follower.began(job)
         async with self._contact(run, follower) as contact, self._contact(run, follower) as carrier:
-            if asked.verb == "resume":
-                await contact.ask(replace(asked, fetch=options.paths_to_fetch(asked.fetch)))
+            if resumes:
+                await contact.ask(replace(watch, verb="resume", fetch=options.paths_to_fetch(fetch)))
             homecoming = Homecoming(self._context, carrier, job, follower)
             try:
-                watch = replace(asked, verb="watch", fetch=())
-                answer = _at_home(await contact.ask(watch, homecoming.hear, homecoming.begin_again), run)
+                answer = at_home(await contact.ask(watch, homecoming.hear, homecoming.begin_again), run)
             except SilentError as error:
                 raise SilentError(f"{error} `hunter attach {run.name}` follows the run again.") from None
             if answer.outcome:
@@ -227,18 +236,17 @@ class Via:
         runs = await self._journal.read(remote.unclosed)
         doubts = any(run.host == CLOUD and run.id is None for run in runs)
         machine = await self.supervisors.find(look=doubts)
+        is_cloud_up = machine is not None and machine.status is Status.RUNNING
         for run in runs:
             if self._locks.is_held(f"send-{run.token}"):
                 continue
             if run.host == CLOUD and machine is None:
                 await self._journal.write(remote.put, replace(run, closed=True))
-            elif run.id is None and not (
-                run.host == CLOUD and machine and machine.status is not Status.RUNNING
-            ):
+            elif run.id is None and (run.host != CLOUD or is_cloud_up):
                 with suppress(HunterError):
                     async with self._contact(run, Follower()) as contact:
                         contact.patience_s = 0
-                        await contact.ask(Ask("find"))
+                        await contact.ask(Errand("find"))
         return await self._journal.read(remote.unclosed)
 
     async def on_supervisor(self) -> list[Run]:
@@ -260,20 +268,12 @@ class Via:
     def _connect(self, run: Run, follower: Follower) -> Host:
         if self._config.demo:
             return self.hosting
+        argv = partial(ssh.command_line, run.host)
         if run.host == CLOUD:
-            return ssh.SshHost(
-                run, self._config, partial(self.supervisors.command_line, follower.say), follower.say
-            )
-        return ssh.SshHost(run, self._config, partial(ssh.command_line, run.host), follower.say)
+            argv = partial(self.supervisors.command_line, follower.say)
+        return ssh.SshHost(run, self._config, argv, follower.say)
 
 
 def _check_destination(host: str) -> None:
     if not re.fullmatch(r"[\w\[][\w.:@%+/\[\]-]*", host):
         raise UsageError(f"{quote(host)} is not a host. Give one that ssh takes, as in ann@lab, or cloud.")
-
-
-def _at_home(answer: Answer, run: Run) -> Answer:
-    if answer.outcome is None:
-        return answer
-    outcome = at_home(answer.outcome, run.output or f"hunter-{run.id}")
-    return replace(answer, outcome=outcome, snapshot=outcome.snapshot)

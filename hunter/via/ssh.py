@@ -22,7 +22,7 @@ from hunter.model import Item
 from hunter.request.files import read_text
 from hunter.support import version
 from hunter.support.tasks import in_thread
-from hunter.via.host import Answer, Ask, Hear, Host, News, Refusal, decode, encode
+from hunter.via.host import Answer, Errand, Hear, Host, News, Refusal, decode, encode
 from hunter.via.supervisor import CLOUD
 
 LOGIN_S = 60.0
@@ -55,7 +55,7 @@ class SshHost(Connection, Host):
         pieces = archive.pieces(packed, [(0, size)])
         return await self._call(f"take_folder {size}", data=pieces, sent=lambda done: progress(done, size))
 
-    async def ask(self, asked: Ask, hear: Hear) -> Answer | Refusal:
+    async def ask(self, errand: Errand, hear: Hear) -> Answer | Refusal:
         held = bytearray()
         answers: list[Answer | Refusal] = []
 
@@ -71,9 +71,9 @@ class SshHost(Connection, Host):
                 elif "Refusal" in message:
                     answers.append(decode(Refusal, message["Refusal"]))
 
-        if asked.verb == "start":
-            asked = replace(asked, own_key=await self._call("own_key"))
-        text, function = encode(asked).encode(), "ask_for_work" if asked.verb in _GIVES_WORK else "ask"
+        if errand.verb == "start":
+            errand = replace(errand, own_key=await self._call("own_key"))
+        text, function = encode(errand).encode(), "ask_for_work" if errand.verb in _GIVES_WORK else "ask"
         await self._call(f"{function} {len(text)}", take, [text])
         if not answers:
             raise UnreachableError("Its hunter ended without an answer.")

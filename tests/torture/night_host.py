@@ -15,7 +15,7 @@ from hunter.errors import HunterError
 from hunter.jobs.assignment import Watcher
 from hunter.jobs.link import UnreachableError
 from hunter.model import Status
-from hunter.via import Ask
+from hunter.via import Errand
 from hunter.via.hosting import Hosting
 from hunter.via.ssh import _GIVES_WORK
 from tests.torture.process import Process
@@ -135,17 +135,17 @@ class Host(Computer):
                 self.machine, self.world.now, gpu_percent=0, cpu_percent=0, logged_in=is_busy
             )
 
-    def serve(self, asked, hear):
+    def serve(self, errand, hear):
         """The task outlives the connection. Its result is None if the hunter was killed."""
 
         async def for_work():
-            async with self._run_locks[asked.token]:
-                self._open[asked.token] = True
+            async with self._run_locks[errand.token]:
+                self._open[errand.token] = True
                 self._keep()
-                return await self._hosted(asked, hear)
+                return await self._hosted(errand, hear)
 
-        is_for_work = self.machine and asked.verb in _GIVES_WORK
-        self._shells.append(asyncio.create_task(for_work() if is_for_work else self._hosted(asked, hear)))
+        is_for_work = self.machine and errand.verb in _GIVES_WORK
+        self._shells.append(asyncio.create_task(for_work() if is_for_work else self._hosted(errand, hear)))
         return self._shells[-1]
 
     def _keep(self):
@@ -156,7 +156,7 @@ class Host(Computer):
             while True:
                 for token in list(self._open):
                     async with self._run_locks[token]:
-                        answer = await self._hosted(Ask("tend", token), ignore)
+                        answer = await self._hosted(Errand("tend", token), ignore)
                         if answer and answer.is_over:
                             del self._open[token]
                 if not self._open:
@@ -167,13 +167,13 @@ class Host(Computer):
             self._keeper = asyncio.create_task(keep())
             self._shells.append(self._keeper)
 
-    async def _hosted(self, asked, hear):
+    async def _hosted(self, errand, hear):
         async def answer(service, step):
             self._guests.install(service, step)
             service.background._spawn = partial(self._spawn_driver, service._context.locks)
-            return await Hosting(service, service._context).ask(asked, hear)
+            return await Hosting(service, service._context).ask(errand, hear)
 
-        process = self.run(asked.verb, answer, self._draw.choice([None] * 5 + [self._draw.randint(0, 60)]))
+        process = self.run(errand.verb, answer, self._draw.choice([None] * 5 + [self._draw.randint(0, 60)]))
         await asyncio.wait([process.ended])
         return process.result
 
@@ -260,7 +260,7 @@ class Line:
             await asyncio.sleep(5)
             raise UnreachableError("Connection timed out.")
 
-    async def ask(self, asked, hear):
+    async def ask(self, errand, hear):
         news, is_listening = asyncio.Queue(), True
 
         async def tell(each):
@@ -270,7 +270,7 @@ class Line:
             await asyncio.sleep(_NEWS_S if each.kind == "stands" else 0)
 
         await self.open()
-        there = self._host.serve(sent(asked), tell)
+        there = self._host.serve(sent(errand), tell)
         there.add_done_callback(lambda _: news.put_nowait(None))
         try:
             while each := await news.get():

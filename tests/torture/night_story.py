@@ -14,7 +14,7 @@ from hunter.jobs.options import JobOptions
 from hunter.journal import remote
 from hunter.model import SUPERVISOR_NAME, Job, Line, Status
 from hunter.service.jobs import Checked
-from hunter.via import Ask, Follower, Via
+from hunter.via import Follower, Via
 from tests.jobs import guests
 from tests.torture import night_host, weather
 from tests.torture.job_story import JobStory
@@ -201,8 +201,8 @@ class NightStory(JobStory):
     async def _attach(self, via):
         follower = Follower()
         run = await via.find(self.via, self._run().id, follower)
-        before = await via.ask(run, Ask("look"), follower)
-        answer = await via.follow(run, before, follower, resume=Ask("resume", request=self._parsed(via)))
+        before = await via.ask(run, "look", follower)
+        answer = await via.follow(run, before, follower, self._parsed(via))
         self._check_exit_code(answer.outcome)
         return answer.outcome
 

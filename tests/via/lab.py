@@ -11,7 +11,7 @@ from hunter.jobs.options import JobOptions
 from hunter.journal import hunts, processes
 from hunter.model import Job, Line
 from hunter.service.jobs import Checked
-from hunter.via import Ask, Follower, Via
+from hunter.via import Follower, Via
 from hunter.via.host import decode, encode
 from hunter.via.hosting import Hosting
 
@@ -20,7 +20,7 @@ class Lab:
     def __init__(self, world, guests):
         self.world, self.guests = world.elsewhere(), guests
         self.cut_until = 0
-        self.loses = lambda asked: False  # whether an answer is lost on its way back
+        self.loses = lambda errand: False  # whether an answer is lost on its way back
         self.fetch_error = None
         self.fetched, self.released = [], []
         self._processes = set()
@@ -51,8 +51,8 @@ class Lab:
         self._processes.add(task := asyncio.create_task(run()))
         return task
 
-    async def ask(self, asked, hear=None):
-        return await self.process(lambda service: Hosting(service, service._context).ask(asked, hear))
+    async def ask(self, errand, hear=None):
+        return await self.process(lambda service: Hosting(service, service._context).ask(errand, hear))
 
     async def _start_driver(self, starter, hunt_id, secrets=None, *, env=None, prefix="", repeats=False):
         async def drive(service):
@@ -92,18 +92,18 @@ class _Line:
         if self._lab.world.now < self._lab.cut_until:
             raise UnreachableError("Connection timed out.")
 
-    async def ask(self, asked, hear):
+    async def ask(self, errand, hear):
         news = asyncio.Queue()
         await self.open()
         there = self._lab.process(
-            lambda service: Hosting(service, service._context).ask(sent(asked), news.put)
+            lambda service: Hosting(service, service._context).ask(sent(errand), news.put)
         )
         while not (there.done() and news.empty()):
             await self.open()
             while not news.empty():
                 await hear(sent(news.get_nowait()))
             await asyncio.wait([there], timeout=1)
-        if there.cancelled() or self._lab.loses(asked):
+        if there.cancelled() or self._lab.loses(errand):
             raise UnreachableError("The connection was closed.")
         return sent(there.result())
 
@@ -139,4 +139,4 @@ async def hand_over(via, text, items=None, **job):
 async def attach(via, number=1, follower=None):
     follower = follower or Follower()
     run = await via.find("lab", number, follower)
-    return await via.follow(run, await via.ask(run, Ask("look"), follower), follower, resume=Ask("resume"))
+    return await via.follow(run, await via.ask(run, "look", follower), follower)

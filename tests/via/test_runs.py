@@ -7,7 +7,7 @@ import pytest
 from hunter.errors import HunterError, UnsettledError, UsageError
 from hunter.model import HuntState, ItemState
 from hunter.service.deleting import Selection
-from hunter.via import Ask, Follower, Via
+from hunter.via import Errand, Follower, Via
 from hunter.watch.reports.cost import last
 from tests.jobs.guests import Guests
 from tests.via.lab import Lab, attach, hand_over
@@ -70,13 +70,13 @@ async def test_a_host_that_cannot_store_results_deletes_no_worker(world, lab, vi
 @pytest.mark.parametrize("key", ["", "--key k"])
 async def test_a_hand_over_whose_answers_are_lost_runs_once_even_if_it_fails(world, lab, via, key):
     lab.guests.behave = lambda item: (1, 1)
-    lab.loses = lambda asked: True
+    lab.loses = lambda errand: True
     began = world.now
     with pytest.raises(HunterError, match="lab has not answered for 2m"):
         await hand_over(via, f"{L4} {key}", 1)
     assert 120 <= world.now - began < 130
     await asyncio.sleep(300)
-    lab.loses = lambda asked: False
+    lab.loses = lambda errand: False
     assert (await hand_over(via, f"{L4} {key}", 1)).id == 1
     assert (await attach(via)).outcome.exit_code == 1 and items_run(lab) == [1]
 
@@ -96,18 +96,18 @@ async def test_a_repeat_under_its_key_reruns_only_what_failed(lab, via):
 
 
 async def test_status_finds_out_what_became_of_an_unanswered_hand_over(lab, via):
-    lab.loses = lambda asked: True
+    lab.loses = lambda errand: True
     with pytest.raises(HunterError):
         await hand_over(via, L4)
     assert [run.id for run in await via.away()] == [None]
-    lab.loses = lambda asked: False
+    lab.loses = lambda errand: False
     assert [run.id for run in await via.away()] == [1]
 
 
 async def test_a_hand_over_that_was_called_off_is_refused_when_it_comes_late(world, lab, via):
     request = via._service.hunts.parse(L4, via._service.me)
-    assert (await lab.ask(Ask("find", "late"))).is_over
-    assert "no such run" in (await lab.ask(Ask("start", "late", request=request))).text
+    assert (await lab.ask(Errand("find", "late"))).is_over
+    assert "no such run" in (await lab.ask(Errand("start", "late", request=request))).text
     await asyncio.sleep(300)
     assert not world.history()
 
@@ -136,19 +136,19 @@ async def test_after_a_reboot_only_a_run_with_no_secrets_goes_on_by_itself(world
     world.stock(SINGAPORE, 0)
     run = await hand_over(via, f"{L4} {options}")
     await lab.reboot()
-    assert not (await lab.ask(Ask("tend", run.token))).is_over
+    assert not (await lab.ask(Errand("tend", run.token))).is_over
     world.stock(SINGAPORE)
     await asyncio.sleep(600)
-    assert len(world.alive()) == goes_on and (await lab.ask(Ask("tend", run.token))).is_over == goes_on
+    assert len(world.alive()) == goes_on and (await lab.ask(Errand("tend", run.token))).is_over == goes_on
 
 
 async def test_cancel_ends_a_job_whose_driver_has_died(world, lab, via):
     run = await hand_over(via, L4, 2)
     await asyncio.sleep(80)
     await lab.reboot()
-    answer = await via.ask(run, Ask("cancel"), Follower())
+    answer = await via.ask(run, "cancel", Follower())
     assert [item.state for item in answer.snapshot.items] == [ItemState.CANCELLED] * 2 and not world.alive()
-    assert (await lab.ask(Ask("tend", run.token))).is_over
+    assert (await lab.ask(Errand("tend", run.token))).is_over
 
 
 async def test_a_laptop_with_a_new_journal_can_attach(world, lab, via):
