@@ -36,9 +36,8 @@ def of(tx: Tx, hunt: Hunt, locks: Locks, *, with_items: bool = True) -> Snapshot
     # A job's login claims its machine. Anybody else is told of one only when it can no longer delete itself.
     markers = {} if hunt.open_ended else {each.id: duties.withheld_by(tx, each) for each in live}
     ours = {each.id for each in live if each.state is ResourceState.KEPT and not markers.get(each.id)}
-    if hunt.state is HuntState.WON and any(
-        processes.is_alive(locks, each) for each in filter(None, markers.values())
-    ):
+    is_being_marked = any(processes.is_alive(locks, each) for each in markers.values() if each)
+    if is_being_marked and hunt.state in (HuntState.WON, HuntState.MAINTAINING):
         hunt, driven = replace(hunt, state=HuntState.HUNTING, waiting="Marking it as handed over."), True
     return Snapshot(
         hunt=hunt,

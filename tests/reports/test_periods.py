@@ -17,7 +17,7 @@ async def test_a_run_is_split_where_the_month_turns_in_the_teams_time_zone(world
     await asyncio.sleep(30 * HOUR)
     async with world.process() as service:
         reports = service.reports
-        periods = [*map(reports.month, ("2026-11", "2026-12", None)), reports.since("2027-01-01")]
+        periods = [*map(reports.month, ("2026-11", "2026-12", "this")), reports.since("2027-01-01")]
         found = [await reports.cost(period) for period in periods]
     assert [round(cost.total.hours) for cost in found] == [0, 10, 20, 20]
     assert found[0].rows == ()
