@@ -8,7 +8,7 @@ from hunter.cli import documents, live, views
 from hunter.cli.output import Output
 from hunter.cli.runner import Cli
 from hunter.errors import ExitCode, JournalError, UnsettledError
-from hunter.jobs.assignment import Watcher
+from hunter.jobs.assignment import Follower
 from hunter.model import Cause, Hunt, HuntState, Snapshot, problems_of
 from hunter.support.units import plural
 from hunter.watch.reports.wording import hourly_cost, race_cost
@@ -44,7 +44,7 @@ async def left_to_background(cli: Cli, hunt_ids: Sequence[int]) -> ExitCode:
     return ExitCode.NOT_RUN if code and out.has_command else code
 
 
-class Teller(Watcher):
+class Teller(Follower):
     """Shows only the notes and warnings."""
 
     def __init__(self, out: Output) -> None:

@@ -13,7 +13,7 @@ from hunter.cli.job_views import Activity
 from hunter.cli.output import Stream
 from hunter.cli.runner import Cli
 from hunter.errors import ExitCode, HunterError, JournalError, UnsettledError
-from hunter.jobs.assignment import Watcher
+from hunter.jobs.assignment import Follower
 from hunter.model import Item, ItemState, Job, Request, Resource, Snapshot
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class JobFollower(Teller):
         self._announces = True
         self._announced: set[int] = set()
 
-    async def follow(self, work: Callable[[Watcher], Awaitable["Outcome"]]) -> int:
+    async def follow(self, work: Callable[[Follower], Awaitable["Outcome"]]) -> int:
         """Returns the exit code."""
         outcome = await self._see_through(partial(self._until_left, work))
         if self._detached:
@@ -51,7 +51,7 @@ class JobFollower(Teller):
         """Whether an interruption is a wish to stop the work."""
         return not (self._detached or self._cli.signals.hung_up)
 
-    async def _until_left(self, work: Callable[[Watcher], Awaitable["Outcome"]], _: Watcher) -> "Outcome":
+    async def _until_left(self, work: Callable[[Follower], Awaitable["Outcome"]], _: Follower) -> "Outcome":
         self._work = asyncio.ensure_future(work(self))
         try:
             return await self._work
@@ -70,7 +70,7 @@ class JobFollower(Teller):
         if any(item.state is ItemState.RUNNING for item in outcome.items):
             raise UnsettledError(f"Its commands are not confirmed ended. {outcome.error or ''}".strip())
 
-    async def _see_through(self, work: Callable[[Watcher], Awaitable["Outcome"]]) -> "Outcome":
+    async def _see_through(self, work: Callable[[Follower], Awaitable["Outcome"]]) -> "Outcome":
         """Returns once all that should be gone is."""
         display = asyncio.create_task(self._keep_drawing(), name="display")
         outcome = None

@@ -1,6 +1,5 @@
 """`hunter run`."""
 
-import asyncio
 import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,14 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hunter import catalog
-from hunter.cli import documents, job_views, options, views
+from hunter.cli import documents, job_views, options, via, views
 from hunter.cli.follow import HuntFollower, exit_code, left_to_background
 from hunter.cli.job_follow import JobFollower
 from hunter.cli.options import Yes
 from hunter.cli.runner import Cli, command
 from hunter.cli.usage import Command, HelpRows
 from hunter.errors import ExitCode, UsageError
-from hunter.jobs.assignment import Watcher
+from hunter.jobs.assignment import Follower
 from hunter.jobs.options import JobOptions
 from hunter.model import Request
 from hunter.request import OPTIONS, UnknownOptionError, describe
@@ -153,8 +152,6 @@ async def run(
     host: Annotated[str | None, _VIA] = None,
 ) -> int:
     """Hunt for a request or the config's rows, and run any command."""
-    from hunter.cli import via
-
     hunter = cli.hunter
     words, to_run = cut(words or [])
     job = JobOptions(
@@ -193,8 +190,6 @@ async def _run_job(
     background: bool,
     host: str | None,
 ) -> int:
-    from hunter.cli import via
-
     hunter, out, request = cli.hunter, cli.out, _request(cli, words)
     host = hunter.via.host_for(request, host)
     checked = await hunter.jobs.check(request, options)
@@ -212,7 +207,7 @@ async def launch(cli: Cli, checked: "Checked", *, detach: bool, background: bool
     if detach and background:
         raise UsageError("--async returns now, and --detach once a command has started. Drop one.")
     if background:
-        return await left_to_background(cli, [await hunter.background.run(checked, hunter.me, Watcher())])
+        return await left_to_background(cli, [await hunter.background.run(checked, hunter.me, Follower())])
     if detach:
         webhook.optional_url()
     follower = JobFollower(cli, checked.request, detach=detach)
@@ -258,11 +253,9 @@ def _rows(config: "Config", patterns: Sequence[str], words: Sequence[str]) -> li
 
 
 async def _plans(cli: Cli, requests: Sequence[Request], *, is_job: bool = False) -> list["Plan"]:
-    planning = [
-        asyncio.ensure_future(cli.hunter.hunts.plan(each, cli.hunter.me, is_job=is_job)) for each in requests
-    ]
-    await asyncio.gather(*planning, return_exceptions=True)
-    return [each.result() for each in planning]
+    from hunter.support.tasks import gather_whole
+
+    return await gather_whole(cli.hunter.hunts.plan(each, cli.hunter.me, is_job=is_job) for each in requests)
 
 
 async def _dry_run(cli: Cli, requests: Sequence[Request], *, is_job: bool = False) -> int:

@@ -12,7 +12,7 @@ from hunter.cli.options import RunId
 from hunter.cli.output import Output
 from hunter.cli.runner import Cli
 from hunter.errors import ExitCode, HunterError, UnsettledError
-from hunter.jobs.assignment import Watcher
+from hunter.jobs.assignment import Follower
 from hunter.model import Hunt, ItemState, Request, Resource, Snapshot
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class _JobFollower(JobFollower):
 
 
 class _HuntFollower(HuntFollower):
-    def __init__(self, cli: Cli, hunt: Hunt, work: Callable[[Watcher], Awaitable["Answer"]]) -> None:
+    def __init__(self, cli: Cli, hunt: Hunt, work: Callable[[Follower], Awaitable["Answer"]]) -> None:
         super().__init__(cli, [hunt], {})
         self._work = work
 

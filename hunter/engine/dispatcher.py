@@ -10,7 +10,7 @@ from hunter.clouds.provider import Copies
 from hunter.engine.context import Context
 from hunter.engine.fairness import Scheduler
 from hunter.engine.hunt import ActiveHunt
-from hunter.engine.lifecycle.supervisor import Supervisor
+from hunter.engine.lifecycle.resource_tasks import ResourceTasks
 from hunter.engine.scheduling.availability import Availability
 from hunter.model import Offering, Resource, ResourceState, Source, labels_for
 from hunter.support.tasks import wait_for
@@ -25,12 +25,12 @@ class Dispatcher:
         self,
         context: Context,
         availability: Availability,
-        supervisor: Supervisor,
+        tasks: ResourceTasks,
         hunts: dict[int, ActiveHunt],
     ) -> None:
         self._context = context
         self._availability = availability
-        self._supervisor = supervisor
+        self._tasks = tasks
         self._hunts = hunts
 
     async def run(self) -> None:
@@ -52,9 +52,9 @@ class Dispatcher:
         may_win = hunt.size == 1 and hunt.needed and resource.source_id is None  # a copy may be out of date
         if (in_flight or resource.state is ResourceState.HELD) and may_win:
             age_s = max(0, self._context.clock.now() - resource.created_at)
-            self._supervisor.race(resource, hunt.launch("", resource.offering, age_s))
+            self._tasks.race(resource, hunt.launch("", resource.offering, age_s))
         else:
-            self._supervisor.ensure_deleted(resource)
+            self._tasks.ensure_deleted(resource)
 
     def _dispatch(self) -> float:
         """Choose winners, launch all that may go now, and say when time alone could change either."""
@@ -70,7 +70,7 @@ class Dispatcher:
                     resource = self._new_resource(hunt, offering)
                     if hunt.sources:
                         resource = self._as_copy(resource, hunt.sources[nth])
-                    self._supervisor.race(resource, launch)
+                    self._tasks.race(resource, launch)
         reconsider_s = _RECONSIDER_S if self._availability.in_flight else 60
         return max(0.001, min(scheduler.again_in_s, wait_ends_in_s, reconsider_s))
 

@@ -15,7 +15,7 @@ from hunter.engine.lifecycle import power, sweep
 from hunter.engine.lifecycle.duties import Duties
 from hunter.engine.lifecycle.keep_alive import KeepAlive
 from hunter.engine.lifecycle.moves import Moves
-from hunter.engine.lifecycle.supervisor import Supervisor
+from hunter.engine.lifecycle.resource_tasks import ResourceTasks
 from hunter.engine.lifecycle.winners import MarkedWinners
 from hunter.engine.runner import HuntRunner, RaisePrice
 from hunter.engine.scheduling import policy
@@ -42,9 +42,9 @@ class Engine:
         self._availability = Availability(context)
         self._duties = Duties(context)
         self._winners = MarkedWinners(context, self._duties)
-        self._supervisor = Supervisor(context, self._duties)
-        self.moves = Moves(context, self._supervisor, self._planner)
-        self._dispatcher = Dispatcher(context, self._availability, self._supervisor, self._hunts)
+        self._tasks = ResourceTasks(context, self._duties)
+        self.moves = Moves(context, self._tasks, self._planner)
+        self._dispatcher = Dispatcher(context, self._availability, self._tasks, self._hunts)
         self._registering = asyncio.Lock()
         self._revision = 0
         self._trouble_said: str | None = None
@@ -63,7 +63,7 @@ class Engine:
             self._revision = await context.journal.read(hunts.revision)
             self.registered = True
         intervals = context.intervals
-        keep_alive = KeepAlive(context, self._supervisor, self._duties, self._hunts, self._prices)
+        keep_alive = KeepAlive(context, self._tasks, self._duties, self._hunts, self._prices)
         context.tasks.spawn("dispatcher", self._dispatcher.run())
         self.repeat("watch", intervals.watch_s, self._watch, when=self._has_hunts)
         self.repeat("heartbeat", intervals.heartbeat_s, self._heartbeat)
@@ -235,17 +235,17 @@ class Engine:
 
     def ensure_deleted(self, resource: Resource) -> None:
         """Delete a resource that no hunt wants, and go on until that is confirmed. Safe to repeat."""
-        self._supervisor.ensure_deleted(resource)
+        self._tasks.ensure_deleted(resource)
 
     def delete_problem(self, resource: Resource) -> CloudError | None:
-        return self._supervisor.problem(resource)
+        return self._tasks.problem(resource)
 
     def describe_unsettled(self, left: Sequence[Resource]) -> str:
-        return self._supervisor.describe(left)
+        return self._tasks.describe(left)
 
     def unsettled(self) -> list[Resource]:
         """From memory, for when the journal cannot be read."""
-        return self._supervisor.unsettled()
+        return self._tasks.unsettled()
 
     def start_duty(self, resource_id: int, kind: duties.Kind) -> None:
         """Carry out a duty that the journal gives to this process. Safe to repeat."""
@@ -271,4 +271,4 @@ class Engine:
 
     async def sweep(self, *, unmanaged: bool = False, delete: bool = False) -> sweep.Sweep:
         """Look for our label everywhere. With `delete`, delete any surplus that has turned up late."""
-        return await sweep.sweep(self._context, self._supervisor if delete else None, unmanaged=unmanaged)
+        return await sweep.sweep(self._context, self._tasks if delete else None, unmanaged=unmanaged)

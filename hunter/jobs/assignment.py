@@ -11,7 +11,7 @@ if TYPE_CHECKING:  # `--help` loads this module, and must stay quick
     from hunter.jobs.link import Link
 
 
-class Watcher:
+class Follower:
     """Ignores everything. A front end overrides what it shows."""
 
     def began(self, job: Job) -> None:
@@ -65,7 +65,7 @@ class Assignment:
     context: "Context"
     engine: "Engine"
     job: Job
-    watcher: Watcher
+    follower: Follower
     connect: Callable[[Job, Resource], "Link"]
     began_at: float = 0  # when this process took the job up
     timeout_s: float = 0  # for a machine to be had, while none is at work

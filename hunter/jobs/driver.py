@@ -162,7 +162,7 @@ class Driver:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _see_out(self, worker: Worker, work: Callable[[Worker], Awaitable[None]]) -> None:
-        watcher, name = self._assignment.watcher, worker.machine.name
+        follower, name = self._assignment.follower, worker.machine.name
         is_through = False
         self._staying.pop(worker.machine.id, None)
         try:
@@ -175,7 +175,7 @@ class Driver:
         except HunterError as error:
             self._most -= 1  # rent no replacement: the fault may be on this computer
             self.troubles.append(f"Gave up on {name}. {error}")
-            watcher.warn(self.troubles[-1])
+            follower.warn(self.troubles[-1])
         if self._job.nodes and not worker.is_lost and await self._note_node_through(worker) and is_through:
             self._staying[worker.machine.id] = worker
         else:
@@ -192,7 +192,7 @@ class Driver:
     async def _leave(self, worker: Worker) -> None:
         await worker.leave()
         self._left.add(worker.machine.id)
-        self._assignment.watcher.doing(worker.machine, None)
+        self._assignment.follower.doing(worker.machine, None)
         await self._want_workers()
 
     async def _want_workers(self) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from hunter.engine import Context
 from hunter.errors import HunterError, JournalError
 from hunter.jobs import results
-from hunter.jobs.assignment import Assignment, Watcher
+from hunter.jobs.assignment import Assignment, Follower
 from hunter.jobs.link import Results, SilentError
 from hunter.jobs.reach import Reach
 from hunter.journal import Tx, hunts, jobs, outputs, tries
@@ -30,7 +30,7 @@ async def open_log(assignment: Assignment, reach: Reach, number: int) -> Path:
 
 async def fetch(assignment: Assignment, reach: Reach, attempt: Try) -> Item:
     """The try must have ended, and its log be here."""
-    assignment.watcher.doing(reach.machine, "fetching", attempt.number)
+    assignment.follower.doing(reach.machine, "fetching", attempt.number)
     job, context = assignment.job, assignment.context
     try:
         found = await _bring(assignment, reach, attempt)
@@ -40,7 +40,7 @@ async def fetch(assignment: Assignment, reach: Reach, attempt: Try) -> Item:
         return await context.persist(_record_shortfall, job, attempt, str(error))
     item, missing = await context.persist(_record, job, attempt, found)
     if missing and item.state is not ItemState.DONE:
-        assignment.watcher.warn(f"{'' if job.nodes else _whose(job, attempt)}{_no(missing)}")
+        assignment.follower.warn(f"{'' if job.nodes else _whose(job, attempt)}{_no(missing)}")
     return item
 
 
@@ -54,10 +54,10 @@ async def _bring(assignment: Assignment, reach: Reach, attempt: Try) -> Results:
         )
     if not job.numbered:
         await _make_room(assignment, reach, [folder / results.local_name(path) for path in found.matches])
-    progress = partial(assignment.watcher.moved, reach.machine)
+    progress = partial(assignment.follower.moved, reach.machine)
     fetch_warnings = await reach.call(reach.link.fetch, attempt.name, folder, found.size, progress)
     for warning in [*found.left_out, *fetch_warnings]:
-        assignment.watcher.warn(f"{_whose(job, attempt)}{warning}")
+        assignment.follower.warn(f"{_whose(job, attempt)}{warning}")
     if found.unreadable:
         raise HunterError(f"It cannot read {some_of(found.unreadable)}.")
     return found
@@ -102,11 +102,11 @@ async def _make_room(assignment: Assignment, reach: Reach, paths: Sequence[Path]
     if reach.link.writes_files and job.env_prefix:  # a host's folder has only this job's results
         await assignment.context.persist(outputs.claim, job.id, paths)
     elif reach.link.writes_files:
-        await make_room(assignment.context, job, job.id, paths, assignment.began_at, assignment.watcher)
+        await make_room(assignment.context, job, job.id, paths, assignment.began_at, assignment.follower)
 
 
 async def make_room(
-    context: Context, job: Job, writer: int | str, paths: Sequence[Path], began_at: float, watcher: Watcher
+    context: Context, job: Job, writer: int | str, paths: Sequence[Path], began_at: float, follower: Follower
 ) -> None:
     """Move aside whatever is at these paths and is not this writer's, and claim the paths for it."""
     if not (others := await context.journal.read(outputs.others, writer, paths)):
@@ -114,5 +114,5 @@ async def make_room(
     output = Path(job.output)
     earlier = results.earlier_folder(output, began_at)
     if moved := results.move_aside(others, output, earlier):
-        watcher.warn(f"{some_of(moved)} was in the way, and is now in {earlier}.")
+        follower.warn(f"{some_of(moved)} was in the way, and is now in {earlier}.")
     await context.persist(outputs.claim, writer, others)

@@ -41,14 +41,14 @@ class Mover:
 
         `look_first` gets a machine with no GPU that has the first one's disk. It says whether to go on.
         """
-        moves, job, watcher = self._engine.moves, self._assignment.job, self._assignment.watcher
+        moves, job, follower = self._engine.moves, self._assignment.job, self._assignment.follower
         hunt = await self._context.journal.read(hunts.get, job.id)
         request = await self._request(hunt)
         plan = await self._engine.plan(request)
         has_way = bool(plan.offerings or plan.passing)
         if not (has_way or look_first):
             raise HunterError(plan.error or "No other zone has that GPU.")
-        watcher.warn(f"{names_and_zones(self._machines)} will not start. {IMAGING}")
+        follower.warn(f"{names_and_zones(self._machines)} will not start. {IMAGING}")
         self._show("making an image of its disk")
         try:
             async with moves.images(self._machines, request, job.id) as sources:
@@ -73,7 +73,7 @@ class Mover:
 
     def _show(self, what: str) -> None:
         for machine in self._machines:
-            self._assignment.watcher.doing(machine, what)
+            self._assignment.follower.doing(machine, what)
 
     async def _race(
         self, hunt: Hunt, request: Request, plan: Plan, sources: Sequence[Source]

@@ -50,7 +50,7 @@ async def start_together(
 ) -> None:
     """A ready node waits here until the set has started, or until it has something else to do."""
     context, job, crew, machine = assignment.context, assignment.job, assignment.crew, reach.machine
-    assignment.watcher.doing(machine, "waiting for the other nodes")
+    assignment.follower.doing(machine, "waiting for the other nodes")
     crew.ready.add(machine.id)
     look_at = context.clock.monotonic() + _LOOK_S
     try:
@@ -70,7 +70,7 @@ async def start_together(
                     return
                 crew.must_stay_up.add(machine.id)
                 cost = format_price(machine.offering.usd_per_hour)
-                assignment.watcher.warn(f"{machine.name} waits for the other nodes at {cost}. {why_not}")
+                assignment.follower.warn(f"{machine.name} waits for the other nodes at {cost}. {why_not}")
             if context.clock.monotonic() >= look_at:
                 await reach.look()
                 look_at = context.clock.monotonic() + _LOOK_S
@@ -92,7 +92,7 @@ async def _rest(assignment: Assignment, reach: Reach) -> None:
     """Stop a node until the others are back. Raises `DownError` when it is to be started again."""
     context, job, crew, machine = assignment.context, assignment.job, assignment.crew, reach.machine
     crew.ready.discard(machine.id)
-    assignment.watcher.warn(
+    assignment.follower.warn(
         f"Stopping {machine.name}, so that it is not billed while another node is missing."
     )
     await reach.close()
@@ -106,7 +106,7 @@ async def _rest(assignment: Assignment, reach: Reach) -> None:
         crew.must_stay_up.add(machine.id)
         return
     reach.was_up = False  # or the stop would be taken for a person's
-    assignment.watcher.doing(machine, "stopped until the others are back")
+    assignment.follower.doing(machine, "stopped until the others are back")
     patience_s = await context.journal.read(placements.work_at_stake_s, job, reach.machine)
     offer_at = context.clock.monotonic() + patience_s
     crew.resting.add(machine.id)

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from hunter.engine import Context
-from hunter.jobs.assignment import Watcher
+from hunter.jobs.assignment import Follower
 from hunter.jobs.shell import CHUNK
 from hunter.journal import Tx, hunts, jobs, outputs, placements, processes
 from hunter.model import Item, ItemState, Job, Resource
@@ -15,8 +15,8 @@ _TAIL = 1024  # bytes that tell the log which was being shown from one that has 
 class Observer:
     """It changes nothing, and logs in nowhere."""
 
-    def __init__(self, context: Context, job: Job, watcher: Watcher) -> None:
-        self._context, self._job, self._watcher = context, job, watcher
+    def __init__(self, context: Context, job: Job, follower: Follower) -> None:
+        self._context, self._job, self._follower = context, job, follower
         self._version: object = None
         self._items: dict[int, Item] = {}
         self._machines: dict[str, Resource] = {}
@@ -24,7 +24,7 @@ class Observer:
 
     async def run(self) -> None:
         """Until no process drives the job."""
-        self._watcher.began(self._job)
+        self._follower.began(self._job)
         # Twice in a row, as a job that is being handed to the background has no process for a moment.
         quiet_looks = 0
         while True:
@@ -55,10 +55,10 @@ class Observer:
             self._items[item.number] = item
             machine = self._machines[str(item.machine)]
             if item.state is ItemState.RUNNING:
-                self._watcher.doing(machine, "running", item.number)
+                self._follower.doing(machine, "running", item.number)
             elif item.shortfall or not item.unfetched:
-                self._watcher.doing(machine, None)
-                self._watcher.ended(item)
+                self._follower.doing(machine, None)
+                self._follower.ended(item)
 
     async def _show_output(self, *, is_last: bool) -> None:
         for item in self._items.values():
@@ -74,4 +74,4 @@ class Observer:
                 while data := file.read(CHUNK):
                     self._offset += len(data)
                     self._tail, self._shown_try = (self._tail + data)[-_TAIL:], item.tries
-                    await self._watcher.output(self._machines[str(item.machine)], item.number, data)
+                    await self._follower.output(self._machines[str(item.machine)], item.number, data)

@@ -31,15 +31,15 @@ class SetupError(HunterError):
 
 async def get_ready(assignment: Assignment, reach: Reach) -> None:
     """Safe to repeat, as the machine remembers what has been done."""
-    job, watcher, machine = assignment.job, assignment.watcher, reach.machine
+    job, follower, machine = assignment.job, assignment.follower, reach.machine
     options.variables(job)  # without them, nothing can be started
-    watcher.doing(machine, "logging in")
+    follower.doing(machine, "logging in")
     await reach.log_in()
-    watcher.doing(machine, "sending the folder")
+    follower.doing(machine, "sending the folder")
     stake = await assignment.context.journal.read(placements.stake, job, machine.id)
     unsafe = [each.name for each in stake.unsafe]
-    for warning in await reach.call(reach.link.upload, unsafe, partial(watcher.moved, machine)):
-        watcher.warn(warning)
+    for warning in await reach.call(reach.link.upload, unsafe, partial(follower.moved, machine)):
+        follower.warn(warning)
     if machine.offering.accelerator_count and not catalog.find_tpu(machine.offering.accelerator):
         await _wait_for_driver(assignment, reach)
     if job.setup:
@@ -47,7 +47,7 @@ async def get_ready(assignment: Assignment, reach: Reach) -> None:
 
 
 async def _wait_for_driver(assignment: Assignment, reach: Reach) -> None:
-    assignment.watcher.doing(reach.machine, "waiting for the GPU driver")
+    assignment.follower.doing(reach.machine, "waiting for the GPU driver")
     clock, pauses = assignment.context.clock, backoff(1, 5)
     give_up_at = clock.monotonic() + _DRIVER_S
     while not await reach.call(reach.link.has_driver):
@@ -62,9 +62,9 @@ async def _set_up(assignment: Assignment, reach: Reach, text: str) -> None:
 
     async def show(data: bytes) -> None:
         tail[:] = (tail + data)[-_SETUP_TAIL:]
-        await assignment.watcher.output(machine, None, data)
+        await assignment.follower.output(machine, None, data)
 
-    assignment.watcher.doing(machine, "setting up")
+    assignment.follower.doing(machine, "setting up")
     begin = partial(start, assignment, reach, name, [text])
     for _ in range(_SETUP_TRIES):
         report = await follow(assignment, reach, name, begin, None, show)

@@ -33,7 +33,7 @@ class Reach:
         self.patience_s = UNREACHABLE_S
         self.was_up = False  # this process has seen the machine running
         self._assignment = assignment
-        self._say = assignment.watcher.say
+        self._say = assignment.follower.say
         self._logged_in = False
 
     async def call(self, call: Callable[P, Awaitable[T]], *args: P.args, **kwargs: P.kwargs) -> T:

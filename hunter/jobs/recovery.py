@@ -33,7 +33,7 @@ class Recovery:
         self._read_through = read_through
         self.fetched: set[int] = set()  # the tries whose results this process has tried to fetch
         self._assignment = assignment
-        self._context, self._job, self._watcher = assignment.context, assignment.job, assignment.watcher
+        self._context, self._job, self._follower = assignment.context, assignment.job, assignment.follower
         self._reach = reach
 
     @property
@@ -61,11 +61,11 @@ class Recovery:
         machine = self._machine
         can_restart = self._context.provider_of(machine).traits.restarts_preempted
         if how is Ending.DELETED:
-            self._watcher.warn(f"{machine.name} was deleted.")
+            self._follower.warn(f"{machine.name} was deleted.")
             self._tell(await self._context.persist(placements.note_deleted, self._job, machine.id))
             return True
         if how is Ending.PREEMPTED and not (can_restart and machine.state is ResourceState.KEPT):
-            self._watcher.warn(f"{machine.name} was preempted, and the cloud took its disk too.")
+            self._follower.warn(f"{machine.name} was preempted, and the cloud took its disk too.")
             for item in await self._context.persist(tries.note_destroyed, self._job, machine.id):
                 self._tell(item)
             return True
@@ -80,7 +80,7 @@ class Recovery:
         # If the machine went down while nobody was following, its command may have finished first.
         is_spent = self._job.retries is not None and not tries.has_retries_left(self._job, attempt)
         if is_spent and self._reach.was_up and attempt.cut_by is None:
-            self._watcher.warn(
+            self._follower.warn(
                 f"{machine.name} was preempted, and --retries allows no more. Its disk is kept."
             )
             self._tell(await self._context.persist(tries.end, self._job, attempt, Ending.PREEMPTED))
@@ -99,14 +99,14 @@ class Recovery:
         return False
 
     async def _leave_stopped(self) -> None:
-        self._watcher.warn(f"{self._machine.name} was stopped.")
+        self._follower.warn(f"{self._machine.name} was stopped.")
         self._tell(await self._context.persist(placements.note_stopped, self._job, self._machine))
 
     async def _restart(self, how: Ending) -> bool:
         context, job, machine = self._context, self._job, self._machine
         stake = await self._stake()
         if not self._is_wanted(stake, is_patient=True):
-            self._watcher.warn(f"{machine.name} was {how}.")
+            self._follower.warn(f"{machine.name} was {how}.")
             return False
         patience_s = await context.journal.read(placements.work_at_stake_s, job, machine)
         self.was_read = False
@@ -192,15 +192,15 @@ class Recovery:
                 await self._read_through(reach)
                 self.was_read = True
         except HunterError as error:
-            self._watcher.warn(f"Cannot copy from {self._machine.name} while it is stopped. {error}")
+            self._follower.warn(f"Cannot copy from {self._machine.name} while it is stopped. {error}")
 
     async def _try_to(self, move: Callable[[], Awaitable[None]]) -> None:
         try:
             await move()
         except HunterError as error:
-            self._watcher.doing(self._machine, "starting the machine")
+            self._follower.doing(self._machine, "starting the machine")
             if not self._assignment.refusals:  # once is enough
-                self._watcher.warn(
+                self._follower.warn(
                     f"The disk of {self._machine.name} cannot move, so it is waited for. {error}"
                 )
             self._assignment.refusals.append(str(error))
@@ -208,14 +208,14 @@ class Recovery:
     def _announce(self, how: Ending, stake: Stake, patience_s: float | None) -> None:
         name = self._machine.name
         number = stake.open_try.number if stake.open_try else stake.claim
-        self._watcher.doing(self._machine, "starting the machine", number)
+        self._follower.doing(self._machine, "starting the machine", number)
         if how is Ending.STOPPED:
             why = "has stopped with results on it" if stake.unsafe else "is stopped"
-            self._watcher.say(f"Starting {name}, which {why}.")
+            self._follower.say(f"Starting {name}, which {why}.")
         elif self._job.machine:
-            self._watcher.warn(f"{name} was preempted. Its disk is kept: starting it again.")
+            self._follower.warn(f"{name} was preempted. Its disk is kept: starting it again.")
         elif self._is_owed(stake):
-            self._watcher.warn(
+            self._follower.warn(
                 f"{name} was preempted. Its disk is kept: starting it again to fetch its results."
             )
         else:
@@ -225,7 +225,7 @@ class Recovery:
                     f"If it is not back in {format_duration(patience_s)}, which is how long it had worked, "
                     "another machine may start afresh."
                 )
-            self._watcher.warn(
+            self._follower.warn(
                 f"{name} was preempted. Its disk is kept: starting it again, to go on in the same folder. "
                 + then
             )
@@ -243,7 +243,9 @@ class Recovery:
             if is_patient and overdue_s >= 0 and has_missed and not holds_item():
                 is_patient = False
                 await context.persist(placements.offer, self._job, self._machine.id)
-                self._watcher.say(f"{self._machine.name} has not started yet. {start.obstacle or ''}".strip())
+                self._follower.say(
+                    f"{self._machine.name} has not started yet. {start.obstacle or ''}".strip()
+                )
             is_late = overdue_s > self._assignment.timeout_s
             if is_late or not self._is_wanted(await self._stake(), is_patient=is_patient):
                 unwanted.set()
@@ -275,11 +277,11 @@ class Recovery:
         await self._context.persist(placements.offer, self._job, machine.id)
         stake = await self._stake()
         if copy:
-            self._watcher.warn(f"The disk of {machine.name} has moved to {names_and_zones([copy])}.")
+            self._follower.warn(f"The disk of {machine.name} has moved to {names_and_zones([copy])}.")
         elif stake.state == "replaced":
-            self._watcher.warn(f"Another machine starts afresh. {machine.name} is kept until that succeeds.")
+            self._follower.warn(f"Another machine starts afresh. {machine.name} is kept until that succeeds.")
         elif stake.open_try and stake.claim:
-            self._watcher.warn(f"{machine.name} did not start. {start.obstacle or ''}".strip())
+            self._follower.warn(f"{machine.name} did not start. {start.obstacle or ''}".strip())
         elif stake.open_try or self._is_owed(stake) or (self._job.machine and stake.has_next):
             raise HunterError(f"It could not be started. {start.obstacle or ''}".strip())
         return False
@@ -289,7 +291,7 @@ class Recovery:
 
     def _tell(self, item: Item | None) -> None:
         if item:
-            self._watcher.ended(item)
+            self._follower.ended(item)
 
 
 def _halt_unseen(tx: Tx, job: Job, machine: Resource, how: Ending) -> Item | None:

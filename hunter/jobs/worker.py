@@ -34,7 +34,7 @@ class Worker:
     def __init__(self, assignment: Assignment, machine: Resource) -> None:
         self.unneeded = asyncio.Event()  # no item is left for it to get ready for
         self._assignment = assignment
-        self._context, self._job, self._watcher = assignment.context, assignment.job, assignment.watcher
+        self._context, self._job, self._follower = assignment.context, assignment.job, assignment.follower
         self._own_reach = self._reach = Reach(assignment, machine)  # they differ while it reads a copy
         self._recovery = Recovery(assignment, self._reach, self._read_through)
         self._heard: Counter[int] = Counter()  # of each try's output, in bytes
@@ -91,14 +91,14 @@ class Worker:
         elif machine.parked:
             engine.start_duty(machine.id, "stop")
         elif stake.spared and self._job.deletes and machine.state is ResourceState.KEPT:
-            self._watcher.warn(f"{machine.name} is not deleted, as somebody has kept or adopted it.")
+            self._follower.warn(f"{machine.name} is not deleted, as somebody has kept or adopted it.")
         elif self._job.deletes and (
             other := await context.journal.read(named.other_user, self._job, machine.id)
         ):
-            self._watcher.warn(f"{machine.name} is not deleted, as job {other} is using it.")
+            self._follower.warn(f"{machine.name} is not deleted, as job {other} is using it.")
         elif why_not and machine.state is ResourceState.KEPT:
             cost = format_price(machine.offering.usd_per_hour)
-            self._watcher.warn(f"{machine.name} has work on it, and is left running at {cost}. {why_not}")
+            self._follower.warn(f"{machine.name} has work on it, and is left running at {cost}. {why_not}")
 
     async def _why_not_stop(self, stake: Stake) -> str | None:
         if reason := clouds.why_not_stop(self.machine):
@@ -145,9 +145,9 @@ class Worker:
             attempt = stake.open_try or await self._begin()
             if attempt is None:
                 continue
-            self._watcher.doing(self.machine, "running", attempt.number)
+            self._follower.doing(self.machine, "running", attempt.number)
             if stake.open_try and attempt.cut_by is None:
-                self._watcher.started()  # by an earlier process
+                self._follower.started()  # by an earlier process
             await self._run(attempt)
 
     async def _note_if_it_stays_on(self) -> None:
@@ -171,7 +171,7 @@ class Worker:
     async def _halt(self) -> None:
         link, job = self._reach.link, self._job
         if attempt := (await self._stake()).open_try:
-            self._watcher.doing(self.machine, "ending", attempt.number)
+            self._follower.doing(self.machine, "ending", attempt.number)
             await self._context.persist(tries.note_cut, attempt, Ending.HALTED, None)
             await self._reach.call(link.stop, attempt.name)
             report = await self._copy_log(attempt)
@@ -198,7 +198,7 @@ class Worker:
         words = lines.command_for(self._job, attempt.line)
         await preparing.start(self._assignment, self._reach, attempt.name, words, attempt.number)
         await self._context.persist(copies.note_at_work, self.machine.id)
-        self._watcher.started()
+        self._follower.started()
 
     async def _run(self, attempt: Try) -> None:
         log = await fetching.open_log(self._assignment, self._reach, attempt.number)
@@ -237,14 +237,14 @@ class Worker:
         """Also returns whether its command was ended here, because of another node's."""
         followed = await unless(following, nodes.until_broken(self._assignment, attempt))
         if followed.cancelled():
-            self._watcher.doing(self.machine, "ending", attempt.number)
+            self._follower.doing(self.machine, "ending", attempt.number)
             await self._reach.call(self._reach.link.stop, attempt.name)
         report = await self._copy_log(attempt) if followed.cancelled() else followed.result()
         if report.exit_code != 0:
             await nodes.check_not_lost(self._reach, has_failed=bool(report.exit_code))
         is_first = not await self._context.journal.read(sets.is_broken, self._job, attempt)
         if report.exit_code and is_first and attempt.number > 1:
-            await self._watcher.output(self.machine, 1, nodes.last_lines(attempt.number - 1, bytes(tail)))
+            await self._follower.output(self.machine, 1, nodes.last_lines(attempt.number - 1, bytes(tail)))
         return report, followed.cancelled()
 
     async def _why_it_went_down(self, attempt: Try) -> Ending:
@@ -262,7 +262,7 @@ class Worker:
                 was_taken = await self._context.preempted(replace(machine, started_at=attempt.booted_at))
                 return Ending.PREEMPTED if was_taken else Ending.STOPPED
             except CloudError as error:
-                self._watcher.say(f"Cannot ask why {self.machine.name} restarted; trying again. {error}")
+                self._follower.say(f"Cannot ask why {self.machine.name} restarted; trying again. {error}")
                 await asyncio.sleep(next(pauses))
 
     async def _end(self, attempt: Try, ending: Ending, report: Report) -> None:
@@ -277,11 +277,11 @@ class Worker:
             progressed=Sign.WROTE in report.signs,
         )
         if Sign.LOG_CUT in report.signs:
-            self._watcher.warn(f"The disk of {self.machine.name} was full, so part of the output is lost.")
+            self._follower.warn(f"The disk of {self.machine.name} was full, so part of the output is lost.")
         if item.unfetched:
             await self._fetch(replace(attempt, exit_code=report.exit_code))
         else:
-            self._watcher.ended(item)
+            self._follower.ended(item)
 
     async def _fetch_what_is_owed(self) -> None:
         for attempt in (await self._stake()).owed:
@@ -301,7 +301,7 @@ class Worker:
             raise HunterError(f"{stand_in.machine.name}, which was reading it, was {down.how}.") from None
         finally:
             self._reach = self._own_reach
-            self._watcher.doing(stand_in.machine, None)
+            self._follower.doing(stand_in.machine, None)
             await stand_in.close()
 
     async def _show(self, attempt: Try, data: bytes) -> None:
@@ -310,7 +310,7 @@ class Worker:
         new = self._heard[attempt.id] - self._assignment.shown.get(attempt.id, 0)
         if new > 0:
             self._assignment.shown[attempt.id] = self._heard[attempt.id]
-            await self._watcher.output(self.machine, attempt.number, data[-new:])
+            await self._follower.output(self.machine, attempt.number, data[-new:])
 
     async def _copy_log(self, attempt: Try) -> Report:
         log = await fetching.open_log(self._assignment, self._reach, attempt.number)
@@ -320,7 +320,7 @@ class Worker:
     async def _fetch(self, attempt: Try) -> None:
         item = await fetching.fetch(self._assignment, self._reach, attempt)
         self._recovery.fetched.add(attempt.id)
-        self._watcher.ended(item)
+        self._follower.ended(item)
 
     async def _stake(self) -> Stake:
         return await self._context.journal.read(placements.stake, self._job, self.machine.id)

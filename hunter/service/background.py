@@ -13,7 +13,7 @@ from hunter.config import Config
 from hunter.engine import Context
 from hunter.errors import HunterError, UsageError
 from hunter.jobs import options
-from hunter.jobs.assignment import Watcher
+from hunter.jobs.assignment import Follower
 from hunter.jobs.observing import Observer
 from hunter.jobs.outcome import Outcome
 from hunter.journal import Tx, hunts, jobs, placements, processes
@@ -48,10 +48,10 @@ class Background:
             await self.start(hunt.id, request)
         return [hunt.id for hunt in opened]
 
-    async def run(self, checked: Checked, actor: Actor, watcher: Watcher) -> int:
+    async def run(self, checked: Checked, actor: Actor, follower: Follower) -> int:
         """Open a job, or repeat the one under its key, and `start` it."""
         webhook.optional_url()
-        job_id, repeats = await self._jobs.submit(checked, actor, watcher)
+        job_id, repeats = await self._jobs.submit(checked, actor, follower)
         await self.start(job_id, checked.request, repeats=repeats)
         return job_id
 
@@ -159,7 +159,7 @@ class Background:
         self,
         job_id: int,
         actor: Actor,
-        watcher: Watcher,
+        follower: Follower,
         secrets: Request | None = None,
         fetch: Sequence[str] = (),
     ) -> Outcome:
@@ -169,18 +169,18 @@ class Background:
         if not options.paths_to_fetch(fetch):
             was_driven = (await self.revive(job_id, secrets)).driven
             if was_driven or await self._journal.read(job_is_over, job_id):
-                await self.observe(job, watcher)
+                await self.observe(job, follower)
             if was_driven:
                 return await self._jobs.outcome(job_id)
-        return await self._jobs.attach(job_id, actor, watcher, secrets, fetch)
+        return await self._jobs.attach(job_id, actor, follower, secrets, fetch)
 
-    async def observe(self, job: Job, watcher: Watcher) -> None:
+    async def observe(self, job: Job, follower: Follower) -> None:
         """Until no process drives it."""
         async with self.following(job.id):
-            await Observer(self._context, job, watcher).run()
+            await Observer(self._context, job, follower).run()
         for line in self.log(job.id).lines():
             if line.startswith(_WORTH_REPEATING):
-                watcher.say(line)
+                follower.say(line)
 
     async def until_won(self, hunt_id: int) -> Snapshot:
         """Wait until it has a machine, or has ended."""

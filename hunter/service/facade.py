@@ -10,7 +10,7 @@ from hunter.config import Config
 from hunter.config.slack import People
 from hunter.engine import Context, Engine
 from hunter.errors import HunterError, JournalError, UsageError
-from hunter.jobs.assignment import Watcher
+from hunter.jobs.assignment import Follower
 from hunter.jobs.hooks import Hooks
 from hunter.jobs.options import JobOptions
 from hunter.jobs.outcome import Outcome
@@ -117,12 +117,12 @@ class Service:
         """Run a job, and return its items once all have ended. Cancelling the call is like Ctrl-C."""
         options = JobOptions(command, workdir, setup, each, fetch, output, env, rm, retries, include, nodes)
         checked = await self.jobs.check(self._parse(request), options)
-        return list(unless_failed(await self.jobs.run(checked, self.me, Watcher())).items)
+        return list(unless_failed(await self.jobs.run(checked, self.me, Follower())).items)
 
     async def exec(self, name: str, command: Sequence[str], **options: Any) -> list[Item]:
         """As `run` and with its keywords, on a machine that exists already."""
         checked = await self.check_exec(name, JobOptions(command, **options))
-        return list(unless_failed(await self.jobs.run(checked, self.me, Watcher())).items)
+        return list(unless_failed(await self.jobs.run(checked, self.me, Follower())).items)
 
     async def check_exec(self, name: str, options: JobOptions) -> Checked:
         machine = await self.machines.get(await self.machines.full_name(name, self.me))
@@ -138,12 +138,12 @@ class Service:
             [hunt_id] = await self.background.hunt([self._parse(request)], self.me)
             return hunt_id
         checked = await self.jobs.check(self._parse(request), JobOptions(command, **options))
-        return await self.background.run(checked, self.me, Watcher())
+        return await self.background.run(checked, self.me, Follower())
 
     async def attach(self, hunt_id: int) -> Snapshot:
         """Follow a hunt until it has its machines, or a job to its end. Cancelling only stops following."""
         if (await self.background.revive(hunt_id)).items:
-            return unless_failed(await self.background.attach(hunt_id, self.me, Watcher()))
+            return unless_failed(await self.background.attach(hunt_id, self.me, Follower()))
         async with self.background.following(hunt_id):
             return await self._until_full(self.hunts.watch([hunt_id]))
 

@@ -13,7 +13,7 @@ from hunter.config import Config
 from hunter.engine import Context, Engine
 from hunter.errors import HunterError, JournalError, UsageError
 from hunter.jobs import archive, options, workdir
-from hunter.jobs.assignment import Assignment, Watcher
+from hunter.jobs.assignment import Assignment, Follower
 from hunter.jobs.demo import DemoLink
 from hunter.jobs.driver import Driver
 from hunter.jobs.link import Link, Sink
@@ -104,28 +104,28 @@ class Jobs(Part):
         return " ".join(text for text in texts if stopping.NEVER in text) or None
 
     async def run(
-        self, checked: Checked, actor: Actor, watcher: Watcher, halts: Callable[[], bool] = lambda: True
+        self, checked: Checked, actor: Actor, follower: Follower, halts: Callable[[], bool] = lambda: True
     ) -> Outcome:
         """Start a job, or repeat the one under its key, and see it through.
 
         If the caller is cancelled the job is left running, unless it has --rm and `halts()`.
         """
-        async with self._opened(checked, actor) as (job, is_old), self._locked(job, watcher) as waited:
+        async with self._opened(checked, actor) as (job, is_old), self._locked(job, follower) as waited:
             if is_old:
-                job = await self._repeat(job, watcher, waited=waited)
-            assignment = replace(self._assign(job, checked.request, watcher), repeats=is_old and not waited)
+                job = await self._repeat(job, follower, waited=waited)
+            assignment = replace(self._assign(job, checked.request, follower), repeats=is_old and not waited)
             return await self._drive(
                 assignment, checked.request, actor, halts, is_new=not (is_old or job.machine)
             )
 
-    async def submit(self, checked: Checked, actor: Actor, watcher: Watcher) -> tuple[int, bool]:
+    async def submit(self, checked: Checked, actor: Actor, follower: Follower) -> tuple[int, bool]:
         """As `run`, but leave the driving to another process. Returns its ID, and whether it is a repeat."""
         async with self._opened(checked, actor, background=True) as (job, is_old):
             if is_old and processes.is_driven(self._context.locks, job.id):
-                await self._repeat(job, watcher, waited=True)
+                await self._repeat(job, follower, waited=True)
             elif is_old:
-                async with self._locked(job, watcher) as waited:
-                    job = await self._repeat(job, watcher, waited=waited)
+                async with self._locked(job, follower) as waited:
+                    job = await self._repeat(job, follower, waited=waited)
                     await self._journal.write(jobs.set_options, job)
         return job.id, is_old
 
@@ -160,7 +160,7 @@ class Jobs(Part):
         finally:
             await self._tidy(job, old)
 
-    async def _repeat(self, job: Job, watcher: Watcher, *, waited: bool) -> Job:
+    async def _repeat(self, job: Job, follower: Follower, *, waited: bool) -> Job:
         """Queue the failed items again, unless this process `waited` for another that has just run them."""
         old, tally = await self._journal.read(lambda tx: (jobs.get(tx, job.id), jobs.tally(tx, job.id)))
         reruns = not waited and not tally.keys() <= {ItemState.DONE, ItemState.RUNNING}
@@ -171,7 +171,7 @@ class Jobs(Part):
                 "Its result says nothing of the new code, so nothing was run. Use a new key."
             )
         if tally.keys() == {ItemState.DONE}:
-            watcher.say(f"Job {job.id} has this key, and has succeeded already. Nothing was run.")
+            follower.say(f"Job {job.id} has this key, and has succeeded already. Nothing was run.")
             return replace(old, rm=job.rm)
         if waited:
             return old
@@ -182,7 +182,7 @@ class Jobs(Part):
         self,
         job_id: int,
         actor: Actor,
-        watcher: Watcher,
+        follower: Follower,
         secrets: Request | None = None,
         fetch: Sequence[str] = (),
         *,
@@ -195,28 +195,28 @@ class Jobs(Part):
         self._rules.require_admin(actor, "attach to a job")
         job, paths = await self._journal.read(jobs.get, job_id), options.paths_to_fetch(fetch)
         try:
-            async with self._locked(job, watcher):
-                await self.change_paths(job_id, paths, watcher)
+            async with self._locked(job, follower):
+                await self.change_paths(job_id, paths, follower)
                 job = await self._journal.read(jobs.get, job_id)
                 request = secrets or (await self._journal.read(hunts.get, job_id)).request
-                assignment = replace(self._assign(job, request, watcher), repeats=repeats)
+                assignment = replace(self._assign(job, request, follower), repeats=repeats)
                 return await self._drive(assignment, request, actor, lambda: False)
         finally:
             await self._tidy(job)
 
-    async def change_paths(self, job_id: int, paths: Sequence[str], watcher: Watcher) -> None:
+    async def change_paths(self, job_id: int, paths: Sequence[str], follower: Follower) -> None:
         """The caller holds the job's lock."""
         if paths and (out_of_reach := await self._journal.write(tries.change_paths, job_id, tuple(paths))):
-            watcher.warn(f"The new paths cannot be fetched for {plural(out_of_reach, 'finished item')}.")
+            follower.warn(f"The new paths cannot be fetched for {plural(out_of_reach, 'finished item')}.")
 
-    async def end(self, job_id: int, actor: Actor, watcher: Watcher) -> Outcome:
+    async def end(self, job_id: int, actor: Actor, follower: Follower) -> Outcome:
         """After `hunts.cancel`: end the commands and honour --rm, unless its own process does so first."""
         self._rules.require_admin(actor, "end a job's commands")
         job = await self._journal.read(jobs.get, job_id)
         hunt = await self._journal.read(hunts.get, job_id)
-        driver = Driver(self._assign(job, hunt.request, watcher), most=0)
+        driver = Driver(self._assign(job, hunt.request, follower), most=0)
         await self._engine.register_process()
-        async with self._locked(job, watcher, self._config.limits.settle_timeout):
+        async with self._locked(job, follower, self._config.limits.settle_timeout):
             if job.deletes or await self._journal.read(jobs.is_cancelled, job_id):
                 await driver.halt()
         await self._tidy(job)
@@ -246,9 +246,9 @@ class Jobs(Part):
         connect = partial(self.connect, job)
         return PodLink(machine, connect) if len(machine.hosts) > 1 else connect(machine)
 
-    def _assign(self, job: Job, request: Request, watcher: Watcher) -> Assignment:
+    def _assign(self, job: Job, request: Request, follower: Follower) -> Assignment:
         now, timeout_s = self._context.clock.now(), request.timeout_s or self._config.defaults.timeout
-        return Assignment(self._context, self._engine, job, watcher, self._link, now, timeout_s)
+        return Assignment(self._context, self._engine, job, follower, self._link, now, timeout_s)
 
     async def _drive(
         self,
@@ -281,21 +281,21 @@ class Jobs(Part):
             with suppress(JournalError):
                 self._engine.hunt_changed(await self._journal.write(processes.pause, job.id))
             if isinstance(error, asyncio.CancelledError) and job.deletes and halts():
-                assignment.watcher.say("Ending the commands and fetching what there is, as --rm asks.")
+                assignment.follower.say("Ending the commands and fetching what there is, as --rm asks.")
                 await asyncio.create_task(driver.halt(), name=f"halt {job.id}")
             raise
         return await self.outcome(job.id, driver)
 
     @asynccontextmanager
     async def _locked(
-        self, job: Job, watcher: Watcher, timeout_s: float | None = None
+        self, job: Job, follower: Follower, timeout_s: float | None = None
     ) -> AsyncIterator[bool]:
         """One process drives a job. Yields whether this one had to wait for another."""
         locks, name, turns = self._context.locks, processes.job_lock(job.id), 0
-        watcher.began(job)
+        follower.began(job)
         while not locks.acquire(name):
             if not turns:
-                watcher.say(f"Another process is running job {job.id}. Waiting for it to finish.")
+                follower.say(f"Another process is running job {job.id}. Waiting for it to finish.")
             if timeout_s is not None and turns * _LOCK_S > timeout_s:
                 raise HunterError(
                     f"The process of job {job.id} has not ended it. Resume it (fg), or kill it and "
@@ -350,7 +350,7 @@ def _why_not_rent(job: Job, request: Request) -> str | None:
     """Secrets and --env values are never stored, so `attach` cannot rent until they are given again."""
     if job.machine:
         return "`exec` runs only on the machine that it names."
-    if job.has_secrets and not (request.metadata or request.startup_script):
+    if job.has_secrets and not request.has_secrets:
         return "Give --metadata and --startup-script again, as they are not stored."
     try:
         options.variables(job)

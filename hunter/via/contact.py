@@ -8,11 +8,12 @@ from typing import ParamSpec, Self, TypeVar
 from hunter import clouds
 from hunter.engine import Context
 from hunter.errors import ExitCode, HunterError
+from hunter.jobs.assignment import Follower
 from hunter.jobs.link import SilentError, UnreachableError
 from hunter.journal import Tx, remote
 from hunter.journal.remote import Run
 from hunter.support.units import format_duration
-from hunter.via.host import Answer, Errand, Follower, Hear, Host, News, Refusal
+from hunter.via.host import Answer, Errand, Hear, Host, News, Refusal
 from hunter.via.ssh import LOGIN_S
 
 P = ParamSpec("P")

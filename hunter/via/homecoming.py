@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hunter.engine import Context
 from hunter.jobs import results
+from hunter.jobs.assignment import Follower
 from hunter.jobs.fetching import make_room
 from hunter.jobs.logs import show_file
 from hunter.jobs.outcome import Outcome
@@ -14,7 +15,7 @@ from hunter.journal.remote import Run
 from hunter.model import Item, ItemState, Job
 from hunter.support.units import some_of
 from hunter.via.contact import Contact
-from hunter.via.host import Answer, Follower, News, has_item_folders
+from hunter.via.host import Answer, News, has_item_folders
 
 
 def at_home(answer: Answer, run: Run) -> Answer:

@@ -13,7 +13,6 @@ from typing import Any, Literal, TypeVar
 from pydantic import TypeAdapter
 
 from hunter.errors import HunterError
-from hunter.jobs.assignment import Watcher
 from hunter.jobs.link import Progress
 from hunter.jobs.outcome import Outcome
 from hunter.model import Attempt, Item, ItemState, Job, Line, Request, Resource, Snapshot
@@ -112,9 +111,6 @@ class Host:
 
     async def close(self) -> None:
         """A later call connects again."""
-
-
-Follower = Watcher
 
 
 def has_item_folders(job: Job) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hunter.engine import Context
 from hunter.errors import ExitCode, HunterError, UnsettledError, UsageError
-from hunter.jobs.assignment import Watcher
+from hunter.jobs.assignment import Follower
 from hunter.jobs.options import JobOptions
 from hunter.journal import Tx, hunts, jobs, meta, outputs, processes, remote
 from hunter.journal.locks import holding
@@ -53,7 +53,7 @@ class Hosting(Host):
             case "cancel":
                 await service.hunts.cancel(hunt_id, actor)
                 if (await self._snapshot(hunt_id)).items:
-                    await service.jobs.end(hunt_id, actor, Watcher())
+                    await service.jobs.end(hunt_id, actor, Follower())
                 await service.upkeep.recover()
                 await service.upkeep.settle([hunt_id])
         await relay.flush()
@@ -61,7 +61,7 @@ class Hosting(Host):
         outcome = await service.jobs.outcome(hunt_id) if snapshot.items else None
         return Answer(hosted.token, self._journal.uuid, snapshot, outcome, attempts, is_over)
 
-    async def _find(self, errand: Errand, watcher: Watcher) -> remote.Hosted | None:
+    async def _find(self, errand: Errand, follower: Follower) -> remote.Hosted | None:
         """A token is settled once: by its `start`, or by a `find` that calls it off for not having come."""
         if errand.verb not in ("start", "find") or errand.id:
             return await self._journal.read(remote.hosted, errand.token, errand.id)
@@ -69,12 +69,12 @@ class Hosting(Host):
             if hosted := await self._journal.read(remote.hosted, errand.token):
                 return hosted
             hosted = (
-                await self._open(errand, watcher) if errand.request else remote.Hosted(errand.token, None)
+                await self._open(errand, follower) if errand.request else remote.Hosted(errand.token, None)
             )
             await self._journal.write(_record, hosted)
             return hosted
 
-    async def _open(self, errand: Errand, watcher: Watcher) -> remote.Hosted:
+    async def _open(self, errand: Errand, follower: Follower) -> remote.Hosted:
         """Nothing is rented yet. If this process dies before it records the token, the key finds the hunt."""
         service, request = self._service, errand.request
         assert request
@@ -88,7 +88,7 @@ class Hosting(Host):
                 errand.job, output=str(service.config.database.resolve().with_name("via") / "results")
             )
             checked = Checked(request, JobOptions(job.command), job, errand.lines, None, None)
-            hunt_id, repeats = await service.jobs.submit(checked, actor, watcher)
+            hunt_id, repeats = await service.jobs.submit(checked, actor, follower)
         else:
             [hunt] = await service.hunts.begin([request], actor, background=True)
             hunt_id, repeats = hunt.id, False
@@ -96,7 +96,7 @@ class Hosting(Host):
             errand.token, hunt_id, errand.host, request.has_secrets or errand.needs_env, repeats
         )
 
-    async def _go_on(self, hosted: remote.Hosted, errand: Errand, watcher: Watcher) -> None:
+    async def _go_on(self, hosted: remote.Hosted, errand: Errand, follower: Follower) -> None:
         """Start its driver if that has not finished. A `resume` also takes up a job that was given up on."""
         assert hosted.hunt_id
         service, hunt_id = self._service, hosted.hunt_id
@@ -104,7 +104,7 @@ class Hosting(Host):
             if (await self._snapshot(hunt_id)).driven:
                 raise UsageError("The job is still running. Give --fetch once it has ended.")
             async with holding(self._locks, processes.job_lock(hunt_id)):
-                await service.jobs.change_paths(hunt_id, errand.fetch, watcher)
+                await service.jobs.change_paths(hunt_id, errand.fetch, follower)
         hunt = await self._journal.read(hunts.get, hunt_id)
         if hunt.background or (
             errand.verb == "resume" and not await self._journal.read(job_is_over, hunt_id)
@@ -138,11 +138,11 @@ class Hosting(Host):
             while (await self._snapshot(hunt_id)).driven:
                 await asyncio.sleep(0.25)
 
-    async def _tend(self, hosted: remote.Hosted, errand: Errand, watcher: Watcher) -> bool:
+    async def _tend(self, hosted: remote.Hosted, errand: Errand, follower: Follower) -> bool:
         """For a supervisor, which stays on until this is true of every run."""
         assert hosted.hunt_id
         if not hosted.needs_secrets:
-            await self._go_on(hosted, errand, watcher)
+            await self._go_on(hosted, errand, follower)
         if (await self._snapshot(hosted.hunt_id)).driven:
             return False
         await self._service.upkeep.recover()
@@ -162,8 +162,8 @@ def _record(tx: Tx, hosted: remote.Hosted) -> None:
         hunts.set_background(tx, hosted.hunt_id, True)
 
 
-class _Relay(Watcher):
-    """Passes a watcher's calls on to the sender, in order."""
+class _Relay(Follower):
+    """Passes a follower's calls on to the sender, in order."""
 
     def __init__(self, service: Service, hear: Hear) -> None:
         self.job: Job | None = None

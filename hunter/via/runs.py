@@ -15,6 +15,7 @@ from hunter import clouds
 from hunter.engine import Context
 from hunter.errors import HunterError, UsageError
 from hunter.jobs import archive, options
+from hunter.jobs.assignment import Follower
 from hunter.jobs.link import SilentError, Sink
 from hunter.jobs.logs import show_file
 from hunter.jobs.options import JobOptions
@@ -31,7 +32,7 @@ from hunter.support.text import quote
 from hunter.via import ssh, supervisor
 from hunter.via.contact import Contact, RefusedError
 from hunter.via.homecoming import Homecoming, at_home
-from hunter.via.host import Answer, Errand, Follower, Hear, Host, News, Verb
+from hunter.via.host import Answer, Errand, Hear, Host, News, Verb
 from hunter.via.hosting import Hosting
 from hunter.via.supervisor import CLOUD, Supervisors
 

@@ -15,7 +15,7 @@ from random import Random
 from statistics import mean, median
 
 from hunter.engine import Intervals
-from hunter.jobs.assignment import Watcher
+from hunter.jobs.assignment import Follower
 from hunter.model import Status
 from tests.benchmarks import trial
 from tests.benchmarks.tables import table, verdicts
@@ -91,7 +91,7 @@ def _run(project, line):
     return int((project.folder / "rss").read_text()) / 1000
 
 
-class _CpuWatcher(Watcher):
+class _CpuFollower(Follower):
     def __init__(self):
         self.times = []
 
@@ -100,7 +100,7 @@ class _CpuWatcher(Watcher):
 
 
 def long_list():
-    watcher = _CpuWatcher()
+    follower = _CpuFollower()
 
     async def work():
         world, draw = World(), Random(0)
@@ -109,13 +109,13 @@ def long_list():
         machines = guests.Guests(world, lambda item: (draw.uniform(30, 90), 0), follow_s=90)
         async with world.process() as service:
             outcome = await guests.run(
-                machines.install(service), "l4 asia-southeast1 --count 100", 10_000, watcher
+                machines.install(service), "l4 asia-southeast1 --count 100", 10_000, follower
             )
         assert outcome.exit_code == 0 and len(machines.runs) == 10_000 and not world.alive()
         assert len({run.machine for run in machines.runs}) == 100
 
     simulate(work())
-    early, late = ((watcher.times[at + 2000] - watcher.times[at]) / 2 for at in (1000, 7000))
+    early, late = ((follower.times[at + 2000] - follower.times[at]) / 2 for at in (1000, 7000))
     what = "CPU per item of 10,000 on 100 simulated workers: early, and late"
     return [(what, "flat", f"{early:.1f} ms, {late:.1f} ms", late < early * 1.25)]
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from hunter.errors import HunterError
-from hunter.jobs.assignment import Watcher
+from hunter.jobs.assignment import Follower
 from hunter.jobs.link import Phase, Report, Results, Sign, UnreachableError
 from hunter.jobs.options import JobOptions, with_nodes
 from hunter.model import Job, Line, Status
@@ -209,7 +209,7 @@ class _Link:
         pass
 
 
-async def run(service, text, items=None, watcher=None, detach=False, command=("train",), halts=True, **job):
+async def run(service, text, items=None, follower=None, detach=False, command=("train",), halts=True, **job):
     """What `run` does, with no files. With `items`, the job is a list of that many."""
     request = service.hunts.parse(text, service.me)
     request = with_nodes(request, JobOptions(command, nodes=job.get("nodes")))
@@ -217,14 +217,14 @@ async def run(service, text, items=None, watcher=None, detach=False, command=("t
     job = Job(command, "/results", 1 if "nodes" in job else len(lines), each=bool(items), **job)
     checked = Checked(request, JobOptions(command), job, lines, None, None)
     if not detach:
-        return await service.jobs.run(checked, service.me, watcher or Watcher(), lambda: halts)
+        return await service.jobs.run(checked, service.me, follower or Follower(), lambda: halts)
     leaver = _Leaver(request.count)
     leaver.work = asyncio.create_task(service.jobs.run(checked, service.me, leaver, lambda: False))
     await asyncio.wait([leaver.work])
     return await service.jobs.outcome(leaver.job.id) if leaver.work.cancelled() else leaver.work.result()
 
 
-class _Leaver(Watcher):
+class _Leaver(Follower):
     """Leaves a job with no process, once so many of its commands have started."""
 
     def __init__(self, commands):
@@ -241,9 +241,9 @@ class _Leaver(Watcher):
 
 async def attach(service, hunt_id=1, secrets=(), **how):
     request = service.hunts.with_secrets((await service.hunts.get([hunt_id]))[0].hunt, secrets, service.me)
-    return await service.jobs.attach(hunt_id, service.me, Watcher(), request, **how)
+    return await service.jobs.attach(hunt_id, service.me, Follower(), request, **how)
 
 
 async def cancel(service, hunt_id=1):
     await service.hunts.cancel(hunt_id, service.me)
-    return await service.jobs.end(hunt_id, service.me, Watcher())
+    return await service.jobs.end(hunt_id, service.me, Follower())

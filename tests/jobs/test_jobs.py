@@ -7,7 +7,7 @@ import pytest
 
 from hunter.engine import Intervals
 from hunter.errors import UsageError
-from hunter.jobs.assignment import Watcher
+from hunter.jobs.assignment import Follower
 from tests.jobs.guests import Guests, attach, cancel, run
 from tests.world import SINGAPORE, virtual_time
 
@@ -322,14 +322,14 @@ async def test_a_same_zone_set_is_not_topped_up(world, guests):
 
 
 async def test_the_demo_executes_nothing_and_says_so(world, tmp_path):
-    class Listener(Watcher):
+    class Listener(Follower):
         async def output(self, machine, item, data):
             heard.append(data)
 
     world.config, heard = {"demo": True}, []
     world.vast.add_host(1, gpu_name="L4")
     async with world.process() as service:
-        outcome = await run(service, "l4 vast", watcher=Listener(), command=("touch", f"{tmp_path}/ran"))
+        outcome = await run(service, "l4 vast", follower=Listener(), command=("touch", f"{tmp_path}/ran"))
     assert outcome.exit_code == 0 and b"nothing was executed" in heard[0] and not (tmp_path / "ran").exists()
 
 

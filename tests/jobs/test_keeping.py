@@ -45,7 +45,7 @@ async def test_a_missing_result_stops_the_machine_until_attach_has_the_right_pat
 async def test_after_a_failure_a_missing_result_is_only_a_warning(world, forgetful):
     forgetful.behave = lambda item: (10, 3)
     async with process(forgetful) as service:
-        outcome = await run(service, ONE, watcher=(heard := Listener()), **OUT)
+        outcome = await run(service, ONE, follower=(heard := Listener()), **OUT)
     assert (outcome.exit_code, heard.warnings) == (3, ["There is no out to fetch."])
     await world.holds_only([])
 
@@ -76,7 +76,7 @@ async def test_a_stop_that_would_lose_something_is_not_made(world, forgetful, te
     world.tpu.set_stock("us-central1-b", 9, world.now)
     forgetful.ssd_files = ssd_files
     async with process(forgetful) as service:
-        await run(service, text, watcher=(heard := Listener()), **OUT)
+        await run(service, text, follower=(heard := Listener()), **OUT)
     assert list(statuses(world).values()) == ["running" if why else "stopped"]
     assert [why in text and "left running at" in text for text in heard.warnings] == [True] * bool(why)
 

@@ -7,7 +7,7 @@ import sqlite3
 import pytest
 
 from hunter.errors import NotAllowedError, UsageError
-from hunter.jobs.assignment import Assignment, Watcher
+from hunter.jobs.assignment import Assignment, Follower
 from hunter.jobs.moving import Mover
 from hunter.journal import copies, jobs
 from hunter.watch.reports import cost
@@ -49,7 +49,7 @@ async def stopped_box(world, service, text="l4 asia-southeast1 --parallel 1", ac
 
 async def test_an_item_goes_on_in_another_zone_and_the_old_machine_goes_once_it_does(world, trainer):
     async with process(trainer) as service:
-        task = asyncio.create_task(run(service, ONE, watcher=(heard := Listener()), fetch=("out",)))
+        task = asyncio.create_task(run(service, ONE, follower=(heard := Listener()), fetch=("out",)))
         old, zone = await push_out(world, trainer)
         await asyncio.sleep(300)
         [image], sent = images(world), len(await service.hunts.attempts())
@@ -159,7 +159,7 @@ async def test_a_refusal_is_told_once_and_the_job_waits_as_before(world, trainer
     world.gce.settings.denied = [f"compute.images.{refusal}"]
     world.gce.settings.distrusts_own_images = refusal == "policy"
     async with process(trainer) as service:
-        task = asyncio.create_task(run(service, ONE, watcher=(heard := Listener()), **OUT))
+        task = asyncio.create_task(run(service, ONE, follower=(heard := Listener()), **OUT))
         await push_out(world, trainer)
         second = await running(trainer, 2)
         await asyncio.sleep(1300)
@@ -227,7 +227,7 @@ async def test_a_set_moves_together(world, trainer):
             trainer.take(ran.machine, "preempted")
         old = (await service.machines.list()).machines
         job = await service.journal.read(jobs.get, 1)
-        assignment = Assignment(service._context, service._engine, job, Watcher(), None, timeout_s=3600)
+        assignment = Assignment(service._context, service._engine, job, Follower(), None, timeout_s=3600)
         new = await Mover(assignment, old).run()
         assert sorted(each.folder for each in new) == sorted(each.name for each in old)
         assert len({each.offering.zone for each in new} - {old[0].offering.zone}) == 1

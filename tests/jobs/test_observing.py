@@ -4,14 +4,14 @@ import asyncio
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from hunter.jobs.assignment import Watcher
+from hunter.jobs.assignment import Follower
 from hunter.journal import jobs, outputs
 from tests.jobs.guests import run
 from tests.jobs.test_jobs import ONE, guests, process, pytestmark, running  # noqa: F401
 from tests.world import SINGAPORE
 
 
-class Reader(Watcher):
+class Reader(Follower):
     text = b""
 
     async def output(self, machine, item, data):

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from hunter.jobs.assignment import Watcher
+from hunter.jobs.assignment import Follower
 from tests.jobs.guests import attach, cancel, run
 from tests.jobs.test_jobs import ONE, guests, process, running, states  # noqa: F401
 from tests.world import SINGAPORE, virtual_time
@@ -39,7 +39,7 @@ async def push_out(world, trainer, after_s=1300):
     return name, zone
 
 
-class Listener(Watcher):
+class Listener(Follower):
     def __init__(self):
         self.warnings = []
 
@@ -54,7 +54,7 @@ class Listener(Watcher):
 async def test_an_item_goes_on_from_its_checkpoint(world, trainer, text, how):
     world.vast.add_host(1, gpu_name="L4")
     async with process(trainer) as service:
-        task = asyncio.create_task(run(service, text, watcher=(heard := Listener()), **OUT))
+        task = asyncio.create_task(run(service, text, follower=(heard := Listener()), **OUT))
         name = await running(trainer)
         await asyncio.sleep(1300)
         trainer.take(name, how)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from functools import partial
 
 from hunter.errors import HunterError
-from hunter.jobs.assignment import Watcher
+from hunter.jobs.assignment import Follower
 from hunter.jobs.link import UnreachableError
 from hunter.model import Status
 from hunter.via import Errand
@@ -215,7 +215,7 @@ async def _drive(service, hunt_id, handed):
     request = replace(before.hunt.request, metadata=tuple(map(tuple, handed["metadata"])))
     service.upkeep.keep_recovering()
     with suppress(HunterError):
-        await service.jobs.attach(hunt_id, service.me, Watcher(), request, repeats=handed["repeats"])
+        await service.jobs.attach(hunt_id, service.me, Follower(), request, repeats=handed["repeats"])
         await service.upkeep.settle([hunt_id])
     [after] = await service.hunts.get([hunt_id])
     if after.hunt.state.ended:

@@ -5,7 +5,6 @@ import json
 from contextlib import suppress
 
 from hunter.errors import HunterError
-from hunter.jobs.assignment import Watcher
 from hunter.jobs.link import UnreachableError
 from hunter.jobs.options import JobOptions
 from hunter.journal import hunts, processes
@@ -60,7 +59,7 @@ class Lab:
                 return
             with suppress(HunterError):
                 if before.items:
-                    await service.jobs.attach(hunt_id, service.me, Watcher(), secrets, repeats=repeats)
+                    await service.jobs.attach(hunt_id, service.me, Follower(), secrets, repeats=repeats)
                 else:
                     await service.hunts.take_up(hunt_id, secrets or before.hunt.request, service.me)
                     await service.upkeep.recover()

@@ -10,7 +10,7 @@ from hunter.engine.hunt import ActiveHunt
 from hunter.engine.lifecycle import sweep
 from hunter.engine.lifecycle.duties import Duties
 from hunter.engine.lifecycle.power import Start, Terms
-from hunter.engine.lifecycle.supervisor import Supervisor
+from hunter.engine.lifecycle.resource_tasks import ResourceTasks
 from hunter.engine.scheduling.prices import SpotPrices
 from hunter.errors import CloudError
 from hunter.journal import Tx, machines, resources
@@ -33,7 +33,7 @@ class KeepAlive:
     def __init__(
         self,
         context: Context,
-        supervisor: Supervisor,
+        tasks: ResourceTasks,
         duties: Duties,
         hunts: Mapping[int, ActiveHunt],
         prices: SpotPrices,
@@ -41,7 +41,7 @@ class KeepAlive:
         self._duties = duties
         self._prices = prices
         self._context = context
-        self._supervisor = supervisor
+        self._tasks = tasks
         self._hunts = hunts
         self._restoring: set[int] = set()
         self._losses: dict[tuple[int, int], _Losses] = {}  # by hunt and index
@@ -93,7 +93,7 @@ class KeepAlive:
             return
         machine, row = await context.persist(machines.replace_preempted, machine.id, context.process)
         if machine.state is ResourceState.SURPLUS:
-            self._supervisor.ensure_deleted(machine)
+            self._tasks.ensure_deleted(machine)
         hunt.update(row)
 
     def _pause_s(self, hunt: ActiveHunt, machine: Resource) -> float:

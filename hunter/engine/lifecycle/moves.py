@@ -11,7 +11,7 @@ from hunter.engine.context import Context
 from hunter.engine.hunt import ActiveHunt
 from hunter.engine.lifecycle import power, sweep
 from hunter.engine.lifecycle.loan import Loan
-from hunter.engine.lifecycle.supervisor import Supervisor
+from hunter.engine.lifecycle.resource_tasks import ResourceTasks
 from hunter.engine.scheduling.plan import Planner
 from hunter.errors import CloudError, HunterError, Kind, UsageError
 from hunter.journal import hunts
@@ -44,9 +44,9 @@ def labels_of(machine: Resource) -> tuple[tuple[str, str], ...]:
 
 
 class Moves:
-    def __init__(self, context: Context, supervisor: Supervisor, planner: Planner) -> None:
+    def __init__(self, context: Context, tasks: ResourceTasks, planner: Planner) -> None:
         self._context = context
-        self._supervisor = supervisor
+        self._tasks = tasks
         self._planner = planner
 
     def is_possible(self, machine: Resource) -> bool:
@@ -156,7 +156,7 @@ class Moves:
     async def _borrow(self, loans: AsyncExitStack, resource: Resource, request: Request) -> Resource:
         loan = Loan(Order(request))
         loans.callback(loan.returned.set)
-        self._supervisor.lend(resource, loan)
+        self._tasks.lend(resource, loan)
         return await loan.ready()
 
     async def copy_while(

@@ -9,7 +9,7 @@ import structlog
 
 from hunter.clouds.provider import Copies, Listing
 from hunter.engine.context import Context
-from hunter.engine.lifecycle.supervisor import Supervisor
+from hunter.engine.lifecycle.resource_tasks import ResourceTasks
 from hunter.errors import CloudError, Kind, UsageError
 from hunter.journal import Tx, asks, machines, pruning, resources, sightings, team
 from hunter.model import JOURNAL_LABEL, MANAGED_BY, Resource, ResourceState, Sighting, Status
@@ -98,8 +98,8 @@ async def _projects(context: Context) -> dict[_Project, bool]:
     return matters
 
 
-async def sweep(context: Context, supervisor: Supervisor | None, *, unmanaged: bool = False) -> Sweep:
-    """Look for our label everywhere. Given a supervisor, delete what was thought gone and is not."""
+async def sweep(context: Context, tasks: ResourceTasks | None, *, unmanaged: bool = False) -> Sweep:
+    """Look for our label everywhere. Given `tasks`, delete what was thought gone and is not."""
     required, found = await _projects(context), Sweep()
 
     async def one(provider: str, project: str) -> None:
@@ -111,7 +111,7 @@ async def sweep(context: Context, supervisor: Supervisor | None, *, unmanaged: b
             return
         await record_team(context, listing)
         images = await _images(context, provider, project, found)
-        await _classify(context, supervisor, replace(listing, sightings=listing.sightings + images), found)
+        await _classify(context, tasks, replace(listing, sightings=listing.sightings + images), found)
 
     await asyncio.gather(*(one(*where) for where in required))
     for resource in await context.journal.read(resources.live, "doubtful"):
@@ -176,9 +176,9 @@ async def _reconcile(context: Context, known: Sequence[Resource], listing: Listi
     return problems
 
 
-async def _classify(context: Context, supervisor: Supervisor | None, listing: Listing, found: Sweep) -> None:
+async def _classify(context: Context, tasks: ResourceTasks | None, listing: Listing, found: Sweep) -> None:
     found.problems += [f"{zone} did not answer." for zone in sorted(listing.unreachable)]
-    if supervisor:
+    if tasks:
         await recover_marked(context, listing)
     # The journal is read after the cloud, so whatever we made and the cloud listed has its row by now.
     for sighting, state, row in await context.journal.read(_states, listing.sightings):
@@ -190,7 +190,7 @@ async def _classify(context: Context, supervisor: Supervisor | None, listing: Li
                 found.strays.append(sighting)
             else:
                 found.unmanaged.append(sighting)
-        elif state is ResourceState.GONE and supervisor:
+        elif state is ResourceState.GONE and tasks:
             try:
                 again = await context.look(sighting.as_resource())
             except CloudError as error:
@@ -199,7 +199,7 @@ async def _classify(context: Context, supervisor: Supervisor | None, listing: Li
             if again and (back := await context.journal.write(_turned_up, again, context.process)):
                 log.warning("resource.turned_up", name=back.name, zone=back.offering.zone)
                 if back.state is ResourceState.SURPLUS:
-                    supervisor.ensure_deleted(back)
+                    tasks.ensure_deleted(back)
 
 
 async def recover_marked(context: Context, listing: Listing) -> None:

@@ -18,7 +18,7 @@ from hunter.support.tasks import backoff
 log = structlog.get_logger()
 
 
-class Supervisor:
+class ResourceTasks:
     def __init__(self, context: Context, duties: Duties) -> None:
         self._duties = duties
         self._context = context
