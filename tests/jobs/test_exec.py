@@ -126,3 +126,28 @@ async def test_after_a_move_both_machines_stay_and_are_named(world, trainer):
     await asyncio.sleep(300)
     assert outcome.exit_code == 0 and statuses(world) == {dev.name: "stopped", copy: "running"}
     assert {machine.name for machine in outcome.snapshot.machines} == {dev.name, copy}
+
+
+async def test_the_job_that_rented_a_machine_does_not_delete_it_once_exec_has_moved_it(world, trainer):
+    world.set("defaults", timeout="2h")
+    async with process(trainer) as service:
+        [item] = await service.run(f"{ONE} --name dev", ["train"])
+        trainer.runs.clear()
+        job = asyncio.ensure_future(service.exec("dev", ["train"]))
+        await push_out(world, trainer, after_s=60)
+        await job
+        await service.jobs.attach(1, service.me, Listener())
+        await asyncio.sleep(300)
+    assert statuses(world) == {item.machine: "stopped", trainer.runs[-1].machine: "running"}
+
+
+async def test_two_jobs_on_a_machine_that_moves_share_one_copy(world, trainer):
+    dev = await win_dev(trainer)
+    world.set("defaults", timeout="2h")
+    async with process(trainer) as first, process(trainer) as second:
+        jobs = asyncio.gather(first.exec("dev", ["train"]), second.exec("dev", ["train"]))
+        await push_out(world, trainer, after_s=60)
+        [one], [other] = await jobs
+        await asyncio.sleep(300)
+    assert (one.state, other.state, other.machine) == ("done", "done", one.machine)
+    assert statuses(world) == {dev.name: "stopped", one.machine: "running"}
