@@ -43,7 +43,7 @@ async def exec_on(
     detach: run.Detach = False,
     background: run.Async = False,
 ) -> int:
-    """Run a job on a machine that you have, sending only what has changed."""
+    """Run a job on a machine that you have."""
     given = JobOptions(
         words or (), workdir, setup, each, fetch or (), output, env or (), rm, retries, include or ()
     )

@@ -101,7 +101,7 @@ async def move(
     ] = None,
     timeout: Timeout = None,
 ) -> int:
-    """Start a stopped machine, or a copy of it in any zone that has its GPU."""
+    """Start a stopped machine, or a copy of it in another zone."""
     hunter, out = cli.hunter, cli.out
     timeout_s = None if timeout is None else max(1.0, parse_duration(timeout))
     name = await cli.full_name(name)

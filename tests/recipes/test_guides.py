@@ -13,6 +13,10 @@ from pathlib import Path
 import pytest
 
 from hunter.cli.app import invoke
+from hunter.config.loading import state_folder
+from hunter.demo.compute.cloud import ComputeCloud
+from hunter.demo.compute.state import Delay, Settings, State
+from hunter.demo.tpu.cloud import TpuCloud
 from tests.bot.conftest import office  # noqa: F401
 from tests.cli.conftest import own_logs, project  # noqa: F401
 from tests.cli.project import script
@@ -38,6 +42,18 @@ _ON_THE_MACHINE = {  # stand-ins for what would reach the network, or need a GPU
 }
 
 
+def hurry_the_demo():
+    """Its clouds take seconds, so that a person can watch the race."""
+    quick = Delay(0.02)
+    compute = ComputeCloud(State(1, Settings(stockout=quick, success=quick, delete=quick)))
+    tpu = TpuCloud.demo(1)
+    tpu.boot_s = tpu.change_s = (0, 0)
+    folder = state_folder() / "demo"
+    folder.mkdir(parents=True)
+    (folder / "compute.json").write_text(compute.dump())
+    (folder / "tpu.json").write_text(tpu.dump())
+
+
 @pytest.fixture
 def follow(project, monkeypatch, capsys, own_logs):
     """Types a guide's commands in turn, in a folder that has its files."""
@@ -58,6 +74,7 @@ def follow(project, monkeypatch, capsys, own_logs):
     }
     for name, value in (project.env | {"LOGNAME": "ann", "COLUMNS": "200"}).items():
         monkeypatch.setenv(name, value)
+    hurry_the_demo()
 
     def type_in(command):
         # `hunter ssh` replaces its process, so it needs one of its own.
