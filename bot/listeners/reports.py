@@ -12,7 +12,7 @@ from hunter.support.units import find_duration, parse_duration, with_periods_in_
 from hunter.watch.reports import tables
 
 _STATS_S = 30 * 86400
-_MONTH = re.compile(r"(?:(this|last) |--)?month(?:[ =](.+))?|([0-9]+-[0-9]+)")
+_MONTH = re.compile(r"(?:(?P<which>this|last) |--)?month(?:[ =](?P<given>.+))?|(?P<bare>[0-9]+-[0-9]+)")
 _SINCE = re.compile(r"(?<!\S)(?:(?:--)?since[ =]|last )")
 
 
@@ -27,12 +27,10 @@ async def idle(interaction: Interaction, text: str) -> Pages:
 
 async def cost(interaction: Interaction, text: str) -> Pages:
     reports, text = interaction.service.reports, text.lower() or "7d"
-    month = _MONTH.fullmatch(text)
-    period = (
-        reports.month(month[2] or month[1] or month[3] or "this")
-        if month
-        else reports.since(_SINCE.sub("", text))
-    )
+    if month := _MONTH.fullmatch(text):
+        period = reports.month(month["given"] or month["which"] or month["bare"] or "this")
+    else:
+        period = reports.since(_SINCE.sub("", text))
     found = await reports.cost(period)
     return view.report(tables.cost(found, view.style(interaction.command)), found.problems)
 

@@ -38,9 +38,9 @@ async def drive(cli: Cli, hunt_id: int) -> None:
     """See a hunt or job to its end. What is not journalled comes on stdin."""
     background, handed = cli.hunter.background, json.load(sys.stdin)
     [before] = await cli.hunter.hunts.get([hunt_id])
-    word = _Word(cli, before, handed["prefix"])
+    announcer = _Announcer(cli, before, handed["prefix"])
     tasks = [asyncio.create_task(_keep_trimming(cli, hunt_id), name="trim the log")]
-    tasks.append(asyncio.create_task(word.of_win(), name="word of the win"))
+    tasks.append(asyncio.create_task(announcer.tell_of_win(), name="tell of the win"))
     error: str | None = "Its background process was stopped."
     try:
         await _drive(cli, before, handed)
@@ -49,7 +49,7 @@ async def drive(cli: Cli, hunt_id: int) -> None:
         error = str(failure) if isinstance(failure, HunterError) else f"The hunter failed: {failure!r}."
         raise
     finally:
-        await word.of_ending(error)
+        await announcer.tell_of_ending(error)
         for task in tasks:
             task.cancel()
         [after] = await cli.hunter.hunts.get([hunt_id])
@@ -96,7 +96,7 @@ async def _keep_trimming(cli: Cli, hunt_id: int) -> None:
         await asyncio.sleep(1)
 
 
-class _Word:
+class _Announcer:
     """What Slack is told, while nobody follows the run."""
 
     def __init__(self, cli: Cli, before: Snapshot, prefix: str) -> None:
@@ -108,14 +108,14 @@ class _Word:
         # On another computer, this one's flags would mean nothing to the reader.
         self._attach = f"hunter attach {prefix}{self._id}" if prefix else cli.out.hint("attach", self._id)
 
-    async def of_win(self) -> None:
+    async def tell_of_win(self) -> None:
         snapshot = await self._cli.hunter.background.until_won(self._id)
         if snapshot.machines and not self._had_machines:
             self._has_told_all = snapshot.hunt.state is HuntState.WON and not snapshot.items
             won = f"{names_and_zones(snapshot.machines)}, {hourly_cost(snapshot.machines)}"
             await self._post(f"has won {won}. To follow it: {self._attach}")
 
-    async def of_ending(self, error: str | None) -> None:
+    async def tell_of_ending(self, error: str | None) -> None:
         [snapshot] = await self._cli.hunter.hunts.get([self._id])
         hunt, machines = snapshot.hunt, snapshot.machines
         if self._has_told_all and not error:

@@ -49,4 +49,4 @@ async def exec_on(
     )
     checked = await cli.hunter.check_exec(name, given)
     job_views.plan(cli.out.notes, checked, in_full=False)
-    return await run.launch(cli, checked, detach=detach, background=background)
+    return await run.launch(cli, checked, None, detach=detach, background=background)

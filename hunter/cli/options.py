@@ -43,9 +43,8 @@ def machine_names(ctx: typer.Context, incomplete: str) -> list[str]:
             return []
         async with Hunter.open(config, wind_down=False) as hunter:
             full = [machine.name for machine in (await hunter.machines.list(check=False)).machines]
-            return (
-                full if ctx.info_name == "delete" else [*await hunter.machines.short_names(hunter.me), *full]
-            )
+            short = [] if ctx.info_name == "delete" else await hunter.machines.short_names(hunter.me)
+            return [*short, *full]
 
     with suppress(HunterError):
         return [name for name in asyncio.run(names()) if name.startswith(incomplete)]

@@ -159,8 +159,9 @@ class Output:
             self.document["error"] = error = redact(self.with_flags(error), self.secrets)
             self.notes.line(("" if code >= ExitCode.CANCELLED else "Error: ", "bold red"), error)
         if self.as_json and (self.document or self.simulated is not None):
-            for hunt in cast("list[dict[str, object]]", self.document.get("hunts", [])) if self.via else ():
-                hunt["via"] = self.via
+            if self.via:
+                for hunt in cast("list[dict[str, object]]", self.document.get("hunts", [])):
+                    hunt["via"] = self.via
             label = {} if self.simulated is None else {"simulated": self.simulated}
             text = json.dumps(_finite(label | self.document), indent=2, default=str)
             if self._has_json_text:

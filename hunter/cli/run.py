@@ -160,7 +160,13 @@ async def run(
     if detach or job != JobOptions([]):
         if only:
             raise UsageError("A job runs on one request, not on rows. Give that in place of --only.")
-        return await _run_job(cli, words, job, dry_run, detach, background, host)
+        request = _request(cli, words)
+        host = hunter.via.host_for(request, host)
+        checked = await hunter.jobs.check(request, job)
+        job_views.plan(cli.out.preview if dry_run else cli.out.notes, checked, in_full=dry_run)
+        if dry_run:
+            return ExitCode.NOT_RUN if await _dry_run(cli, [checked.request], is_job=True) else ExitCode.DONE
+        return await launch(cli, checked, host, detach=detach, background=background)
     typed = bool(words and not only)
     requests = [_request(cli, words)] if typed else _rows(hunter.config, only or [], words)
     host, *others = {hunter.via.host_for(request, host) for request in requests}
@@ -181,35 +187,17 @@ async def run(
     return await HuntFollower(cli, hunts, hooks).follow()
 
 
-async def _run_job(
-    cli: Cli,
-    words: Sequence[str],
-    options: JobOptions,
-    dry_run: bool,
-    detach: bool,
-    background: bool,
-    host: str | None,
-) -> int:
-    hunter, out, request = cli.hunter, cli.out, _request(cli, words)
-    host = hunter.via.host_for(request, host)
-    checked = await hunter.jobs.check(request, options)
-    job_views.plan(out.preview if dry_run else out.notes, checked, in_full=dry_run)
-    if dry_run:
-        return ExitCode.NOT_RUN if await _dry_run(cli, [checked.request], is_job=True) else ExitCode.DONE
-    if host and not (detach and background):  # which `launch` refuses
-        return await via.run(cli, host, [checked.request], checked, detach=detach, wait=not background)
-    return await launch(cli, checked, detach=detach, background=background)
-
-
-async def launch(cli: Cli, checked: "Checked", *, detach: bool, background: bool) -> int:
-    """Run a job here, or in the background. Returns the exit code."""
+async def launch(cli: Cli, checked: "Checked", host: str | None, *, detach: bool, background: bool) -> int:
+    """Run a job here, in the background or on a host. Returns the exit code."""
     hunter = cli.hunter
     if detach and background:
         raise UsageError("--async returns now, and --detach once a command has started. Drop one.")
+    if host:
+        return await via.run(cli, host, [checked.request], checked, detach=detach, wait=not background)
     if background:
         return await left_to_background(cli, [await hunter.background.run(checked, hunter.me, Follower())])
     if detach:
-        webhook.optional_url()
+        webhook.optional_url()  # a bad one is refused before anything is rented
     follower = JobFollower(cli, checked.request, detach=detach)
     return await follower.follow(partial(hunter.jobs.run, checked, hunter.me, halts=follower.halts))
 

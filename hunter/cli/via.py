@@ -66,7 +66,7 @@ async def run(
     """Rows are all handed over first, and then followed in turn."""
     out, result, sent = cli.out, cli.out.result, []
     with closing(_JobFollower(cli)) as follower:
-        out.result = result
+        out.result = result  # the follower has set stdout aside for a command, and none runs yet
         for request in requests:
             run, answer = await cli.hunter.via.hand_over(host, request, checked, follower)
             sent.append((run, answer))

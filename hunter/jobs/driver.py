@@ -94,13 +94,10 @@ class Driver:
             if not (self._tasks or is_hunting):
                 return False
             lacks_nodes = bool(view.queued) and hunt.state.active and hunt.won < self._job.nodes
+            is_waiting = (is_hunting or lacks_nodes) and hunt.keeping_since is not None
             if view.at_work and not lacks_nodes:
                 busy_at = context.clock.monotonic()
-            elif (
-                (is_hunting or lacks_nodes)
-                and hunt.keeping_since
-                and context.clock.monotonic() - busy_at > timeout_s
-            ):
+            elif is_waiting and context.clock.monotonic() - busy_at > timeout_s:
                 error = f"No machine came in {format_duration(timeout_s)}. {hunt.waiting or ''}"
                 await self._change(hunts.end, HuntState.TIMED_OUT, Cause.CAPACITY, error.strip())
             if (view.queued, view.at_work) != demand:

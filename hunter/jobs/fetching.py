@@ -22,8 +22,9 @@ _MOST_UNFETCHED = 3  # in a row, before a list pauses
 async def open_log(assignment: Assignment, reach: Reach, number: int) -> Path:
     """Where an item's output goes, with nothing of anybody else's there."""
     folder = assignment.job.folder(number)
-    hosts = len(reach.machine.hosts)
-    of_pod = [folder / str(rank + 1) for rank in range(hosts)] if hosts > 1 else []
+    of_pod = (
+        [folder / str(rank + 1) for rank in range(len(reach.machine.hosts))] if reach.machine.is_pod else []
+    )
     await _make_room(assignment, reach, [folder] if assignment.job.numbered else [folder / "log", *of_pod])
     return folder / "log"
 

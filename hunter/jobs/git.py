@@ -55,9 +55,9 @@ def _listed(folder: Path, *options: str) -> Iterator[tuple[str, bool]]:
         if not path.is_symlink() and os.path.lexists(path / ".git"):
             yield from ((f"{path.relative_to(folder)}/{name}", tracked) for name, tracked in _listed(path))
     # New folders, so that an empty one which a script writes to is sent.
-    yield from (
-        (name, False) for name in ask("--others", "--exclude-standard", "--directory") if name != "./"
-    )
+    for name in ask("--others", "--exclude-standard", "--directory"):
+        if name != "./":
+            yield name, False
 
 
 def _git(folder: Path, *words: str, may_find_nothing: bool = False) -> str:

@@ -63,13 +63,13 @@ class Mover:
             self._last = ()
 
     async def _request(self, hunt: Hunt) -> Request:
-        """The places and prices are those of the request that won the machines."""
+        """Any tier will do that the request which won the machines allowed."""
         first, journal = self._machines[0], self._context.journal
-        like = (await journal.read(hunts.get, first.hunt_id)).request if first.hunt_id else None
-        request = await self._engine.moves.request(self._machines, like)
+        request = await self._engine.moves.request(self._machines)
         self._last = await journal.read(placements.unsteady_zones, hunt.id, _LATELY_S)
-        tiers = like.tiers if like else request.tiers
-        return replace(request, tiers=tiers, move=Move(first.offering.zone, self._last, hunt.id))
+        if first.hunt_id:
+            request = replace(request, tiers=(await journal.read(hunts.request_of, first)).tiers)
+        return replace(request, move=Move(first.offering.zone, self._last, hunt.id))
 
     def _show(self, what: str) -> None:
         for machine in self._machines:

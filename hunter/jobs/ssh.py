@@ -191,7 +191,7 @@ class SshLink(Connection):
         """Under ~/gpu-hunter. A machine's name has no dot."""
         job = self._job
         if not job.machine:
-            return self.machine.folder or self.machine.name
+            return self.machine.first_name
         return f"list.{job.token}" if job.each else job.source or "home.exec"
 
 

@@ -215,7 +215,7 @@ class Worker:
             report, is_halted = await self._follow_node(attempt, following, last_words)
         else:
             report, is_halted = await following, False
-            if report.exit_code and len(self.machine.hosts) > 1:
+            if report.exit_code and self.machine.is_pod:
                 await nodes.check_not_lost(self._reach, has_failed=True)
         if report.phase is Phase.REBOOTED:
             self._is_ready = False

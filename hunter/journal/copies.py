@@ -123,7 +123,7 @@ def _take_place(tx: Tx, hunt: Hunt, copy: Resource) -> None:
         copy.id,
         hunt_id=original.hunt_id or hunt.id,
         index=original.index,
-        folder=original.folder or original.name,
+        folder=original.first_name,
         quiet_until=original.quiet_until,
         hook_started=True,
     )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from hunter.errors import UsageError
 from hunter.journal import rows
 from hunter.journal.database import Tx
-from hunter.model import Cause, Hunt, HuntState, Offering, Outcome, Request
+from hunter.model import Cause, Hunt, HuntState, Offering, Outcome, Request, Resource
 from hunter.request import describe
 
 _LARGEST_ID = 2**63 - 1
@@ -50,6 +50,11 @@ def get(tx: Tx, hunt_id: int) -> Hunt:
     if row is None:
         raise UsageError(f"There is no hunt {hunt_id}. `status` lists them.")
     return rows.hunt(row)
+
+
+def request_of(tx: Tx, machine: Resource) -> Request:
+    """The one that won it. For a machine that no hunt here won, one that names only its region."""
+    return get(tx, machine.hunt_id).request if machine.hunt_id else Request((), (machine.offering.region,))
 
 
 def by_key(tx: Tx, key: str) -> Hunt | None:

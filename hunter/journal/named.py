@@ -13,9 +13,8 @@ from hunter.model import Actor, Choice, Hunt, HuntState, Job, Request, Resource,
 def request_for(tx: Tx, machine: Resource) -> Request:
     """Nothing is rented for it. It says where the disk may move, and what a restart may cost."""
     offering = machine.offering
-    won_by = hunts.get(tx, machine.hunt_id).request if machine.hunt_id else Request((), (offering.region,))
     return replace(
-        won_by,
+        hunts.request_of(tx, machine),
         choices=(Choice(offering.accelerator, offering.accelerator_count),),
         count=1,
         same_zone=False,

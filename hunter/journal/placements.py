@@ -81,6 +81,11 @@ def holding(tx: Tx, job_id: int) -> list[Resource]:
     return _placed(tx, job_id, f"{_KEPT} AND {_HAS_TRY.format('(ended_at IS NULL OR owed)')}")
 
 
+def is_over(tx: Tx, job_id: int) -> bool:
+    """Whether a job has no item left to run, and no results to fetch."""
+    return not (jobs.is_unfinished(tx, job_id) or holding(tx, job_id))
+
+
 def old_disks(tx: Tx, job_id: int) -> list[Resource]:
     """The machines that were preempted, and whose work has not gone on there since."""
     latest = "SELECT max(id) FROM tries AS latest WHERE latest.resource_id = resources.id"
@@ -230,7 +235,7 @@ def work_at_stake_s(tx: Tx, job: Job, machine: Resource) -> float:
            CROSS JOIN resources ON resources.id = placements.resource_id
            LEFT JOIN tries USING (job_id, resource_id)
            WHERE job_id = ? AND coalesce(folder, name) = ?""",
-        *(job.id, machine.folder or machine.name),
+        *(job.id, machine.first_name),
     )[0]
     came_at = max(kept_at, hunts.get(tx, job.id).created_at)
     ready_at = first_try_at or min(machine.stopped_at or tx.now, tx.now)
@@ -263,7 +268,7 @@ def offer(tx: Tx, job: Job, resource_id: int) -> None:
     if attempt is None or attempt.cut_by not in (Ending.PREEMPTED, Ending.HALTED):
         return
     if tries.has_retries_left(job, attempt):
-        state = ItemState.CANCELLED if jobs.is_cancelled(tx, job.id) else ItemState.QUEUED
+        state = tries.waiting_state(tx, job)
         jobs.set_item(tx, job.id, attempt.number, state=state, ending=Ending.PREEMPTED)
 
 

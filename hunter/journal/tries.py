@@ -111,7 +111,7 @@ def end(
     )
     rows = together(tx, job, attempt)
     if any(row["ended_at"] is None for row in rows):  # another node's part may yet decide
-        jobs.set_item(tx, job.id, attempt.number, state=_waiting(tx, job), ending=ending)
+        jobs.set_item(tx, job.id, attempt.number, state=waiting_state(tx, job), ending=ending)
         return jobs.item(tx, job, attempt.number)
     decider, ending = _decide(rows)
     progressed = any(row["wrote"] for row in rows)
@@ -121,7 +121,7 @@ def end(
             runs_again = _count_loss(tx, job, _try(job, row), kept_disk=kept_disk, progressed=progressed)
         exit_code = decider["exit_code"] if ending is Ending.EXITED else None
         state = ItemState.DONE if exit_code == 0 else ItemState.FAILED
-        state = _waiting(tx, job) if runs_again else state
+        state = waiting_state(tx, job) if runs_again else state
         # The next try goes on in the same folder, so a lost try's results come back with that one's.
         _note_owed(tx, row, goes_on=ending.is_loss and state is ItemState.QUEUED)
         exit_code = exit_code if row is decider or exit_code == 0 else None
@@ -156,7 +156,7 @@ def _decide(rows: list[sqlite3.Row]) -> tuple[sqlite3.Row, Ending]:
     return rows[0], Ending.HALTED
 
 
-def _waiting(tx: Tx, job: Job) -> ItemState:
+def waiting_state(tx: Tx, job: Job) -> ItemState:
     return ItemState.CANCELLED if jobs.is_cancelled(tx, job.id) else ItemState.QUEUED
 
 

@@ -204,7 +204,7 @@ class Resource:
     stays_on: StaysOn | None = None  # as its watcher last said
     team: bool = False  # another journal handed it over
     source_id: int | None = None  # the machine that an image is of, or the image that a copy boots from
-    folder: str | None = None  # of a copy: the name of its first original, which paths on the disk still hold
+    folder: str | None = None  # of a copy: its `first_name`, which paths on the disk still hold
 
     @property
     def condition(self) -> str | None:
@@ -243,6 +243,15 @@ class Resource:
     @property
     def internal_ip(self) -> str | None:
         return self.hosts[0].internal_ip if self.hosts else None
+
+    @property
+    def is_pod(self) -> bool:
+        return len(self.hosts) > 1
+
+    @property
+    def first_name(self) -> str:
+        """Its name or, for a copy, that of the first machine to have had its disk."""
+        return self.folder or self.name
 
     def host(self, number: int) -> "Resource":
         """For logging in to one host of a TPU pod. Each has a host key of its own, filed by `cloud_id`."""

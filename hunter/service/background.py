@@ -168,7 +168,7 @@ class Background:
         job = await self._journal.read(jobs.get, job_id)
         if not options.paths_to_fetch(fetch):
             was_driven = (await self.revive(job_id, secrets)).driven
-            if was_driven or await self._journal.read(job_is_over, job_id):
+            if was_driven or await self._journal.read(placements.is_over, job_id):
                 await self.observe(job, follower)
             if was_driven:
                 return await self._jobs.outcome(job_id)
@@ -194,7 +194,3 @@ class Background:
 def _is_taken_up(tx: Tx, before: Hunt) -> bool:
     has_new_process = hunts.get(tx, before.id).process not in (None, before.process)
     return has_new_process or jobs.is_cancelled(tx, before.id)
-
-
-def job_is_over(tx: Tx, job_id: int) -> bool:
-    return not (jobs.is_unfinished(tx, job_id) or placements.holding(tx, job_id))

@@ -244,7 +244,7 @@ class Jobs(Part):
 
     def _link(self, job: Job, machine: Resource) -> Link:
         connect = partial(self.connect, job)
-        return PodLink(machine, connect) if len(machine.hosts) > 1 else connect(machine)
+        return PodLink(machine, connect) if machine.is_pod else connect(machine)
 
     def _assign(self, job: Job, request: Request, follower: Follower) -> Assignment:
         now, timeout_s = self._context.clock.now(), request.timeout_s or self._config.defaults.timeout
@@ -371,8 +371,7 @@ def _take_up(
     resumed = processes.resume(tx, hunt.id, context.process, context.locks)
     if not resumed:
         # An item whose results are owed runs again if the cloud has taken its disk.
-        has_work = jobs.is_unfinished(tx, job.id) or placements.holding(tx, job.id)
-        if not (hunts.get(tx, hunt.id).state.ended and has_work):
+        if placements.is_over(tx, job.id) or not hunts.get(tx, hunt.id).state.ended:
             return None
         hunts.reopen(tx, hunt, request, context.process, 0, tx.now + assignment.timeout_s)
     hunts.set_request(tx, hunt.id, request)

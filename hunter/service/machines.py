@@ -242,7 +242,7 @@ class Machines(Part):
         self._rules.admit(actor, reply_to)
         machine = await self.get(name, check=True)
         await self._journal.read(self._own, machine.name, actor, "move")
-        plan = await moving.plan(self._context, self._engine, machine, places, actor)
+        plan = await moving.plan(self._engine, machine, places, actor)
         return await self.start(
             machine.name, actor, timeout_s=timeout_s, reply_to=reply_to, resumable=resumable, elsewhere=plan
         )

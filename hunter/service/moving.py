@@ -4,16 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hunter import clouds
-from hunter.engine import Context, Engine, Plan, labels_of
+from hunter.engine import Engine, Plan, labels_of
 from hunter.errors import UsageError
-from hunter.journal import hunts
-from hunter.model import Actor, Hunt, Request, Resource
+from hunter.model import Actor, Hunt, Resource
 from hunter.request.targets import read_targets
 
 
-async def plan(
-    context: Context, engine: Engine, machine: Resource, typed: Sequence[str], actor: Actor
-) -> Plan:
+async def plan(engine: Engine, machine: Resource, typed: Sequence[str], actor: Actor) -> Plan:
     """Where a copy could go. Raises `UsageError` if the machine cannot move."""
     if machine.is_supervisor:
         raise UsageError(f"{machine.name} is a supervisor, and a copy would drive its runs a second time.")
@@ -21,15 +18,10 @@ async def plan(
         raise UsageError(
             f"{machine.name} is {machine.status}, and only a stopped machine can move. Stop it first."
         )
-    like = Request((), (machine.offering.region,))
-    if machine.hunt_id:
-        like = (await context.journal.read(hunts.get, machine.hunt_id)).request
-    if typed:
-        _, places = read_targets(" ".join(["any", *typed]))
-        if not places or set(places) & set(clouds.places()):
-            raise UsageError("A disk moves only within Compute Engine. Name zones or regions, such as us.")
-        like = replace(like, places=places)
-    request = await engine.moves.request([machine], like)
+    _, places = read_targets(" ".join(["any", *typed]))
+    if typed and (not places or set(places) & set(clouds.places())):
+        raise UsageError("A disk moves only within Compute Engine. Name zones or regions, such as us.")
+    request = await engine.moves.request([machine], places)
     found = replace(await engine.plan(request), request=request)
     return found.priced() if actor.restricted else found
 

@@ -9,11 +9,10 @@ from hunter.engine import Context
 from hunter.errors import ExitCode, HunterError, UnsettledError, UsageError
 from hunter.jobs.assignment import Follower
 from hunter.jobs.options import JobOptions
-from hunter.journal import Tx, hunts, jobs, meta, outputs, processes, remote
+from hunter.journal import Tx, hunts, jobs, meta, outputs, placements, processes, remote
 from hunter.journal.locks import holding
 from hunter.model import Item, Job, Resource, Snapshot
 from hunter.service import Service
-from hunter.service.background import job_is_over
 from hunter.service.jobs import Checked
 from hunter.via.host import Answer, Errand, Hear, Host, News, Refusal, has_item_folders
 
@@ -106,9 +105,8 @@ class Hosting(Host):
             async with holding(self._locks, processes.job_lock(hunt_id)):
                 await service.jobs.change_paths(hunt_id, errand.fetch, follower)
         hunt = await self._journal.read(hunts.get, hunt_id)
-        if hunt.background or (
-            errand.verb == "resume" and not await self._journal.read(job_is_over, hunt_id)
-        ):
+        is_unfinished = not await self._journal.read(placements.is_over, hunt_id)
+        if hunt.background or (errand.verb == "resume" and is_unfinished):
             repeats = hosted.repeats and errand.verb == "start"
             await service.background.start(
                 hunt_id, errand.request, env=errand.env, prefix=f"{hosted.host}:", repeats=repeats

@@ -66,9 +66,8 @@ class Supervisors:
     def checks(self) -> list[Check]:
         """For `doctor`, if the config speaks of a supervisor."""
         config = self._service.config
-        return (
-            [check(config)] if "supervisor" in config.model_fields_set or config.defaults.via == CLOUD else []
-        )
+        is_wanted = "supervisor" in config.model_fields_set or config.defaults.via == CLOUD
+        return [check(config)] if is_wanted else []
 
     async def find(self, *, look: bool = True) -> Resource | None:
         """The owner's. With `look`, it is checked against the cloud, and may be another journal's."""

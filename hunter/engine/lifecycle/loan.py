@@ -12,19 +12,16 @@ class Loan:
     def __init__(self, order: Order) -> None:
         self.order = order
         self.returned = asyncio.Event()
-        self._settled = asyncio.Event()
-        self._result: Resource | CloudError | None = None
+        self._made: asyncio.Future[Resource | CloudError] = asyncio.Future()
 
     def settle(self, result: Resource | CloudError) -> None:
-        self._result = result
-        self._settled.set()
+        if not self._made.done():  # as it is if the borrower has given up
+            self._made.set_result(result)
         if isinstance(result, CloudError):
             self.returned.set()
 
     async def ready(self) -> Resource:
         """Raises `CloudError` if it could not be made."""
-        await self._settled.wait()
-        if isinstance(self._result, CloudError):
-            raise self._result
-        assert self._result is not None
-        return self._result
+        if isinstance(result := await self._made, CloudError):
+            raise result
+        return result

@@ -58,17 +58,17 @@ class Moves:
             raise UsageError(f"Only a Compute Engine machine can move, and {machine.name} is not one.")
         return provider
 
-    async def request(self, machines: Sequence[Resource], like: Request | None = None) -> Request:
+    async def request(self, machines: Sequence[Resource], places: Sequence[str] = ()) -> Request:
         """For copies of these machines of one zone, which move together. Raises `HunterError` if they cannot.
 
-        `like` is the request that won them, whose places, price limit and name are kept.
+        It has the price limit and the name of the request that won them and, by default, its places.
         """
         first = machines[0]
         [own, *_] = [await self._provider(machine).request_like(machine) for machine in machines]
-        like = like or Request((), (first.offering.region,))
+        like = await self._context.journal.read(hunts.request_of, first)
         return replace(
             own,
-            places=tuple(place for place in like.places if place not in clouds.places()),
+            places=tuple(place for place in places or like.places if place not in clouds.places()),
             count=len(machines),
             same_zone=len(machines) > 1,
             max_price=like.max_price,
@@ -150,7 +150,7 @@ class Moves:
             hunt_id=hunt_id,
             owner=original.owner,
             source_id=source.id,
-            folder=original.folder or original.name,
+            folder=original.first_name,
         )
 
     async def _borrow(self, loans: AsyncExitStack, resource: Resource, request: Request) -> Resource:
