@@ -133,9 +133,10 @@ async def test_python_starts_a_run_for_another_computer_and_follows_it(here, mon
         monkeypatch.setenv(name, value)
     async with Hunter.open() as opened:
         request = opened.hunts.parse("l4 us-central1-a", opened.me)
-        [hunt_id] = await opened.background.hunt([request], opened.me, prefix="cloud:")
+        [hunt] = await opened.hunts.begin([request], opened.me, background=True)
+        await opened.background.start(hunt.id, request, prefix="cloud:")
         await asyncio.to_thread(until, lambda: not is_driven(here))
-        [machine] = (await opened.attach(hunt_id)).machines
+        [machine] = (await opened.attach(hunt.id)).machines
         [post] = here.posts
         assert machine.name in post and post.endswith("hunter attach cloud:1")
         job_id = await opened.start("l4 us-central1-a", ["sh", "-c", "echo 42"], rm=True)
