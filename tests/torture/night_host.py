@@ -271,6 +271,7 @@ class Line:
 
         await self.open()
         there = self._host.serve(sent(errand), tell)
+        self._story.note_sent(errand)
         there.add_done_callback(lambda _: news.put_nowait(None))
         try:
             while each := await news.get():

@@ -124,7 +124,7 @@ class NightStory(JobStory):
         await asyncio.sleep(draw.choice([0, 60, 200]))
         self._restock()
         for _ in range(draw.randint(1, 3)):
-            await self._until(lambda: any(run.item for run in self.guests.running()), 120)
+            await self._until(lambda: any(run.item for run in self.guests.running()), 240)
             await asyncio.sleep(draw.choice([1, 20, 40]))
             self._push_out()
             for event in draw.choices(list(events), list(events.values()), k=draw.randint(1, 4)):
@@ -180,6 +180,12 @@ class NightStory(JobStory):
         await process.ended
         assert not (must_work and process.error), f"in fair weather: {process.error}"
         return process.result
+
+    def note_sent(self, errand):
+        """Chance alone seldom kills the laptop between a hand-over and its answer."""
+        if errand.verb == "start" and self.host.stormy and self.draw.random() < 0.3:
+            self.tally["hand_overs_unanswered"] += 1
+            self.laptop.kill_all()
 
     def _run(self):
         """The run that the laptop knows to have begun."""
@@ -242,7 +248,7 @@ class NightStory(JobStory):
 
     def _calm(self):
         self.laptop.kill_all()
-        self.host.stormy = False
+        self.host.stormy, self.host.cut_until = False, 0
         weather.stop_faults(self.world)
         self.world.gce.settings.gpu_quota, self.world.gce.settings.preempt_during_create = 64, 0
         self.world.stock(weather.ZONES["gce"])
