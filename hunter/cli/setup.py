@@ -49,6 +49,8 @@ def init(
 ) -> None:
     """Write a short config. On a terminal, it asks for what is not given."""
     from hunter.clouds.gce.gpu_finder import starter
+    from hunter.clouds.reading import config_class
+    from hunter.config.loading import find
 
     out: Output = ctx.obj
     path = (config or Path("config.toml")).expanduser()
@@ -69,7 +71,7 @@ def init(
             question = "The machines' service account (Enter for none)"
             service_account = _ask(out, question, lambda answer: starter(project, service_account=answer))
     _write(out, path, _DEMO_CONFIG if demo else starter(project or "", places or "", service_account or ""))
-    out.flags = ["--config", str(config)] if config else []
+    out.flags = [] if find(config_class()) == path.absolute() else ["--config", str(path)]
     if not (demo or service_account):
         out.warn("With no service account, machines cannot read buckets. gce.service_account gives them one.")
     out.result.line(f"Wrote {path}. Next: {out.hint('doctor')}")
@@ -143,9 +145,10 @@ def doctor(ctx: typer.Context, json: Json = False, config: ConfigFile = None, de
     rows: list[list[Cell]] = [[_RESULTS[c.result], c.name, out.with_flags(c.detail)] for c in checks]
     out.result.table(["RESULT", "CHECK", "DETAIL"], rows)
     out.result.line()
-    for check in checks:  # apart from the table, so that their commands stay in one piece
-        if check.fix:
-            out.result.line((f"Fix for {check.name}: ", "cyan"), out.with_flags(check.fix))
+    # Apart from the table, so that their commands stay in one piece.
+    for fix in dict.fromkeys(check.fix for check in checks if check.fix):
+        names = dict.fromkeys(check.name for check in checks if check.fix == fix)
+        out.result.line((f"Fix for {', '.join(names)}: ", "cyan"), out.with_flags(fix))
     counts = Counter[str](check.result for check in checks)
     tally = ", ".join(
         f"{word.lower()}: {counts[key]}" for key, (word, _) in _RESULTS.items() if key in counts

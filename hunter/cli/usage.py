@@ -17,6 +17,7 @@ from hunter.support.units import find_duration, with_periods_in_figures
 
 HelpRows = list[tuple[str, str]]
 _PASS_WORDS_ON = ("ssh", "wait")  # a --json or -h among their words may be the other program's
+_RANGE = re.compile(r"  \[[0-9<=]*x[0-9<=>]*\]|; [0-9<=]*x[0-9<=>]*(?=\])")  # alone, or after a default
 
 
 @contextmanager
@@ -68,13 +69,13 @@ class Command(TyperCommand):
                     formatter.write_dl(rows)
 
     def help_sections(self, ctx: Any) -> dict[str, HelpRows]:
-        """As typer has them, but without Python's types, such as <list[str]>."""
+        """As typer has them, but without Python's types, such as <list[str]>, or ranges, such as [x>=0]."""
         sections: dict[str, HelpRows] = {"Arguments": [], "Options": []}
         for param in self.get_params(ctx):
             if record := param.get_help_record(ctx):
                 name, about = record
                 heading = "Options" if param.param_type_name == "option" else "Arguments"
-                sections[heading].append((name.partition(" <")[0], about))
+                sections[heading].append((name.partition(" <")[0], _RANGE.sub("", about)))
         return sections
 
 

@@ -13,7 +13,7 @@ class DemoLink:
 
     def __init__(self, machine: Resource) -> None:
         self.machine = machine
-        self._started: dict[str, Sequence[str]] = {}
+        self._started: dict[str, str] = {}  # the output that each has yet to show
 
     async def open(
         self, look: Callable[[], Awaitable[Resource]], timeout_s: float, on_wait: Callable[[str], None]
@@ -34,14 +34,16 @@ class DemoLink:
         item: int | None,
         unsafe: Collection[str],
     ) -> None:
-        self._started[name] = words
+        self._started[name] = (
+            f"Simulated: nothing was executed. A real machine would run: {shlex.join(words)}\n"
+        )
 
     async def follow(self, name: str, log: Path | None, show: Sink, *, wait: bool = True) -> Report:
         if name not in self._started:
             return Report(Phase.ABSENT)
-        command = shlex.join(self._started[name])
-        said = f"Simulated: nothing was executed. A real machine would run: {command}\n"
-        await show(said.encode(errors="replace"))
+        if output := self._started[name]:
+            self._started[name] = ""
+            await show(output.encode(errors="replace"))
         return Report(Phase.EXITED, 0)
 
     async def stop(self, name: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hunter.errors import UsageError
-from hunter.journal import Tx, hunts, keys, machines, resources
+from hunter.journal import Tx, copies, hunts, keys, machines, resources
 from hunter.model import HUNT_LABEL, Resource, names_and_zones
 
 
@@ -20,6 +20,7 @@ def full_name(tx: Tx, name: str, owners: Sequence[str]) -> str:
             or keys.made_with(machine.labels, owners, name)
         )
     ]
+    fits = [machine for machine in fits if copies.copy_of(tx, machine) not in fits]  # a copy stands for it
     if len(fits) > 1:
         raise UsageError(f"{name!r} fits several of your machines: {names_and_zones(fits)}. Give one's name.")
     return fits[0].name if fits else name

@@ -35,7 +35,7 @@ class Hosting(Host):
         service, actor = self._service, replace(self._service.me, name=errand.who)
         hosted = await self._find(errand, relay)
         if hosted is None or hosted.hunt_id is None:
-            return Refusal("There is no such run.", ExitCode.USAGE, is_over=True)
+            return Refusal("There is no such run. `hunter status` names yours.", ExitCode.USAGE, is_over=True)
         hunt_id, attempts, is_over = hosted.hunt_id, [], False
         match errand.verb:
             case "start" | "resume":

@@ -84,6 +84,22 @@ def test_init_writes_a_config_and_never_loses_the_old_one(hunter, project):
     assert "is a folder" in hunter("init --force --demo --config .").err
 
 
+def test_init_advises_the_config_option_only_where_doctor_would_read_another_file(
+    hunter, project, monkeypatch
+):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(project.folder / "xdg"))
+    path = project.folder / "xdg/gpu-hunter/config.toml"
+    assert hunter(f"init --demo --config {path}").out.endswith(f"doctor --config {path}\n")
+    (project.folder / "config.toml").unlink()
+    assert hunter(f"init --demo --force --config {path}").out.endswith("doctor\n")
+
+
+def test_doctor_gives_a_shared_fix_once(hunter, project):
+    project.gce.settings.denied = ["cloudquotas.quotas.get"]
+    [fix] = [line for line in hunter("doctor").out.splitlines() if "enable cloudquotas" in line]
+    assert fix.startswith("Fix for quota for h100, ") and "b200" in fix
+
+
 def test_init_asks_again_after_a_bad_answer(answered, project):
     answers = ["My Project", "my-project", "europa", "europe", "bob", ""]
     result = answered("init --config new.toml", "\n".join(answers))

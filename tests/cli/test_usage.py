@@ -75,6 +75,8 @@ def test_help_is_whole_and_shows_no_python_types(hunter, monkeypatch):
     assert re.findall(r"^(\S.*):$", listed, re.M) == list(GROUPS)
     page = hunter("ssh -h").out
     assert "NAME  The machine." in page and "str" not in page
+    assert "[default: 0]" in page and "x>=" not in page + hunter("run -h").out
+    assert "[default: 20]" in hunter("status -h").out
 
 
 def test_the_help_of_run_leads_with_a_few_options_and_has_each_once(hunter):

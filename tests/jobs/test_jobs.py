@@ -8,6 +8,7 @@ import pytest
 from hunter.engine import Intervals
 from hunter.errors import UsageError
 from hunter.jobs.assignment import Follower
+from hunter.jobs.demo import DemoLink
 from tests.jobs.guests import Guests, attach, cancel, run
 from tests.world import SINGAPORE, virtual_time
 
@@ -331,6 +332,16 @@ async def test_the_demo_executes_nothing_and_says_so(world, tmp_path):
     async with world.process() as service:
         outcome = await run(service, "l4 vast", follower=Listener(), command=("touch", f"{tmp_path}/ran"))
     assert outcome.exit_code == 0 and b"nothing was executed" in heard[0] and not (tmp_path / "ran").exists()
+
+
+async def test_a_demo_link_shows_its_output_once_though_a_pod_follows_it_twice():
+    async def show(data):
+        heard.append(data)
+
+    link, heard = DemoLink(machine=None), []
+    await link.start("1.1", ["true"], {}, 1, ())
+    reports = [await link.follow("1.1", None, show) for _ in range(2)]
+    assert len(heard) == 1 and [report.exit_code for report in reports] == [0, 0]
 
 
 async def test_a_job_whose_process_died_is_paused_by_a_cleanup_and_not_cancelled(world, guests):

@@ -121,7 +121,7 @@ async def test_the_default_for_rules_out_no_cloud_and_changes_no_keys_request(wo
     async with world.process() as service:
         assert service.hunts.parse("l4", ANN).run_for_s == 12 * HOUR
         plan = await service.hunts.plan(service.hunts.parse("l4", service.me), service.me)
-    assert "is stopped after running for 12h" in " ".join(plan.notes)
+    assert "will be stopped after running for 12h" in " ".join(plan.notes)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -128,7 +129,11 @@ async def test_the_accounts_key_never_reaches_a_host(world):
         (VAST, "never", "Nothing would stop"),
         (f"{TPU} --spot", "47m", "Nothing would stop"),
         (TPU, "47m", "off after 47m with no work or login. A stop keeps its disk"),
-        (f"{VAST} --for 2h", "47m", "is stopped after running for 2h, and switches itself off after 47m"),
+        (
+            f"{VAST} --for 2h",
+            "47m",
+            "will be stopped after running for 2h, and switches itself off after 47m",
+        ),
         (A100, "47m", "after 47m with no work or login, unless its local SSD holds files. A stop keeps"),
         (
             f"{A100} --idle-stop 5m",
@@ -188,3 +193,10 @@ async def test_a_cap_on_time_still_rules_out_vast(world):
         await service.ssh_keys.add(ANN, PUBLIC_KEY)
         request = service.hunts.parse("l4 us-central1-a vast", ANN)
         assert (await service.hunts.plan(request, ANN)).providers == ("gce",)
+
+
+async def test_a_machine_with_no_gpu_is_not_said_to_lose_one(world):
+    [machine] = (await world.hunt(f"{VAST} --idle-stop 15m")).machines
+    plain = replace(machine, offering=replace(machine.offering, accelerator_count=0))
+    assert stopping.of_machine(machine, str, 0).endswith("its GPU may not come back.")
+    assert stopping.of_machine(plain, str, 0).endswith("A stop keeps its disk.")

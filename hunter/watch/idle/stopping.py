@@ -20,7 +20,7 @@ def of_plan(request: Request, offerings: Sequence[Offering], idle_stop_s: int | 
     """One sentence, unless the kinds of machine differ in this."""
     kinds: dict[str, list[str]] = {}
     for offering in (each.limited(request, idle_stop_s) for each in offerings):
-        end = _after_for(offering, "is deleted" if request.then == "delete" else "is stopped")
+        end = _after_for(offering, "will be deleted" if request.then == "delete" else "will be stopped")
         kinds.setdefault(_text(offering, end, deletes=request.then == "delete"), []).append(_kind(offering))
     if len(kinds) == 1:
         return list(kinds)
@@ -37,7 +37,7 @@ def of_machine(machine: Resource, at: Callable[[float], str], now: float) -> str
         rest = f"It {ends[0]}." if ends else "It bills until somebody stops or deletes it."
         return f"It cannot switch itself off, as {_STAYS_ON[machine.stays_on]}. {rest}"
     if not machine.expiry_action:  # or else the cloud has counted --for itself
-        ends = _after_for(offering, "is stopped") + ends
+        ends = _after_for(offering, "will be stopped") + ends
     kept_until = machine.quiet_until or 0
     kept = f", but not before its keep ends {at(kept_until)}" if kept_until > now else ""
     return _text(offering, ends, kept, deletes=bool(machine.expires_at) and machine.expiry_action == "delete")
@@ -73,8 +73,10 @@ def _text(offering: Offering, ends: list[str], kept: str = "", *, deletes: bool)
         loss = "Its disk goes with it."
     elif offering.local_ssd and (ends or not offering.spares_ssd):
         loss = "A stop loses all that is on its local SSD, and keeps its boot disk."
-    else:
+    elif offering.accelerator_count:
         loss = "A stop keeps its disk, but its GPU may not come back."
+    else:
+        loss = "A stop keeps its disk."
     if deletes and offering.idle_stop_s:
         loss += " Once --idle-stop has stopped it, it is not deleted by --then delete."
     return f"It {', and '.join(ways)}. {loss}"
