@@ -1,6 +1,7 @@
 """Guards for every test: loopback only, and no task left running."""
 
 import asyncio
+import gc
 import inspect
 import ipaddress
 import os
@@ -67,6 +68,12 @@ def pytest_collection_modifyitems(items):
         test = getattr(item, "obj", None)
         if inspect.iscoroutinefunction(test) and "no_task_left" not in item.fixturenames:
             item.fixturenames.insert(0, "no_task_left")
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector from walking every module and test again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture

@@ -2,7 +2,9 @@
 
 import asyncio
 import sqlite3
+import uuid
 from collections.abc import Callable
+from functools import cache
 from typing import TypeVar
 
 from hunter.journal import Journal
@@ -12,11 +14,26 @@ from hunter.support.clock import Clock
 T = TypeVar("T")
 
 
+@cache
+def _migrated() -> sqlite3.Connection:
+    return connect(":memory:")
+
+
+def _new_journal() -> sqlite3.Connection:
+    """A copy of an empty one, as migrating takes longer than most tests."""
+    db = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+    _migrated().backup(db)
+    db.row_factory = sqlite3.Row
+    db.execute("PRAGMA foreign_keys = ON")
+    db.execute("UPDATE meta SET value = ? WHERE key = 'uuid'", (str(uuid.uuid4()),))
+    return db
+
+
 class MemoryDisk:
     """Outlives the simulated processes that use it."""
 
     def __init__(self) -> None:
-        self.db = connect(":memory:")
+        self.db = _new_journal()
         self._locks: set[str] = set()
 
     async def journal(self, clock: Clock, connection: Connection | None = None) -> Journal:

@@ -46,7 +46,8 @@ class Commands(Part):
 
     def keep_checking(self) -> None:
         """For the bot: put a notice in the outbox as each command ends, until the service closes."""
-        self._engine.repeat("commands", _CHECK_S, self._check)
+        every_s = max(_CHECK_S, self._context.intervals.watch_s)
+        self._engine.repeat("commands", every_s, self._check)
 
     async def _check(self) -> None:
         untold = await self._journal.read(commands.untold)
