@@ -95,7 +95,9 @@ def stop_warning(machine: Resource) -> str:
 def delete_warning(machine: Resource | Sighting) -> str:
     disk = f"its {machine.disk_gb} GB disk" if machine.disk_gb else "its disk"
     ssd = " and local SSD" if machine.offering.local_ssd else ""
-    return f"{machine.name} in {machine.offering.zone} goes for good, with everything on {disk}{ssd}."
+    text = f"{machine.name} in {machine.offering.zone} goes for good, with everything on {disk}{ssd}."
+    resource = machine if isinstance(machine, Resource) else machine.as_resource()
+    return f"{text} {wording.SUPERVISOR_LOSS}" if resource.is_supervisor else text
 
 
 def buttons(machine: Resource, *first: Block) -> Block:

@@ -11,7 +11,7 @@ from hunter.cli.runner import Cli, command
 from hunter.errors import UnsettledError, UsageError
 from hunter.model import Resource
 from hunter.support.units import plural
-from hunter.watch.reports.wording import hourly_cost
+from hunter.watch.reports.wording import SUPERVISOR_LOSS, hourly_cost
 
 if TYPE_CHECKING:
     from hunter.service.deleting import Selection
@@ -108,8 +108,9 @@ async def confirm_and_delete(cli: Cli, selection: "Selection", *, yes: bool, why
     if any(
         each.is_supervisor for each in [*selection.resources, *(s.as_resource() for s in selection.strays)]
     ):
+        out.warn(SUPERVISOR_LOSS)  # other computers may have sent it runs too
         for run in await hunter.via.on_supervisor():
-            out.warn(f"{run.name} is not yet home: {run.text}. Its results go too, and its machines stay.")
+            out.warn(f"{run.name} is not yet home: {run.text}.")
     what = f"{plural(len(machines), 'machine')} ({hourly_cost(machines)}), disks included"
     await cli.confirm(f"Delete {what}?" if machines else "Go ahead?", yes=yes)
     await wait_until_deleted(cli, await hunter.deleting.delete(selection, hunter.me, why))

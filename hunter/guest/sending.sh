@@ -9,6 +9,7 @@
 #   stamps             `STAMP ./NAME` for the same, as it was once it had arrived
 #   CONTENT.unpacked   the folder is up to date with that
 #   removed/           what was set aside
+#   PREFIXowed         a job's latest try and the paths that it asks back, until those are fetched
 #   last-setup         the name of the latest set-up
 #
 # Each list is sorted, and its records end in NUL. $here is locked while the folder changes or a command starts.
@@ -19,9 +20,34 @@ has_folder() {
   if [[ -e $here/base/version && $(< "$here/base/version") != "$version" ]]; then
     said=$({ vacate && remove_tree "$here/base"; } 2>&1) || { fail "$said"; return; }
   fi
-  said=$({ mkdir -p "$here" && note_set_up; } 2>&1) || { fail "$said"; return; }
+  said=$({ mkdir -p "$here" && set_aside_owed && note_set_up; } 2>&1) || { fail "$said"; return; }
   # A job that has begun goes on in the folder as it left it.
   if [[ ! $content ]] || [[ -e $here/$content.unpacked && (! $prefix || -e $here/${prefix}1.1) ]]; then reply=yes; else reply=no; fi
+}
+
+# Another job's results that are not yet fetched must outlast what this job writes in the same folder.
+set_aside_owed() {
+  local note ours=$work
+  for note in "${here%/*}"/*/*owed; do
+    [[ -f $note && ! $note -ef $here/${prefix}owed ]] || continue
+    (
+      # shellcheck disable=SC1090
+      source "$note" && [[ $work == "$ours" ]] || exit 0
+      inspect "$here/$name"
+      [[ ! $reply =~ ^(exited|killed) ]] || { fetches_changes=false set_aside "$name" && rm -f "$note"; }
+    ) || {
+      echo "An earlier job's results could not be set aside. Fetch them with hunter attach, or remove $note to give them up." >&2
+      return 1
+    }
+  done
+}
+
+# TRY. All that could be sent has reached the user's computer. Only a success owes a path that is missing.
+note_fetched() {
+  local lacks=unreadable
+  [[ ! -e $here/$1/exit.0 ]] || lacks+='|missing'
+  reply=ok
+  list_results "$1" | grep -qazE "^($lacks) " || rm -f "$here/${prefix}owed"
 }
 
 # A set-up runs again if another has run since. One that is skipped does not show its old output.
@@ -157,10 +183,12 @@ refuse_changes() {
 
 # As `start`, unless another job has changed the folder since this one sent it.
 start_in_folder() {
+  local name=$1
   mkdir -p "$here"
   {
     flock 8
     if [[ ! $content || -e $here/$content.unpacked || -e $here/$1/pid ]]; then
+      [[ $2 || $name == "$setup" || ${#paths[@]} == 0 ]] || declare -p here work paths name > "$here/${prefix}owed"
       start "$@" 8<&-
     else
       fail "Another job has changed the folder since this one sent it, so nothing was started. Run it again."

@@ -139,7 +139,10 @@ class SshLink(Connection):
         with closing(unpacker):
             if self._job.asks_back:
                 await self._call(f"pack {name}", take)
-            return await in_thread(unpacker.finish)
+            warnings = await in_thread(unpacker.finish)
+        if self._job.fetch and not self._job.each:
+            await self._call(f"note_fetched {name}")
+        return warnings
 
     async def stays_on(self) -> str:
         return (await self._call("stays_on")).removeprefix("because").strip()

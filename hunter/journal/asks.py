@@ -38,10 +38,8 @@ def note(tx: Tx, machine: Resource, sighting: Sighting) -> Resource:
     """Follow what a look shows that people have asked. `machine` was read in this transaction."""
     if ask := _other_ask(machine, sighting):
         machine = _follow(tx, machine, ask)
-        if ask.verb == "run":  # a job's old disk that somebody starts is theirs
-            tx.run(
-                "UPDATE placements SET spared = 1 WHERE resource_id = ? AND state = 'replaced'", machine.id
-            )
+        if ask.verb == "run":
+            spare_old_disk(tx, machine)
     until = _other_keep(machine, sighting)
     if until and not duties.get(tx, machine.id, "mark"):  # or else a newer one is yet to be written
         tx.update("resources", machine.id, quiet_until=until)
@@ -49,6 +47,11 @@ def note(tx: Tx, machine: Resource, sighting: Sighting) -> Resource:
     if _other_journal(machine, sighting):
         machine = _call_off(tx, _change_hands(tx, machine, sighting))
     return machine
+
+
+def spare_old_disk(tx: Tx, machine: Resource) -> None:
+    """A job's old disk that somebody starts is theirs."""
+    tx.run("UPDATE placements SET spared = true WHERE resource_id = ? AND state = 'replaced'", machine.id)
 
 
 def _other_ask(machine: Resource, sighting: Sighting) -> Ask | None:

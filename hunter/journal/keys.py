@@ -43,9 +43,20 @@ def won_elsewhere(tx: Tx, hunt: Hunt, owners: Iterable[str]) -> list[Resource]:
 def let_go(tx: Tx, hunt: Hunt) -> None:
     """A key no longer stands for a machine that has moved, or that another journal adopts or deletes."""
     for machine in machines.of_hunt(tx, hunt.id):
-        if machine.team or machine.is_asked_to("delete") or copies.copy_of(tx, machine):
+        if machine.team or machine.is_asked_to("delete") or _has_moved(tx, machine):
             tx.update("resources", machine.id, hunt_id=None)
             hunts.touch(tx, hunt.id)
+
+
+def _has_moved(tx: Tx, machine: Resource) -> bool:
+    """Another journal's copy has the key and the index of its original, which it has asked to stay down."""
+    if copies.copy_of(tx, machine):
+        return True
+    if not (machine.is_asked_to("stop") and KEY_LABEL in machine.labels):
+        return False
+    newer = resources.live(tx, "state = 'kept' AND team AND created_at > ?", machine.started_at or 0)
+    place = machine.labels[KEY_LABEL], machine.index
+    return any((each.labels.get(KEY_LABEL), each.index) == place for each in newer)
 
 
 def take_over(tx: Tx, hunt_id: int, machine_ids: Sequence[int]) -> Hunt:

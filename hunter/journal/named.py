@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from hunter.errors import UsageError
-from hunter.journal import actions, hunts, jobs, resources, tries
+from hunter.journal import actions, asks, duties, hunts, jobs, resources, tries
 from hunter.journal.database import Tx
 from hunter.model import Actor, Choice, Hunt, HuntState, Job, Request, Resource, ResourceState
 
@@ -46,6 +46,14 @@ def open_job(
     tx.insert("placements", job_id=hunt.id, resource_id=machine.id, rank=max(machine.index, 0))
     actions.add(tx, actor, "exec", machine.name, f"job {hunt.id}")
     return hunt
+
+
+def claim(tx: Tx, resource_id: int, process: str) -> None:
+    """Another journal cannot see a job of this one's, so the mark must call off its --rm."""
+    machine = resources.get(tx, resource_id)
+    if machine.is_in_service and not machine.stays_down:
+        asks.add(tx, machine, "keep")
+        duties.add(tx, machine.id, "mark", process)
 
 
 def other_jobs(tx: Tx, job: Job, resource_id: int) -> list[Job]:

@@ -53,6 +53,16 @@ def unclosed(tx: Tx) -> list[Run]:
     return [run for run in every(tx) if not run.closed]
 
 
+def note_brought(tx: Tx, run: Run, number: int, nth: int | None) -> None:
+    tx.run("INSERT OR REPLACE INTO brought_items VALUES (?, ?, ?)", run.writer, number, nth)
+
+
+def brought(tx: Tx, run: Run) -> dict[int, int | None]:
+    """By item, the try whose results have come home whole."""
+    found = tx.all("SELECT number, nth FROM brought_items WHERE writer = ?", run.writer)
+    return {row["number"]: row["nth"] for row in found}
+
+
 @dataclass(frozen=True, slots=True)
 class Hosted:
     """A row of `hosted_runs`."""

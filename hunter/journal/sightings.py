@@ -9,6 +9,7 @@ from hunter.journal.database import Tx
 from hunter.model import SEEN_FIELDS, Resource, ResourceState, Sighting, Status
 
 _DOWN_OR_STARTING = (Status.STOPPED, Status.PREEMPTED, Status.STARTING)
+_LATE_START_S = 900
 
 
 def is_news(resource: Resource, sighting: Sighting) -> bool:
@@ -23,6 +24,8 @@ def observe(tx: Tx, resource: Resource, sighting: Sighting) -> Resource:
     seen: dict[str, Any] = {name: getattr(sighting, name) for name in SEEN_FIELDS}
     was_down_as_asked = resource.is_asked_to("stop") and resource.status in _DOWN_OR_STARTING
     resource = asks.note(tx, resource, sighting)
+    if _was_started_by_hand(tx, resource, sighting):
+        asks.spare_old_disk(tx, resource)
     if sighting.status is Status.RUNNING:
         if _has_outlived_its_stop(tx, resource, sighting, was_down_as_asked):
             resource = asks.assume(tx, resource, "run")
@@ -77,6 +80,16 @@ def _note_unseen_run(tx: Tx, resource: Resource, sighting: Sighting) -> None:
         add_run(tx, resource.id, started_at, sighting.stopped_at)
     elif limit_s and not sighting.mark and started_at + limit_s <= tx.now:
         add_run(tx, resource.id, started_at, started_at + limit_s)  # the cloud gives no time for the stop
+
+
+def _was_started_by_hand(tx: Tx, resource: Resource, sighting: Sighting) -> bool:
+    """A stopped machine does not come up by itself, though a start of ours may land late."""
+    if resource.status not in (Status.STOPPED, Status.STOPPING):
+        return False
+    if sighting.status is Status.RUNNING and sighting.started_at != resource.started_at:
+        return not attempts.has_started(tx, resource.id, (sighting.started_at or tx.now) - _LATE_START_S)
+    is_starting = sighting.status is Status.STARTING
+    return is_starting and not attempts.has_started(tx, resource.id, tx.now - _LATE_START_S)
 
 
 def _has_outlived_its_stop(tx: Tx, resource: Resource, running: Sighting, was_down: bool) -> bool:

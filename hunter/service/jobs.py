@@ -146,6 +146,10 @@ class Jobs(Part):
                 job = replace(job, id=old.id, output=job.output if checked.options.output else old.output)
             else:
                 add = partial(jobs.add, job=job, lines=checked.lines, name_output=not checked.options.output)
+                if checked.machine and checked.machine.team:
+                    await self._engine.register_process()
+                    await self._journal.write(named.claim, checked.machine.id, self._context.process)
+                    self._engine.start_duty(checked.machine.id, "mark")
                 if checked.machine:
                     owner = self._context.people.person(actor.name)
                     hunt = await self._journal.write(

@@ -9,7 +9,7 @@ from hunter.jobs.assignment import Follower
 from hunter.jobs.fetching import make_room
 from hunter.jobs.logs import show_file
 from hunter.jobs.outcome import Outcome
-from hunter.journal import outputs
+from hunter.journal import outputs, remote
 from hunter.journal.locks import holding
 from hunter.journal.remote import Run
 from hunter.model import Item, ItemState, Job
@@ -80,9 +80,11 @@ class Homecoming:
                 await make_room(
                     self._context, job, carrier.run.writer, places, self._began_at, self._follower
                 )
+            await self._context.persist(remote.note_brought, carrier.run, item.number, None)
             await carrier.call(host.fetch, item, folder, wanted, moved)
             if item.unfetched:  # the host may be fetching the rest into that folder
                 return
+            await self._context.persist(remote.note_brought, carrier.run, item.number, item.tries)
             if job.items == 1:  # its log is still being shown from there
                 self._held_back = item
             else:
@@ -102,7 +104,12 @@ class Homecoming:
             await show_file(log, self._follower.replay)  # it came home earlier
         names = {path.name for path in claimed}
         done = [item for item in outcome.items if item.state is ItemState.DONE and not item.unfetched]
-        missing = [str(item.number) for item in done if names.isdisjoint(["log", str(item.number)])]
+        brought = await self._context.journal.read(remote.brought, run)
+        missing = [
+            str(item.number)
+            for item in done
+            if brought.get(item.number) != item.tries or names.isdisjoint(["log", str(item.number)])
+        ]
         if missing and not outcome.error:
             error = f"The results of item {some_of(missing)} are neither here nor on {run.host}."
             why = "Another computer may have brought them home, or a later job have set them aside."

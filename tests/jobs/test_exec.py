@@ -151,3 +151,17 @@ async def test_two_jobs_on_a_machine_that_moves_share_one_copy(world, trainer):
         await asyncio.sleep(300)
     assert (one.state, other.state, other.machine) == ("done", "done", one.machine)
     assert statuses(world) == {dev.name: "stopped", one.machine: "running"}
+
+
+async def test_a_machine_is_not_deleted_under_the_exec_of_another_journal(world, guests):
+    async with process(guests) as service, world.elsewhere().process() as other:
+        guests.behave = lambda item: (1000, 0)
+        first = asyncio.ensure_future(service.run(f"{ONE} --name dev", ["train"], rm=True))
+        await running(guests)
+        await asyncio.sleep(120)  # for listings to show it
+        guests.behave = lambda item: (2000, 0)
+        [item] = await guests.install(other).exec("dev", ["train"], rm=True)
+        await first
+        assert item.state == "done"
+        await asyncio.sleep(300)
+    assert world.alive() == []

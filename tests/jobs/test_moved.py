@@ -118,3 +118,15 @@ async def test_a_copy_gives_way_to_what_another_journal_asks_as_it_boots(world, 
         assert not (await ended(service, hunt)).hunt.won
         await service.upkeep.settle()
     assert statuses(world) == ({} if verb == "delete" else {old.name: "stopped"})
+
+
+async def test_a_key_returns_the_copy_that_another_journal_made(world, trainer):
+    text = f"{ONE} --key dev"
+    async with process(trainer) as service:
+        old = await stopped_box(world, service, text)
+    await asyncio.sleep(120)
+    async with world.elsewhere().process() as other:
+        [copy] = (await other.move(old.name)).machines
+        await other.upkeep.settle()
+    await asyncio.sleep(120)
+    assert [machine.name for machine in (await world.hunt(text)).machines] == [copy.name]

@@ -154,3 +154,21 @@ def test_a_later_job_packs_only_its_changes_and_leaves_the_earlier_as_it_was(tmp
     second = pack(first)
     assert second.archive == first.archive and Path(first.archive).stat().st_size < size + 1000
     assert (unpacked(first), unpacked(second)) == ({"a": b"1", "key": b"-"}, {"a": b"2"})
+
+
+async def test_a_later_job_leaves_an_earlier_one_its_unfetched_results(lasting, box):
+    earlier = []
+    for word in ("first", "second", "third"):
+        await lasting.send({"code": "1"}, fetch=("out",))
+        await box.follow(name := await lasting.start(f"echo {word} > out"))
+        earlier.append((box.options, name))
+        if word != "first":
+            await box.fetch(name)
+    await lasting.send({"code": "1"}, fetch=("unmade",))
+    await box.follow(name := await lasting.start("false"))
+    await box.fetch(name)
+    await lasting.send({"code": "1"})
+    box.options, name = earlier[0]
+    await box.change()
+    assert (await box.fetch(name))[1] == {"out": "first"}
+    assert [path.name for path in lasting.here.glob("aside-*")] == [f"aside-{name}"]

@@ -310,7 +310,8 @@ async def test_a_late_start_is_not_undone_if_somebody_has_kept_the_machine_since
     assert statuses(world) == [Status.RUNNING]
 
 
-async def test_a_jobs_old_disk_that_another_journal_starts_is_not_deleted(world):
+@pytest.mark.parametrize("where", ["journal", "console"])
+async def test_a_jobs_old_disk_that_is_started_elsewhere_is_not_deleted(world, where):
     inside = guests.Guests(world)
     inside.behave = lambda item: (1200, 0)
     async with world.process() as service:
@@ -324,7 +325,11 @@ async def test_a_jobs_old_disk_that_another_journal_starts_is_not_deleted(world)
             await asyncio.sleep(60)
         await asyncio.sleep(120)
         world.stock([ZONE])
-        await act(world.elsewhere(), "start", name)
+        if where == "journal":
+            await act(world.elsewhere(), "start", name)
+        else:
+            context = service._context
+            await context.providers["gce"].start(await service.machines.get(name), context.request_id())
         assert (await job).exit_code == 0
     assert [(machine.name, machine.status) for machine in world.alive()] == [(name, Status.RUNNING)]
 

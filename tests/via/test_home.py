@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from hunter.errors import UsageError
+from bot.views.machines import delete_warning
+from hunter.errors import HunterError, UsageError
 from hunter.journal import remote
 from hunter.via import Via
 from tests.via.lab import attach, hand_over
@@ -59,6 +60,7 @@ async def test_a_supervisor_is_neither_deleted_by_exec_nor_copied(world):
         [machine] = world.alive()
         with pytest.raises(UsageError, match="only `hunter delete hunter-supervisor"):
             await laptop.exec(machine.name, ["true"], rm=True)
+        assert "not yet home" in delete_warning(await laptop.machines.get(machine.name))
         await laptop.machines.stop(machine.name, laptop.me)
         with pytest.raises(UsageError, match="is a supervisor"):
             await laptop.move(machine.name)
@@ -69,3 +71,20 @@ async def test_the_supervisor_cannot_have_the_account_that_a_tpu_gets_unasked(wo
     async with world.process() as laptop:
         with pytest.raises(UsageError, match="Workers would get"):
             Via(laptop, laptop._context).host_for(laptop.hunts.parse(L4, laptop.me), "cloud")
+
+
+async def test_a_fetch_that_was_cut_short_is_no_success_once_another_computer_has_the_rest(
+    world, lab, via, tmp_path
+):
+    run = await hand_over(via, L4, 1)
+    await via._journal.write(remote.put, replace(run, output=str(tmp_path)))
+    line = via.connect(run, None)
+    line.writes_files, via.connect = True, lambda *_: line
+    lab.fetch_error = "The disk is full."
+    with pytest.raises(HunterError, match="is full"):
+        await attach(via)
+    lab.fetch_error = None
+    async with world.elsewhere().process() as other:
+        await other.journal.write(remote.put, run)
+        await attach(lab.via(other))
+    assert (await attach(via)).outcome.exit_code == 125

@@ -118,6 +118,14 @@ CREATE TABLE remote_runs (
     closed INTEGER NOT NULL DEFAULT 0  -- nothing of it waits there any more
 );
 
+-- The items of those jobs that have come home whole.
+CREATE TABLE brought_items (
+    writer TEXT NOT NULL,  -- as in `outputs`
+    number INTEGER NOT NULL,
+    nth INTEGER,  -- the try whose results are here, or none if a fetch has begun and not finished
+    PRIMARY KEY (writer, number)
+) WITHOUT ROWID;
+
 -- The hand-overs that this computer has taken from others, so that a repeat starts nothing.
 CREATE TABLE hosted_runs (
     token TEXT PRIMARY KEY,

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from hunter.watch.reports.cost import Spend
     from hunter.watch.reports.quota import Headroom
 
+SUPERVISOR_LOSS = "Results that are not yet home go with a supervisor, and its runs' machines stay."
+
 
 def usd_per_hour(machines: Sequence[Resource | Sighting]) -> float:
     """Of those that run and have a known price."""
