@@ -188,6 +188,9 @@ class Life:
         if machine.model == "FLEX_START":
             return True, hit_s + _LUCKY_QUEUE * miss_s
         found = state.misses.get(key, 0) >= luck.misses and machine.draws[LUCK] < luck.odds
+        for other in state.machines.values():  # creates in flight share a fate, or no set would ever be whole
+            if other is not machine and other.operation and f"{other.zone}/{other.gpu}" == key:
+                found = other.status == "STAGING"
         state.misses[key] = 0 if found else state.misses.get(key, 0) + 1
         return found, hit_s if found else miss_s
 
