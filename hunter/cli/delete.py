@@ -62,7 +62,9 @@ async def _delete_key(cli: Cli, key: str, owner: str, *, yes: bool) -> None:
     cli.out.document["deleted"] = []
     selection, problems = await cli.hunter.deleting.with_key(key, owner)
     if not (selection or problems):
-        cli.out.result.line(f"Nothing to delete under that key of {owner}'s. For another's, add --owner WHO.")
+        cli.out.result.line(
+            f"Nothing to delete: {owner} has no machine with that key. For somebody else's, add --owner WHO."
+        )
     while selection:  # more may have come up meanwhile
         await confirm_and_delete(cli, selection, yes=yes, why=f"--key {key}")
         selection, problems = await cli.hunter.deleting.with_key(key, owner)

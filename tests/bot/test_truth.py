@@ -73,7 +73,7 @@ async def test_a_limit_that_deletes_says_so_after_a_stop_and_a_start_too(office,
         await office.ann.type(f"/gpu start {name}")
         again = await office.ann.sees("running again")
         listed = await office.ann.ask("/gpu list")
-    assert all("is deleted" in each.text and "ends" not in each.text for each in (first, again, listed))
+    assert all("will be deleted" in each.text and "ends" not in each.text for each in (first, again, listed))
 
 
 async def test_quota_is_read_afresh_and_a_hunt_that_waited_for_it_says_so(office, world):

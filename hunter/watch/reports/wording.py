@@ -81,7 +81,7 @@ def could_move(hunt: Hunt) -> bool:
 
 def fate(machine: Resource | Sighting) -> str:
     """What happens at its `expires_at`."""
-    return {"stop": "is stopped", "delete": "is deleted", None: "ends"}[machine.expiry_action]
+    return {"stop": "will be stopped", "delete": "will be deleted", None: "ends"}[machine.expiry_action]
 
 
 def duplicates(snapshots: Sequence[Snapshot]) -> str:
