@@ -135,3 +135,17 @@ async def test_a_list_that_format_2_left_running_opens_whole(tmp_path):
     assert (job.deletes, job.rm, job.retries, job.fetch) == (True, False, None, ("out",))
     assert [(item.number, item.state, item.exit_code, item.tries, item.ending) for item in found] == items
     assert [each.name for each in stake.unsafe] == ["2.1", "2.2"] and stake.open_try.line.text == "'a b'"
+
+
+async def test_a_list_that_format_3_left_running_opens_whole(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "hunter.db")) as db:
+        db.executescript((FORMATS / "3.sql").read_text())
+    async with open_journal(path, Clock()) as journal:
+        job = await journal.read(jobs.get, 1)
+        [machine] = await journal.read(placements.holding, job.id)
+        found, stake = (
+            await journal.read(jobs.items, 1),
+            await journal.read(placements.stake, job, machine.id),
+        )
+    assert [item.state for item in found] == ["done", "running", "queued"]
+    assert [each.name for each in stake.unsafe] == ["2.1", "2.2"]
