@@ -6,6 +6,7 @@ import inspect
 import ipaddress
 import os
 import socket
+from dataclasses import replace
 
 import pytest
 
@@ -81,3 +82,9 @@ def world():
     from tests.world import World  # after the environment is set, above
 
     return World()
+
+
+@pytest.fixture
+def seldom_watching(world):
+    """For long waits on virtual time, where looking for other processes' writes is most of the cost."""
+    world.intervals = replace(world.intervals, watch_s=5)

@@ -5,7 +5,7 @@ from tests.bot.office import Office
 
 
 @pytest.fixture
-def office(world):
+def office(world, seldom_watching):
     office = Office(world)
     with capture_logs() as logs:
         yield office

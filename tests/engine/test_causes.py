@@ -14,7 +14,7 @@ from tests.simulated.compute import ComputeCloud, Delay, Settings
 from tests.simulated.network import Fault
 from tests.world import ANN, SINGAPORE, World, begin, ended, virtual_time
 
-pytestmark = virtual_time
+pytestmark = [virtual_time, pytest.mark.usefixtures("seldom_watching")]
 ZONE, REGION = SINGAPORE[0], "asia-southeast1"
 US = [zone for zone in catalog.zones_offering("l4") if zone.startswith("us-")]
 

@@ -7,7 +7,7 @@ import pytest
 from tests.simulated.compute import Delay
 from tests.world import ANN, begin, ended, snapshot, virtual_time
 
-pytestmark = virtual_time
+pytestmark = [virtual_time, pytest.mark.usefixtures("seldom_watching")]
 DEAR, MIDDLE, CHEAP, NEARLY = "europe-west6-c", "europe-west1-b", "us-east4-a", "us-central1-a"
 BOTH = f"l4 {DEAR} {CHEAP} --parallel all"
 

@@ -10,7 +10,7 @@ from tests.simulated.compute import wire
 from tests.simulated.network import BACKEND_ERROR, Fault
 from tests.world import ANN, begin, ended, snapshot, virtual_time
 
-pytestmark = virtual_time
+pytestmark = [virtual_time, pytest.mark.usefixtures("seldom_watching")]
 REQUEST = "h100 us-central1-a us-east4-a --spot"
 TABLE = {"us-central1": (6.32619, "table"), "us-east4": (4.5401, "table")}
 LIVE = TABLE | {"us-central1": (2.25, "live")}

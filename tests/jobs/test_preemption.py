@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from hunter.engine import Intervals
 from hunter.jobs.assignment import Follower
 from tests.jobs.guests import attach, cancel, run
 from tests.jobs.test_jobs import ONE, guests, process, running, states  # noqa: F401
@@ -17,6 +18,7 @@ OUT = {"fetch": ("out",), "rm": True}
 def trainer(guests):  # noqa: F811
     """An hour's work, with a checkpoint every ten minutes."""
     guests.behave, guests.checkpoint_s, guests.follow_s = lambda item: (3600 if item else 5, 0), 600, 60
+    guests.world.intervals = Intervals(watch_s=20, heartbeat_s=60)
     return guests
 
 
@@ -230,7 +232,7 @@ async def test_a_lost_item_of_a_list_is_kept_for_its_own_machine(world, trainer)
 async def test_a_restart_obeys_max_price(world, trainer):
     prices = world.gce.settings.spot_prices
     prices["asia-southeast1"], trainer.behave, trainer.follow_s = 0.3, lambda item: (40 * 3600, 0), 3600
-    world.intervals = type(world.intervals)(watch_s=120, heartbeat_s=3600, keep_alive_s=3600, sweep_s=3600)
+    world.intervals = Intervals(watch_s=120, heartbeat_s=3600, keep_alive_s=3600, sweep_s=3600)
     async with process(trainer) as service:
         task = asyncio.create_task(run(service, f"{ONE} --max-price 0.4", **OUT))
         name = await running(trainer)
