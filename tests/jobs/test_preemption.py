@@ -231,8 +231,8 @@ async def test_a_lost_item_of_a_list_is_kept_for_its_own_machine(world, trainer)
 @pytest.mark.usefixtures("unmoved")
 async def test_a_restart_obeys_max_price(world, trainer):
     prices = world.gce.settings.spot_prices
-    prices["asia-southeast1"], trainer.behave, trainer.follow_s = 0.3, lambda item: (40 * 3600, 0), 3600
-    world.intervals = Intervals(watch_s=120, heartbeat_s=3600, keep_alive_s=3600, sweep_s=3600)
+    prices["asia-southeast1"], trainer.behave, trainer.follow_s = 0.3, lambda item: (26 * 3600, 0), 3600
+    world.intervals = Intervals(120, heartbeat_s=3600, keep_alive_s=3600, recover_s=3600, sweep_s=3600)
     async with process(trainer) as service:
         task = asyncio.create_task(run(service, f"{ONE} --max-price 0.4", **OUT))
         name = await running(trainer)
