@@ -29,9 +29,9 @@ wait_for() { for _ in {1..200}; do "$@" && return; sleep 0.05; done; echo "never
 is_logged_in() { sample_people; $logged_in; }
 is_alone() { ! is_logged_in; }
 options="-F ssh_config -o StrictHostKeyChecking=no -o LogLevel=ERROR"
-traffic() { now=0; begin_window; sleep 1; now=1; measure_load; echo "$1: $io_loaded"; }
+traffic_of() { now=0; begin_window; "$1"; now=1; measure_load; echo "$1: $io_loaded"; }
 
-truncate -s 100M data
+truncate -s 300K data
 "$PYTHON" -m http.server -b 127.0.0.1 8000 >/dev/null 2>&1 &
 "$SSHD" -D -f sshd_config &
 wait_for curl -so /dev/null http://127.0.0.1:8000/
@@ -53,10 +53,14 @@ for how in "-N -L 8001:127.0.0.1:8000 127.0.0.1" "127.0.0.1 sleep 60" \
 done
 sample_people; echo "$(who | grep -c tmux) detached pane: $logged_in"
 
-traffic quiet
-tmux -S /run/tmux new -d curl -s --limit-rate 300k -o got http://127.0.0.1:8000/data
-wait_for test -s got
-traffic download
+# Each window counts as one second however long it takes, so a busy computer changes nothing.
+quiet() { curl -so /dev/null http://127.0.0.1:8000/story; }
+download() {
+  tmux -S /run/tmux new -d 'curl -so part http://127.0.0.1:8000/data && mv part got'
+  wait_for test -e got
+}
+traffic_of quiet
+traffic_of download
 """
 
 
