@@ -16,7 +16,6 @@ from hunter.engine.lifecycle.duties import Duties
 from hunter.engine.lifecycle.keep_alive import KeepAlive
 from hunter.engine.lifecycle.moves import Moves
 from hunter.engine.lifecycle.resource_tasks import ResourceTasks
-from hunter.engine.lifecycle.winners import MarkedWinners
 from hunter.engine.runner import HuntRunner, RaisePrice
 from hunter.engine.scheduling import policy
 from hunter.engine.scheduling.availability import Availability
@@ -41,7 +40,7 @@ class Engine:
         self._planner = Planner(context, self._prices)
         self._availability = Availability(context)
         self._duties = Duties(context)
-        self._winners = MarkedWinners(context, self._duties)
+        self._winners = sweep.MarkedWinners(context, self._duties)
         self._tasks = ResourceTasks(context, self._duties)
         self.moves = Moves(context, self._tasks, self._planner)
         self._dispatcher = Dispatcher(context, self._availability, self._tasks, self._hunts)

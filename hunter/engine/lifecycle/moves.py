@@ -10,7 +10,7 @@ from hunter.clouds.provider import Copies
 from hunter.engine.context import Context
 from hunter.engine.hunt import ActiveHunt
 from hunter.engine.lifecycle import power, sweep
-from hunter.engine.lifecycle.loan import Loan
+from hunter.engine.lifecycle.resource_task import Loan
 from hunter.engine.lifecycle.resource_tasks import ResourceTasks
 from hunter.engine.scheduling.plan import Planner
 from hunter.errors import CloudError, HunterError, Kind, UsageError

@@ -16,7 +16,6 @@ from hunter.engine.context import Context
 from hunter.engine.hunt import Launch
 from hunter.engine.lifecycle import power
 from hunter.engine.lifecycle.create import STALE_TOKEN_S, Create, record_send
-from hunter.engine.lifecycle.loan import Loan
 from hunter.errors import CloudError, Kind
 from hunter.journal import Tx, attempts, copies, duties, hunts, machines, resources, sightings
 from hunter.model import CreateResult, Hunt, Order, Outcome, Resource, ResourceState, Sighting, Status
@@ -34,6 +33,30 @@ class Ending(Enum):
     KEPT = auto()
     GONE = auto()
     DOUBTFUL = auto()  # left for a person to decide
+
+
+class Loan:
+    """The use of a resource that is never kept, such as an image.
+
+    Its resource's task belongs to the process, so the borrower has only to set `returned`.
+    """
+
+    def __init__(self, order: Order) -> None:
+        self.order = order
+        self.returned = asyncio.Event()
+        self._made: asyncio.Future[Resource | CloudError] = asyncio.Future()
+
+    def settle(self, result: Resource | CloudError) -> None:
+        if not self._made.done():  # as it is if the borrower has given up
+            self._made.set_result(result)
+        if isinstance(result, CloudError):
+            self.returned.set()
+
+    async def ready(self) -> Resource:
+        """Raises `CloudError` if it could not be made."""
+        if isinstance(result := await self._made, CloudError):
+            raise result
+        return result
 
 
 class ResourceTask:

@@ -8,8 +8,7 @@ import structlog
 from hunter.engine.context import Context
 from hunter.engine.hunt import Launch
 from hunter.engine.lifecycle.duties import Duties
-from hunter.engine.lifecycle.loan import Loan
-from hunter.engine.lifecycle.resource_task import Ending, ResourceTask
+from hunter.engine.lifecycle.resource_task import Ending, Loan, ResourceTask
 from hunter.errors import CloudError, Kind
 from hunter.journal import Tx, hunts, resources
 from hunter.model import Order, Request, Resource, names_and_zones

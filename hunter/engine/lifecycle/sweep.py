@@ -1,21 +1,27 @@
 """Checking the journal against the clouds' own listings. Nothing is concluded from a listing alone."""
 
 import asyncio
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import structlog
 
+from hunter import clouds
 from hunter.clouds.provider import Copies, Listing
 from hunter.engine.context import Context
+from hunter.engine.hunt import ActiveHunt
+from hunter.engine.lifecycle.duties import Duties
 from hunter.engine.lifecycle.resource_tasks import ResourceTasks
-from hunter.errors import CloudError, Kind, UsageError
-from hunter.journal import Tx, asks, machines, pruning, resources, sightings, team
-from hunter.model import JOURNAL_LABEL, MANAGED_BY, Resource, ResourceState, Sighting, Status
+from hunter.errors import CloudError, HunterError, Kind, UsageError
+from hunter.journal import Tx, asks, hunts, keys, machines, pruning, resources, sightings, team
+from hunter.model import JOURNAL_LABEL, MANAGED_BY, Hunt, Resource, ResourceState, Sighting, Status
+from hunter.support.tasks import backoff, gather_whole, wait_for
 
 log = structlog.get_logger()
 
+_SHARED_S = 10.0
 _Project = tuple[str, str]  # with its provider first
 
 
@@ -62,9 +68,9 @@ async def refresh(context: Context, known: Sequence[Resource], *, everywhere: bo
         if everywhere:  # after a restore, it may lack machines of its own too
             held = {machine.cloud_id for machine in there}
             others = tuple(each for each in listing.sightings if each.cloud_id not in held)
-            await recover_marked(context, Listing(others))
+            await _recover_marked(context, Listing(others))
         problems = await _reconcile(context, there, listing)
-        await record_team(context, listing)  # which names the new owner of a machine that was adopted
+        await _record_team(context, listing)  # which names the new owner of a machine that was adopted
         return problems
 
     results = await asyncio.gather(*(one(*where) for where in dict.fromkeys([*projects, *required])))
@@ -109,7 +115,7 @@ async def sweep(context: Context, tasks: ResourceTasks | None, *, unmanaged: boo
             if required[provider, project] or error.kind is not Kind.REJECTED:
                 found.problems.append(f"Could not list {provider} machines in {project}: {error}")
             return
-        await record_team(context, listing)
+        await _record_team(context, listing)
         images = await _images(context, provider, project, found)
         await _classify(context, tasks, replace(listing, sightings=listing.sightings + images), found)
 
@@ -179,7 +185,7 @@ async def _reconcile(context: Context, known: Sequence[Resource], listing: Listi
 async def _classify(context: Context, tasks: ResourceTasks | None, listing: Listing, found: Sweep) -> None:
     found.problems += [f"{zone} did not answer." for zone in sorted(listing.unreachable)]
     if tasks:
-        await recover_marked(context, listing)
+        await _recover_marked(context, listing)
     # The journal is read after the cloud, so whatever we made and the cloud listed has its row by now.
     for sighting, state, row in await context.journal.read(_states, listing.sightings):
         if row and row.team and state is ResourceState.KEPT:
@@ -202,14 +208,14 @@ async def _classify(context: Context, tasks: ResourceTasks | None, listing: List
                     tasks.ensure_deleted(back)
 
 
-async def recover_marked(context: Context, listing: Listing) -> None:
+async def _recover_marked(context: Context, listing: Listing) -> None:
     ours = [s for s in listing.sightings if s.mark and s.labels.get(JOURNAL_LABEL) == context.journal.uuid]
     states = await context.journal.read(_states, ours)
     if unkept := [sighting for sighting, state, _ in states if state is not ResourceState.KEPT]:
         await context.journal.write(lambda tx: [machines.recover_marked(tx, each) for each in unkept])
 
 
-async def record_team(context: Context, listing: Listing) -> None:
+async def _record_team(context: Context, listing: Listing) -> None:
     if theirs := [s for s in listing.sightings if team.is_from_another_journal(s, context.journal.uuid)]:
         await context.journal.write(team.record, theirs, context.people)
 
@@ -227,3 +233,65 @@ def _states(tx: Tx, seen: Sequence[Sighting]) -> list[tuple[Sighting, ResourceSt
 def _turned_up(tx: Tx, sighting: Sighting, process: str) -> Resource | None:
     resource = resources.seen_in(tx, sighting) or pruning.restore(tx, sighting)
     return resource and resources.turned_up(tx, resource.id, sighting, process)
+
+
+class MarkedWinners:
+    """Finds what a hunt has won already, before it creates anything.
+
+    A resumed hunt may come from a backup and have won since. One with a key may have won in another journal.
+    """
+
+    def __init__(self, context: Context, duties: Duties) -> None:
+        self._duties = duties
+        self._context = context
+        self._turn = asyncio.Lock()
+        self._listed_at: dict[str, float] = {}  # by provider
+
+    async def recover(self, hunt: ActiveHunt) -> None:
+        context, pauses = self._context, backoff(1, 30)
+        while not hunt.closed.is_set() and context.clock.now() < hunt.row.deadline:
+            try:
+                for cloud in clouds.serving(hunt.row.request):
+                    await self._list(cloud.name, hunt.entered_at)
+                if keys.outlives_journal(hunt.row):
+                    await self._take_over(hunt.row)
+                hunt.update(await context.journal.read(hunts.get, hunt.id))
+                return
+            except HunterError as error:
+                why = f"Cannot check what it has won: {error}"
+                await context.persist(hunts.set_waiting, hunt.id, why, None)
+                await wait_for(hunt.closed, next(pauses))
+
+    async def _list(self, name: str, since: float) -> None:
+        """Hunts that begin together share one listing."""
+        context = self._context
+        async with self._turn:
+            if name in context.providers and self._listed_at.get(name, -math.inf) < since - _SHARED_S:
+                provider, began = context.providers[name], context.clock.monotonic()
+                try:
+                    listing = await provider.listing(provider.project)
+                    await _recover_marked(context, listing)
+                    await _record_team(context, listing)
+                except CloudError as error:
+                    if error.kind is not Kind.REJECTED:  # or waiting would not help
+                        raise
+                self._listed_at[name] = began
+
+    async def _take_over(self, hunt: Hunt) -> None:
+        context = self._context
+        found = await context.journal.read(keys.won_elsewhere, hunt, context.people.names(hunt.owner))
+        results = await gather_whole(map(self._is_handed_over, found))
+        if won := [machine.id for machine, result in zip(found, results, strict=True) if result]:
+            await context.journal.write(keys.take_over, hunt.id, won)
+        for machine_id in won:
+            self._duties.start(machine_id, "mark")
+
+    async def _is_handed_over(self, machine: Resource) -> bool:
+        """A listing can lag behind a delete, and an unmarked machine may be another journal's surplus."""
+        if (sighting := await self._context.look(machine)) is None:
+            await self._context.journal.write(machines.vanished, machine.id)
+            return False
+        await self._context.journal.write(machines.observe, [(machine.id, sighting)])
+        if sighting.mark and sighting.status is Status.STOPPING:
+            raise HunterError(f"{machine.name} is being stopped or deleted.")
+        return sighting.mark is not None

@@ -200,6 +200,4 @@ class Availability:
         return self._states.get(offering.key, _UNTRIED)
 
     def _changeable(self, offering: Offering) -> _OfferingState:
-        if offering.key not in self._states:
-            self._states[offering.key] = _OfferingState()
-        return self._states[offering.key]
+        return self._states.setdefault(offering.key, _OfferingState())
