@@ -22,7 +22,7 @@ from hunter.service import rules
 from hunter.service.hunts import Hunts
 from hunter.service.jobs import Checked, Jobs
 from hunter.support import webhook
-from hunter.support.logfile import LogFile
+from hunter.support.logs import LogFile
 
 _POLL_S = 0.02
 _WORTH_REPEATING = ("Warning: ", "[setup] ")  # of the lines of a log, for somebody who attaches

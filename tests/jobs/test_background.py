@@ -158,7 +158,7 @@ def test_what_cannot_go_to_the_background_is_refused_in_the_terminal(here):
 
 def test_the_log_is_bounded(here):
     text = (
-        "import os, pathlib; from hunter.support.logfile import LogFile\n"
+        "import os, pathlib; from hunter.support.logs import LogFile\n"
         "log = LogFile(pathlib.Path('logs/1.log')); file = log.begin(); os.dup2(file.fileno(), 2)\n"
         "for n in range(100): os.write(2, b'x' * 100_000 + b'%d\\n' % n); log.trim()"
     )
