@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from datetime import time
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NoReturn, TypeVar, Union, get_args, get_origin
 
 from pydantic import ValidationError
 
@@ -122,21 +122,21 @@ def all_keys(section: type[Section], prefix: str = "") -> Iterator[tuple[str, st
                 yield from all_keys(kind, f"{prefix}{key}.")
 
 
-def unknown_key(where: Where, section: type[Section], schema: type[Section]) -> UsageError:
+def refuse_key(schema: type[Section], where: Where, section: type[Section]) -> NoReturn:
     key, name = str(where[-1]), dotted(where)
     if _SECRET.search(name):
-        return UsageError(
+        raise UsageError(
             f"Remove {name}: it looks like a secret, and secrets come from the environment only "
             "(SLACK_BOT_TOKEN, SLACK_APP_TOKEN, SLACK_SIGNING_SECRET, VAST_API_KEY)."
         )
     if "request" in section.fields_by_key() and (option := find_option(key)):
-        return UsageError(f"Unknown key {name}. Write {option.name} inside the row's request.")
+        raise UsageError(f"Unknown key {name}. Write {option.name} inside the row's request.")
     if key in TOP_KEYS:
-        return UsageError(f"Unknown key {name}. Move {key} to the top, above the first [heading].")
+        raise UsageError(f"Unknown key {name}. Move {key} to the top, above the first [heading].")
     everywhere = list(all_keys(schema))
     match = nearest(key, dict(everywhere))
     if match is None:
-        return UsageError(f"Unknown key {name}. The keys here are {', '.join(section.fields_by_key())}.")
+        raise UsageError(f"Unknown key {name}. The keys here are {', '.join(section.fields_by_key())}.")
     if match in section.fields_by_key():
-        return UsageError(f"Unknown key {name}. Did you mean {dotted((*where[:-1], match))}?")
-    return UsageError(f"Unknown key {name}. Did you mean {either(p for k, p in everywhere if k == match)}?")
+        raise UsageError(f"Unknown key {name}. Did you mean {dotted((*where[:-1], match))}?")
+    raise UsageError(f"Unknown key {name}. Did you mean {either(p for k, p in everywhere if k == match)}?")

@@ -8,14 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from hunter.config.base import Section, path_from
-from hunter.config.keys import TOP_KEYS, Where, all_keys, plain_key, unknown_key, validate
+from hunter.config.base import path_from
+from hunter.config.keys import TOP_KEYS, all_keys, plain_key, refuse_key, validate
 from hunter.config.schema import Config
 from hunter.errors import UsageError
-from hunter.request.files import read_text
 from hunter.request.options import find_option
 from hunter.request.parsing import read_preset
-from hunter.request.text import INVISIBLE, STRAIGHT_QUOTES
+from hunter.request.text import INVISIBLE, STRAIGHT_QUOTES, read_text
 from hunter.support.text import nearest
 
 _MOST_REPAIRS = 100  # each costs another parse
@@ -100,10 +99,6 @@ def read(schema: type[Config], path: Path | None, check: Callable[[Config], None
 
 def from_text(schema: type[Config], text: str) -> Config:
     return validate(schema, parse_toml(text), partial(refuse_key, schema))
-
-
-def refuse_key(schema: type[Config], where: Where, section: type[Section]) -> None:
-    raise unknown_key(where, section, schema)
 
 
 def state_folder() -> Path:

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from hunter.errors import UsageError
 from hunter.model import Job, Line
-from hunter.request.files import read_text
+from hunter.request.text import read_text
 
 _LARGEST_LIST = 16 << 20
 _LONGEST_LINE = 100_000  # bytes; Linux refuses a word of 128 KiB

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from hunter.catalog import accelerators
 from hunter.errors import UsageError
-from hunter.request import guesses, habits
+from hunter.request import guesses
 from hunter.request.options import OPTIONS, Option, find_option
 from hunter.request.targets import read_targets
 from hunter.request.text import INVISIBLE, is_several, plain_dashes, split
@@ -15,6 +16,10 @@ from hunter.support.text import nearest, quote
 Draft = dict[str, Any]  # by field of `Request`, and "preset"
 _TIER = next(option for option in OPTIONS if option.name == "--tier")
 _TIER_WORDS = {"on-demand": "on-demand", "ondemand": "on-demand", "flex-start": "flex"}
+_QUERY_CLAUSE = re.compile(
+    r"(gpu-name|gpu-ram|num-gpus|dph|reliability|geolocation|cuda-vers|verified)$|.*[<>]"
+)
+_QUOTE_THE_QUERY = "Put the whole query in quotes after --query: any vast --query 'dph < 0.5 num_gpus=1'."
 
 
 class UnknownOptionError(UsageError):
@@ -45,7 +50,7 @@ def from_words(words: Sequence[str]) -> Draft:
         head, equals, value = word.partition("=")
         head = plain_dashes(head.translate(INVISIBLE))
         option = find_option(head)
-        if accelerator := habits.gclouds_accelerator(word):
+        if accelerator := _gclouds_accelerator(word):
             targets.insert(0, accelerator)
         elif option and equals:
             _put(draft, option, value)
@@ -60,7 +65,7 @@ def from_words(words: Sequence[str]) -> Draft:
         else:
             targets.append(head)
     if re.search("[<>] ?[0-9.]", " ".join(targets)):
-        raise UsageError(habits.QUOTE_THE_QUERY)
+        raise UsageError(_QUOTE_THE_QUERY)
     try:
         choices, places = read_targets(" ".join(targets))
     except UsageError as error:
@@ -156,7 +161,25 @@ def _unknown_option(name: str, draft: Draft) -> UsageError:
     bare = name.lstrip("-").lower()  # or the dashes alone would make any two options alike
     if "query" in draft and not name.startswith("-"):
         return UnknownOptionError(name, "If it is part of the query, put the whole query in quotes.")
-    if advice := habits.advice_for(name):  # known, so no caller should guess at a misspelling
+    if advice := _advice_for(name):  # known, so no caller should guess at a misspelling
         return UsageError(f"Unknown option {quote(name)}. {advice}", typed=name)
     meant = nearest(bare, (option.name.lstrip("-") for option in OPTIONS))
     return UnknownOptionError(name, f"Did you mean --{meant}?" if meant else "The help lists them all.")
+
+
+def _advice_for(typed: str) -> str | None:
+    """What to write here for an option of gcloud, SkyPilot or Vast.ai, as typed but without its value."""
+    name = typed.lstrip("-").lower().replace("_", "-")
+    if not typed.startswith("-") and _QUERY_CLAUSE.match(name):
+        return _QUOTE_THE_QUERY
+    habits = accelerators.table("habits.toml")["habits"]
+    return next((habit["advice"] for habit in habits if name in habit["options"]), None)
+
+
+def _gclouds_accelerator(word: str) -> str | None:
+    """`type=nvidia-l4,count=2` as `nvidia-l4:2`."""
+    parts = [part.partition("=") for part in word.split(",")]
+    fields = {key.lower(): value for key, _, value in parts}
+    if len(fields) != len(parts) or fields.keys() - {"count"} != {"type"}:
+        return None
+    return f"{fields['type']}:{fields.get('count', 1)}"

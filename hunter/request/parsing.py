@@ -72,7 +72,7 @@ def parse_table(
 
 def parse_options(words: Sequence[str], presets: Presets) -> Draft:
     """Typed options to lay over config rows, each of which says for itself what it wants and where."""
-    draft = from_words(without_curly_quotes(words))
+    draft = _typed(words)
     if draft.keys() & {"choices", "places"}:
         raise UsageError(
             "--only picks among the config's [[hunt]] rows. Give it or a request, not both. "

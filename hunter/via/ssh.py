@@ -19,7 +19,7 @@ from hunter.jobs.results import Unpacker, append
 from hunter.jobs.shell import REMOTE, Connection
 from hunter.journal.remote import Run
 from hunter.model import Item
-from hunter.request.files import read_text
+from hunter.request.text import read_text
 from hunter.support import version
 from hunter.support.tasks import in_thread
 from hunter.via.host import Answer, Errand, Hear, Host, News, Refusal, decode, encode

@@ -3,7 +3,8 @@ import subprocess
 import pytest
 
 from hunter.errors import UsageError
-from hunter.request import MAX_SCRIPT_BYTES, read_script
+from hunter.request import read_script
+from hunter.request.values import MAX_SCRIPT_BYTES
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from hunter.clouds.reading import parse
 from hunter.errors import UsageError
 from hunter.model import Choice, Request, Tier
-from hunter.request import MAX_REQUEST_CHARS, OPTIONS, describe, normalize_slack
+from hunter.request import OPTIONS, describe, normalize_slack
+from hunter.request.values import MAX_REQUEST_CHARS
 
 PRESETS = {
     "Train": {

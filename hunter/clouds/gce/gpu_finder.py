@@ -12,14 +12,13 @@ from hunter import catalog
 from hunter.clouds.gce.settings import GceConfig
 from hunter.clouds.reading import check_request, config_class
 from hunter.config.base import Section
-from hunter.config.keys import Where, dotted, validate
-from hunter.config.loading import MAX_CONFIG_BYTES, from_text, refuse_key
+from hunter.config.keys import Where, dotted, refuse_key, validate
+from hunter.config.loading import MAX_CONFIG_BYTES, from_text
 from hunter.errors import UsageError
 from hunter.model import Request
 from hunter.request import describe, values
-from hunter.request.files import read_text
 from hunter.request.parsing import parse_table
-from hunter.request.text import STRAIGHT_QUOTES
+from hunter.request.text import STRAIGHT_QUOTES, read_text
 from hunter.support.text import did_you_mean, quote
 
 _API_PREFIX = re.compile(r"^https://[a-z.]+/compute/[a-z0-9]+/")
