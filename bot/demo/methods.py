@@ -3,8 +3,7 @@
 import secrets
 from collections.abc import Callable
 
-from bot.demo.surfaces import Json, Message
-from bot.demo.workspace import BOT, TEAM, Refused, Workspace
+from bot.demo.workspace import BOT, TEAM, Json, Message, Refused, Workspace
 
 
 class Methods:

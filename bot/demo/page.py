@@ -10,12 +10,10 @@ from itertools import islice
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from bot.demo.delivery import Undelivered
 from bot.demo.methods import Methods
-from bot.demo.slack import Slack
-from bot.demo.surfaces import Json, View
+from bot.demo.slack import Slack, Undelivered
 from bot.demo.user import User
-from bot.demo.workspace import BOT, GPUS, Workspace
+from bot.demo.workspace import BOT, GPUS, Json, View, Workspace
 from bot.views.text import escape
 
 _FILES = {

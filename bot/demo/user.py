@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bot.demo.slack import Slack
-from bot.demo.surfaces import Control, Json, Message, View
-from bot.demo.workspace import APP, GPUS, TEAM, YOU
+from bot.demo.workspace import APP, GPUS, TEAM, YOU, Control, Json, Message, View
 
 
 class User:

@@ -1,14 +1,93 @@
-"""The state of a workspace: what there is for people to see."""
+"""The state of a workspace: the messages and views that there are for people to see, and their controls."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
-from bot.demo.surfaces import Json, Message, Surface, View, with_ids
 from hunter.support.clock import Clock
 
+Json = dict[str, Any]
 TEAM, APP, BOT = "T0DEMO", "A0DEMO", "U0BOT"
 YOU, GPUS = "U0YOU", "C0GPUS"
+
+
+@dataclass(frozen=True)
+class Control:
+    """A button, or one option of a menu. It can be kept and pressed after its message has changed."""
+
+    block_id: str
+    element: Json
+    option: Json | None = None
+
+
+@dataclass(eq=False, kw_only=True)
+class Surface:
+    id: str
+    blocks: list[Json]
+    changed: int = 0  # the workspace's mark when this was last written
+
+    def controls(self) -> Iterator[Control]:
+        for block in self.blocks:
+            for element in _controls_of(block):
+                if element["type"] == "button":
+                    yield Control(block["block_id"], element)
+                for option in element.get("options", ()):
+                    yield Control(block["block_id"], element, option)
+
+
+@dataclass(eq=False, kw_only=True)
+class Message(Surface):
+    channel: str
+    fallback: str  # the top-level text, which notifications show
+    only_for: str | None = None
+    author: str | None = None  # None: the bot
+
+    @property
+    def ts(self) -> str:
+        return self.id
+
+    def as_json(self) -> Json:
+        return {"type": "message", "ts": self.ts, "text": self.fallback, "blocks": self.blocks}
+
+
+@dataclass(eq=False, kw_only=True)
+class View(Surface):
+    """A modal or a Home tab."""
+
+    user: str
+    spec: Json  # as the bot sent it
+    entered: dict[tuple[str, str], Any] = field(default_factory=dict)  # by block_id and action_id
+    errors: dict[str, str] = field(default_factory=dict)  # by block_id
+
+    @property
+    def hash(self) -> str:
+        return f"{self.id}.{self.changed}"
+
+    @property
+    def inputs(self) -> list[Json]:
+        return [block for block in self.blocks if block["type"] == "input"]
+
+    def as_json(self) -> Json:
+        blank = {"callback_id": "", "private_metadata": ""}
+        return blank | self.spec | {"id": self.id, "hash": self.hash, "blocks": self.blocks}
+
+
+def _with_ids(blocks: list[Json]) -> list[Json]:
+    """A copy in which, as in Slack, every block and element has an ID."""
+    blocks = copy.deepcopy(blocks)
+    for position, block in enumerate(blocks):
+        block.setdefault("block_id", f"={position}")
+        for index, element in enumerate([block["element"]] if "element" in block else _controls_of(block)):
+            element.setdefault("action_id", f"={position}.{index}")
+    return blocks
+
+
+def _controls_of(block: Json) -> list[Json]:
+    if block["type"] == "actions":
+        return list(block["elements"])
+    return [block["accessory"]] if "accessory" in block else []
 
 
 class Refused(Exception):
@@ -70,7 +149,7 @@ class Workspace:
 
     def write(self, message: Message, body: Json) -> None:
         message.fallback = str(body.get("text") or "")
-        message.blocks = with_ids(body.get("blocks") or [])
+        message.blocks = _with_ids(body.get("blocks") or [])
 
     def open_modal(self, user: str, spec: Json) -> None:
         self.close_modal(user)
@@ -88,7 +167,7 @@ class Workspace:
         self.redraw(self.homes[user], spec)
 
     def redraw(self, view: View, spec: Json) -> None:
-        view.blocks = with_ids(spec["blocks"])
+        view.blocks = _with_ids(spec["blocks"])
         view.spec, view.errors = spec, {}
         self.touch(view)
 
@@ -114,6 +193,6 @@ class Workspace:
     def _new_view(self, user: str, spec: Json) -> View:
         view_id = "V" + self.timestamp().replace(".", "")
         self.views[view_id] = self.view_class(
-            id=view_id, user=user, spec=spec, blocks=with_ids(spec["blocks"])
+            id=view_id, user=user, spec=spec, blocks=_with_ids(spec["blocks"])
         )
         return self.views[view_id]

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-from bot.listeners import form, hunts, machines, notes, reports
+from bot.listeners import form, hunts, machines, reports
 from bot.listeners.interaction import Interaction
 from bot.views import help as help_view
 from bot.views.blocks import Message, Pages, Press, listed_in, say, say_plainly
@@ -61,7 +61,7 @@ async def pressed(interaction: Interaction, action: Mapping[str, Any]) -> None:
     except HunterError as error:
         answer = interaction.replace if interaction.listing else interaction.reply  # the row may be stale
         await answer(say_plainly(redact(str(error))))
-    await notes.update(interaction)
+    await machines.update_notes(interaction)
 
 
 def _verb_and_rest(text: str) -> tuple[str, str]:

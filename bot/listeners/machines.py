@@ -1,10 +1,10 @@
-"""A machine's life: list, stop, start, move and keep. Stop asks first."""
+"""A machine's life: list, stop, start, move, keep and delete. Stop and delete ask first."""
 
 import asyncio
+from contextlib import suppress
 
 from bot.listeners.hunts import point_to_card
 from bot.listeners.interaction import Interaction, is_all, machine_name
-from bot.listeners.notes import acknowledge
 from bot.views import machines as view
 from bot.views import use
 from bot.views.blocks import Pages, Press, context, handle, say, say_plainly
@@ -19,6 +19,7 @@ from hunter.watch.idle.wording import after_stop
 from hunter.watch.reports.wording import fate
 
 _JOURNALLED_S = 0.5  # by then the journal, from which notes and rows are drawn, has the stop
+_CLOCKS_DIFFER_S = 5  # Slack's and ours
 
 
 async def listing(interaction: Interaction, text: str) -> Pages:
@@ -45,7 +46,7 @@ async def press_stop(interaction: Interaction, value: str) -> None:
 
     async def say_so() -> None:
         await asyncio.sleep(_JOURNALLED_S)
-        await acknowledge(interaction, machine, "Stopping")
+        await _acknowledge(interaction, machine, "Stopping")
 
     stopped, _ = await asyncio.gather(  # side by side, so that a slow Slack delays no stop
         interaction.service.machines.stop(machine.name, interaction.actor),
@@ -164,7 +165,7 @@ async def press_delete(interaction: Interaction, value: str) -> None:
     machine, deleting = await interaction.machine(value, "delete"), interaction.service.deleting
     if not (to_delete := await deleting.delete(Selection((machine,)), interaction.actor)):
         raise UsageError(f"{machine.name} has just been adopted, so it was spared.")
-    await acknowledge(interaction, machine, "Deleting")
+    await _acknowledge(interaction, machine, "Deleting")
     await deleting.confirm(to_delete)
     await interaction.replace(say(f"{code(machine.name)} is deleted."))
 
@@ -199,3 +200,32 @@ async def press_clean_up(interaction: Interaction, token: str) -> None:
     if result.doomed:
         await service.deleting.confirm(result.doomed)
         await interaction.replace(use.cleaned(result, "Deleted"))
+
+
+async def _acknowledge(interaction: Interaction, machine: Resource, doing: str) -> None:
+    """Show that a slow thing has begun."""
+    if interaction.shared is None:
+        await interaction.replace(say(f"{doing} {code(machine.name)}…"))
+    else:
+        await update_notes(interaction)
+
+
+async def update_notes(interaction: Interaction) -> None:
+    """Write who pressed what into the reminder or outcome that they pressed it in.
+
+    A click carries the message as that person saw it, which may lack a note that is on its way. So every note
+    is made afresh from the journal, and one message is rewritten by one click at a time.
+    """
+    if (message := interaction.shared) is None:
+        return
+    service, blocks = interaction.service, message.get("blocks", [])
+    async with interaction.turn:
+        found, since = [], float(message["ts"]) - _CLOCKS_DIFFER_S
+        for value in view.handles(blocks):
+            with suppress(UsageError):  # from another journal
+                machine = await interaction.resource(value)
+                if asked := await service.messages.asked_of(machine, since):
+                    under_way = await service.hunts.recent(machine.owner, limit=0)
+                    found.append((view.as_asked(machine, under_way), asked))
+        if found:
+            await interaction.rewrite(view.noted(blocks, found, service.clock.now()))

@@ -26,7 +26,7 @@ from hunter.watch.notices.kinds import (
     StopWarning,
     SwitchedOff,
 )
-from hunter.watch.reports.budgets import Budget
+from hunter.watch.reports.cost import Budget
 
 Rows = list[list[Block]]
 

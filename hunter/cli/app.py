@@ -9,14 +9,10 @@ import typer
 
 from hunter.cli import (
     Interrupted,
-    cleanup,
     delete,
     drive,
-    exec,
-    gpus,
     hunts,
     idle,
-    jobs,
     machines,
     reports,
     run,
@@ -32,16 +28,16 @@ from hunter.errors import ExitCode, HunterError
 # As --help shows them. Under each heading: the name, the function, and any settings for `Typer.command`.
 GROUPS: dict[str, list[tuple[str, Callable[..., None], dict[str, Any]]]] = {
     "Hunts": [
-        ("run", run.run, run.SETTINGS),
+        ("run", run.run, run.RUN),
         ("status", hunts.status, {}),
-        ("attach", jobs.attach, jobs.ATTACH),
-        ("logs", jobs.logs, {}),
+        ("attach", hunts.attach, hunts.ATTACH),
+        ("logs", hunts.logs, {}),
         ("attempts", hunts.attempts, {}),
         ("cancel", hunts.cancel, {}),
     ],
     "Machines": [
         ("list", machines.list_machines, {}),
-        ("exec", exec.exec_on, exec.SETTINGS),
+        ("exec", run.exec_on, run.EXEC),
         ("ssh", ssh.ssh, {}),
         ("ssh-config", ssh.ssh_config, {}),
         ("stop", machines.stop, {}),
@@ -50,7 +46,7 @@ GROUPS: dict[str, list[tuple[str, Callable[..., None], dict[str, Any]]]] = {
         ("keep", machines.keep, {}),
         ("delete", delete.delete, {}),
         ("adopt", machines.adopt, {}),
-        ("cleanup", cleanup.cleanup, {}),
+        ("cleanup", delete.cleanup, {}),
     ],
     "Reports": [
         ("idle", idle.idle, {}),
@@ -60,8 +56,8 @@ GROUPS: dict[str, list[tuple[str, Callable[..., None], dict[str, Any]]]] = {
         ("audit", hunts.audit, {}),
     ],
     "What there is to rent": [
-        ("gpus", gpus.gpus, {}),
-        ("offers", gpus.offers, {}),
+        ("gpus", reports.gpus, {}),
+        ("offers", reports.offers, {}),
     ],
     "On this computer": [
         ("wait", wait.wait, {"context_settings": wait.context_settings}),

@@ -1,4 +1,4 @@
-"""`hunter delete`."""
+"""`delete` and `cleanup`."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hunter.cli import documents, options, views
+from hunter.cli.idle import show_use
 from hunter.cli.options import Yes
 from hunter.cli.runner import Cli, command
 from hunter.errors import UnsettledError, UsageError
-from hunter.model import Resource
+from hunter.model import Resource, Sighting, label_value
 from hunter.support.units import plural
 from hunter.watch.reports.wording import SUPERVISOR_LOSS, hourly_cost
 
 if TYPE_CHECKING:
+    from hunter.service import Sweep
     from hunter.service.deleting import Selection
 
 
@@ -46,7 +48,7 @@ async def delete(
         await _delete_key(cli, key.strip(), (owner or cli.hunter.me.name).strip(), yes=yes)
         return
     if names:
-        await confirm_and_delete(cli, await cli.hunter.deleting.named(names, cli.hunter.me), yes=yes)
+        await _confirm_and_delete(cli, await cli.hunter.deleting.named(names, cli.hunter.me), yes=yes)
         return
     if not (selection := await _select(cli, hunt or [], prefix)):
         cli.out.document["deleted"] = []
@@ -54,7 +56,7 @@ async def delete(
         if prefix is not None:
             await _show_elsewhere(cli, prefix)
     while selection:  # a hunt may win one more between the preview and its cancel
-        await confirm_and_delete(cli, selection, yes=yes)
+        await _confirm_and_delete(cli, selection, yes=yes)
         selection = await _select(cli, hunt or [], prefix)
 
 
@@ -66,7 +68,7 @@ async def _delete_key(cli: Cli, key: str, owner: str, *, yes: bool) -> None:
             f"Nothing to delete: {owner} has no machine with that key. For somebody else's, add --owner WHO."
         )
     while selection:  # more may have come up meanwhile
-        await confirm_and_delete(cli, selection, yes=yes, why=f"--key {key}")
+        await _confirm_and_delete(cli, selection, yes=yes, why=f"--key {key}")
         selection, problems = await cli.hunter.deleting.with_key(key, owner)
     if problems:
         raise UnsettledError(f"Machines with that key may be left, so run this again. {' '.join(problems)}")
@@ -99,7 +101,7 @@ async def _select(cli: Cli, hunt_ids: Sequence[int], prefix: str | None) -> "Sel
     )
 
 
-async def confirm_and_delete(cli: Cli, selection: "Selection", *, yes: bool, why: str = "") -> None:
+async def _confirm_and_delete(cli: Cli, selection: "Selection", *, yes: bool, why: str = "") -> None:
     """Show what would go, ask, delete it, and wait until it is confirmed gone."""
     hunter, out = cli.hunter, cli.out
     machines: list[views.Machine] = [*selection.resources, *selection.strays]
@@ -115,12 +117,12 @@ async def confirm_and_delete(cli: Cli, selection: "Selection", *, yes: bool, why
             out.warn(f"{run.name} is not yet home: {run.text}.")
     what = f"{plural(len(machines), 'machine')} ({hourly_cost(machines)}), disks included"
     await cli.confirm(f"Delete {what}?" if machines else "Go ahead?", yes=yes)
-    await wait_until_deleted(cli, await hunter.deleting.delete(selection, hunter.me, why))
+    await _wait_until_deleted(cli, await hunter.deleting.delete(selection, hunter.me, why))
     if selection.hunts:
         await cli.settle([hunt.id for hunt in selection.hunts])
 
 
-async def wait_until_deleted(cli: Cli, to_delete: Sequence[Resource]) -> None:
+async def _wait_until_deleted(cli: Cli, to_delete: Sequence[Resource]) -> None:
     hunter, out = cli.hunter, cli.out
     if to_delete:
         out.notes.line(("Waiting for the cloud to confirm...", "dim"))
@@ -131,3 +133,108 @@ async def wait_until_deleted(cli: Cli, to_delete: Sequence[Resource]) -> None:
     if to_delete:
         what = to_delete[0].name if len(to_delete) == 1 else plural(len(to_delete), "machine")
         out.result.line(f"Deleted {what}.")
+
+
+@command
+async def cleanup(
+    cli: Cli,
+    idle: Annotated[bool, typer.Option("--idle", help="Also delete the idle machines.")] = False,
+    strays: Annotated[
+        bool, typer.Option("--strays", help="Also delete your own strays that show no use.")
+    ] = False,
+    yes: Yes = False,
+) -> None:
+    """Finish what dead processes left. Show what is yours to decide."""
+    from hunter.service.deleting import Selection
+
+    hunter, out = cli.hunter, cli.out
+    found = await hunter.upkeep.clean_up()
+    mine = [stray for stray in found.strays if stray.owner == label_value(hunter.me.name)]
+    asked = mine if strays else []
+    signs = list(zip(asked, await hunter.idle.signs_of_use(asked), strict=True))
+    to_delete = [stray for stray, why in signs if why is None]
+    out.document |= {
+        "strays": [documents.stray(stray, found) for stray in found.strays],
+        "doubtful": [documents.machine(resource) for resource in found.doubtful],
+        "deleted": [],
+        "spared": [],
+    }
+    out.problems(found.problems)
+    _show_doubtful(cli, found)
+    _show_strays(cli, [stray for stray in found.strays if stray not in to_delete], [] if strays else mine)
+    _show_spared(cli, [(stray.name, why) for stray, why in signs if why])
+    if to_delete:
+        await _confirm_and_delete(cli, Selection.of_strays(to_delete, found), yes=yes, why="a stray")
+    await _clean_idle(cli, delete=idle, yes=yes)
+    await cli.settle()
+    for snapshot in await hunter.hunts.recent(limit=0):
+        if snapshot.machines and not snapshot.driven and (advice := views.trouble(snapshot)):
+            out.result.line(advice)
+            views.stopping_lines(out.result, snapshot.machines, hunter.clock.now())
+    left = [each for each in (await hunter.machines.list(check=False)).unsettled if not each.doubtful]
+    out.document["unsettled"] = [documents.machine(each) for each in left]
+    if not left:
+        where = ", where the cloud could be checked" if found.problems else ""
+        out.result.line(f"All that should be gone is confirmed gone{where}.")
+        return
+    out.result.line((f"Other processes still have these ({hourly_cost(left)}):", "bold"))
+    views.machine_table(out.result, left, hunter.clock.now())
+    await hunter.upkeep.require_attended()
+
+
+async def _clean_idle(cli: Cli, *, delete: bool, yes: bool) -> None:
+    """Show the idle machines; with `delete`, ask, and delete those that are idle still."""
+    from hunter.watch.idle import wording
+
+    hunter, out = cli.hunter, cli.out
+    preview = await hunter.idle.preview()
+    out.document |= {"idle": list(map(documents.assessment, preview.idle))}
+    for line in wording.left_out(preview) if delete else ():
+        out.result.line(line)
+    if not preview.idle:
+        if delete:
+            out.result.line("No idle machine is left to delete.")
+        return
+    stream = out.preview if delete else out.result
+    what, saving = plural(len(preview.idle), "idle machine"), wording.daily(preview.idle)
+    show_use(stream, preview.idle)
+    if not delete:
+        stream.line(f"To delete {what} and save {saving}: {out.hint('cleanup', '--idle')}")
+        stream.line()
+        return
+    await cli.confirm(f"Delete {what}, disks included, and save {saving}?", yes=yes)
+    cleaned = await hunter.idle.delete([each.machine.id for each in preview.idle], hunter.me)
+    _show_spared(cli, [(machine.name, why) for machine, why in cleaned.spared])
+    await _wait_until_deleted(cli, cleaned.doomed)
+
+
+def _show_spared(cli: Cli, spared: list[tuple[str, str]]) -> None:
+    listed = cli.out.document["spared"]
+    assert isinstance(listed, list)
+    for name, why in spared:
+        listed.append({"name": name, "reason": why})
+        cli.out.result.line(f"Spared {name}. {why}")
+
+
+def _show_doubtful(cli: Cli, found: "Sweep") -> None:
+    if not found.doubtful:
+        return
+    out = cli.out
+    out.result.line(("Never handed over, but up so long that someone may be using them:", "bold"))
+    views.machine_table(out.result, found.doubtful, cli.hunter.clock.now())
+    out.result.line(f"To keep one: {out.hint('adopt', 'NAME')}")
+    out.result.line(f"To delete one: {out.hint('delete', 'NAME')}")
+    out.result.line()
+
+
+def _show_strays(cli: Cli, strays: list[Sighting], mine: list[Sighting]) -> None:
+    if not strays:
+        return
+    out = cli.out
+    out.result.line((f"Strays, made by another hunter or a lost journal ({hourly_cost(strays)}):", "bold"))
+    views.machine_table(out.result, strays, cli.hunter.clock.now())
+    if any(stray in mine for stray in strays):
+        out.result.line(f"To delete your own: {out.hint('cleanup', '--strays')}")
+    out.result.line(f"To delete one, whoever owns it: {out.hint('delete', 'NAME')}")
+    out.result.line(f"To keep one: {out.hint('adopt', 'NAME')}")
+    out.result.line()

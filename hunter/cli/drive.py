@@ -12,8 +12,7 @@ from typing import Any
 import typer
 
 from hunter.cli import job_views
-from hunter.cli.follow import HuntFollower
-from hunter.cli.job_follow import JobFollower
+from hunter.cli.follow import HuntFollower, JobFollower
 from hunter.cli.options import ConfigFile
 from hunter.cli.runner import Cli, command, execute
 from hunter.errors import HunterError

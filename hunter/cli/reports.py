@@ -1,4 +1,4 @@
-"""`cost`, `quota` and `stats`, each for a person, as JSON or as CSV."""
+"""The reports: `cost`, `quota` and `stats` on what has happened, and `gpus` and `offers` on what there is."""
 
 import csv
 import io
@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hunter import catalog
 from hunter.cli.documents import Document
-from hunter.cli.options import Csv, Gpu, Since
+from hunter.cli.options import Csv, Gpu, Since, targets
 from hunter.cli.output import Output
 from hunter.cli.runner import Cli, command
 from hunter.errors import UsageError
 from hunter.support.text import printable, quote
-from hunter.support.units import find_duration, parse_duration, with_periods_in_figures
+from hunter.support.units import find_duration, parse_duration, plural, with_periods_in_figures
 
 if TYPE_CHECKING:
     from hunter.watch.reports.cost import Spend
@@ -55,7 +56,7 @@ async def cost(
     if csv:
         write_csv(out, _COST, rows)
     else:
-        show_page(out, tables.cost(report, style_of(out)))
+        _show_page(out, tables.cost(report, _style_of(out)))
 
 
 def _spend(spend: "Spend") -> Document:
@@ -81,7 +82,7 @@ async def quota(cli: Cli, gpu: Gpu = None, csv: Csv = False) -> None:
         ]
         write_csv(out, _QUOTA, rows)
     else:
-        show_page(out, tables.quota(report, style_of(out), in_full=bool(gpu)))
+        _show_page(out, tables.quota(report, _style_of(out), in_full=bool(gpu)))
 
 
 @command
@@ -104,7 +105,7 @@ async def stats(cli: Cli, gpu: Gpu = None, since: Since = "30d", csv: Csv = Fals
     if csv:
         write_csv(out, _STATS, (row | {"by": by} for by, rows in parts.items() for row in rows))
     else:
-        show_page(out, tables.stats(report, period_s, style_of(out), in_full=bool(gpu)))
+        _show_page(out, tables.stats(report, period_s, _style_of(out), in_full=bool(gpu)))
 
 
 def _odds(odds: "HitRate", **where: object) -> Document:
@@ -116,13 +117,13 @@ def _rounded(value: object) -> object:
     return round(value, 4) if isinstance(value, float) else value
 
 
-def style_of(out: Output) -> "Style":
+def _style_of(out: Output) -> "Style":
     from hunter.watch.reports.tables import Style
 
     return Style(person=str, command=out.hint)
 
 
-def show_page(out: Output, page: "Page") -> None:
+def _show_page(out: Output, page: "Page") -> None:
     stream = out.result
     stream.line(("Simulated. " if out.simulated else "", "magenta"), (page.title, "bold"))
     for table in page.tables:
@@ -158,3 +159,56 @@ def _cell(value: object) -> object:
         return value
     text = printable(value)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_SIGNS) else text
+
+
+@command
+async def gpus(
+    cli: Cli,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="ACCELERATOR|PLACE", help="As in l4:2 europe.", autocompletion=targets),
+    ] = None,
+) -> None:
+    """Show accelerators, their zones and estimated prices."""
+    from hunter.service import catalog_page
+
+    out, found = cli.out, await cli.hunter.catalog.lookup(" ".join(words or ()))
+    out.document |= {"prices_date": catalog.PRICES_DATE, "gpus": [asdict(each) for each in found.entries]}
+    _show_page(out, catalog_page.page(found, _style_of(out)))
+
+
+@command
+async def offers(
+    cli: Cli,
+    query: Annotated[str | None, typer.Option(metavar="Q", help="As in 'dph < 0.5 num_gpus=1'.")] = None,
+    order: Annotated[str | None, typer.Option(metavar="O", help="As in dlperf_usd-.")] = None,
+    disk: Annotated[
+        int | None, typer.Option(min=8, max=65536, metavar="GB", help="Price with this disk (vast.disk_gb).")
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="At most this many.")] = 64,
+) -> None:
+    """Show what Vast.ai has for rent."""
+    found = await cli.hunter.catalog.offers(query, order, disk, limit)
+    cli.out.document["offers"] = [asdict(offer) for offer in found]
+
+    def figure(value: float | None, form: str = ".0f") -> str:
+        return "-" if value is None else format(value, form)
+
+    rows = (
+        [
+            str(each.id),
+            f"{each.accelerator}:{each.accelerator_count}",
+            *map(figure, (each.gpu_ram_gb, each.cpus, each.ram_gb, each.dlperf, each.dlperf_per_usd)),
+            figure(each.reliability, ".1%"),
+            figure(each.cuda, "g"),
+            f"{figure(each.down_mbps)}/{figure(each.up_mbps)}",
+            each.country,
+            f"${each.usd_per_hour:.3f}",
+        ]
+        for each in found
+    )
+    headers = ["ID", "GPU", "GPU GB", "CPUS", "RAM GB", "DLPERF", "DLPERF/$", "RELIABLE", "CUDA", "MBPS"]
+    optional = ["MBPS", "CUDA", "RAM GB", "CPUS", "DLPERF"]
+    cli.out.result.table([*headers, "IN", "PER HOUR"], rows, optional=optional)
+    more = " --limit shows more." if len(found) == limit else ""
+    cli.out.result.line(f"{plural(len(found), 'simulated offer' if cli.out.simulated else 'offer')}.{more}")

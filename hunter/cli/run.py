@@ -1,4 +1,4 @@
-"""`hunter run`."""
+"""`run` and `exec`."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -11,9 +11,8 @@ import typer
 
 from hunter import catalog
 from hunter.cli import documents, job_views, options, via, views
-from hunter.cli.follow import HuntFollower, exit_code, left_to_background
-from hunter.cli.job_follow import JobFollower
-from hunter.cli.options import Yes
+from hunter.cli.follow import HuntFollower, JobFollower, exit_code, left_to_background
+from hunter.cli.options import Name, Yes
 from hunter.cli.runner import Cli, command
 from hunter.cli.usage import Command, HelpRows
 from hunter.errors import ExitCode, UsageError
@@ -71,7 +70,7 @@ hunter run tpu-v3-8 europe-west4-a --spot --count 20 --keep-alive
 hunter run any vast --count 6 --query 'dph < 0.5 num_gpus=1'"""
 
 
-def cut(args: Sequence[str]) -> tuple[list[str], list[str]]:
+def _cut(args: Sequence[str]) -> tuple[list[str], list[str]]:
     """What stands before the first `--`, and after it."""
     if "--" not in args:
         return list(args), []
@@ -84,7 +83,7 @@ class _Run(Command):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Typer would drop the `--` that sets a job's command apart, so it is put back among the words."""
-        own, command = cut(args)
+        own, command = _cut(args)
         ctx.obj.has_command = bool(command)
         rest = super().parse_args(ctx, own)
         if command:
@@ -113,7 +112,7 @@ class _Run(Command):
         return [*super().shell_complete(ctx, incomplete), *request_options]
 
 
-SETTINGS = {"cls": _Run, "context_settings": {"ignore_unknown_options": True}}
+RUN = {"cls": _Run, "context_settings": {"ignore_unknown_options": True}}
 
 
 @command
@@ -153,7 +152,7 @@ async def run(
 ) -> int:
     """Hunt for a request or the config's rows, and run any command."""
     hunter = cli.hunter
-    words, to_run = cut(words or [])
+    words, to_run = _cut(words or [])
     job = JobOptions(
         to_run, workdir, setup, each, fetch or (), output, env or (), rm, retries, include or (), nodes
     )
@@ -166,7 +165,7 @@ async def run(
         job_views.plan(cli.out.preview if dry_run else cli.out.notes, checked, in_full=dry_run)
         if dry_run:
             return ExitCode.NOT_RUN if await _dry_run(cli, [checked.request], is_job=True) else ExitCode.DONE
-        return await launch(cli, checked, host, detach=detach, background=background)
+        return await _launch(cli, checked, host, detach=detach, background=background)
     typed = bool(words and not only)
     requests = [_request(cli, words)] if typed else _rows(hunter.config, only or [], words)
     host, *others = {hunter.via.host_for(request, host) for request in requests}
@@ -187,7 +186,7 @@ async def run(
     return await HuntFollower(cli, hunts, hooks).follow()
 
 
-async def launch(cli: Cli, checked: "Checked", host: str | None, *, detach: bool, background: bool) -> int:
+async def _launch(cli: Cli, checked: "Checked", host: str | None, *, detach: bool, background: bool) -> int:
     """Run a job here, in the background or on a host. Returns the exit code."""
     hunter = cli.hunter
     if detach and background:
@@ -264,3 +263,43 @@ async def _ask(cli: Cli, requests: Sequence[Request]) -> None:
         cli.out.notes.line(f"  {plan.error or views.cost(plan)}")
     machines = plural(sum(request.count for request in requests), "machine")
     await cli.confirm(f"Hunt for {machines}, for real money?", yes=False)
+
+
+class _Exec(Command):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.obj.has_command = True
+        own, words = _cut(args)
+        rest = super().parse_args(ctx, own)
+        if not ctx.resilient_parsing and (ctx.params["words"] or not words):
+            raise UsageError("Give the command after --, as in `hunter exec dev --workdir . -- pytest`.")
+        ctx.params["words"] = words
+        return rest
+
+
+EXEC = {"cls": _Exec}
+
+
+@command
+async def exec_on(
+    cli: Cli,
+    name: Name,
+    words: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND...", help="What to run.")] = None,
+    workdir: Workdir = None,
+    include: Include = None,
+    setup: Setup = None,
+    each: Annotated[str | None, typer.Option(metavar="FILE", help="Run the command for each line.")] = None,
+    fetch: Fetch = None,
+    output: Folder = None,
+    env: Env = None,
+    rm: Rm = False,
+    retries: Retries = None,
+    detach: Detach = False,
+    background: Async = False,
+) -> int:
+    """Run a job on a machine that you have."""
+    given = JobOptions(
+        words or (), workdir, setup, each, fetch or (), output, env or (), rm, retries, include or ()
+    )
+    checked = await cli.hunter.check_exec(name, given)
+    job_views.plan(cli.out.notes, checked, in_full=False)
+    return await _launch(cli, checked, None, detach=detach, background=background)

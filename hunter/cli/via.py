@@ -6,8 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from hunter.cli import documents, job_views, tables, views
-from hunter.cli.follow import HuntFollower, Teller, exit_code
-from hunter.cli.job_follow import JobFollower
+from hunter.cli.follow import HuntFollower, JobFollower, Teller, exit_code
 from hunter.cli.options import RunId
 from hunter.cli.output import Output
 from hunter.cli.runner import Cli

@@ -11,8 +11,7 @@ from hunter.journal import Tx, hunts, machines, resources
 from hunter.model import Cause, Hunt, HuntState, Request, Resource, ResourceState
 from hunter.request import describe
 from hunter.support.units import format_duration, format_price, format_usd, plural
-from hunter.watch.reports import budgets
-from hunter.watch.reports.budgets import Budget
+from hunter.watch.reports.cost import Budget, budgets
 
 _MOST_NAMED = 5
 _DAY_S = 86400  # what a budget counts for a machine with no time limit
@@ -148,7 +147,7 @@ def _tightest(tx: Tx, config: Config, owner: str) -> tuple[str, float, list[_Sha
 
 def _budgets(tx: Tx, config: Config, owner: str) -> list[tuple[Budget, list[_Share]]]:
     """Each that binds this owner, with what is still adding to it."""
-    return [(each, _shares(tx, config, each.owner or None)) for each in budgets.read(tx, config, owner)]
+    return [(each, _shares(tx, config, each.owner or None)) for each in budgets(tx, config, owner)]
 
 
 def _shares(tx: Tx, config: Config, owner: str | None = None) -> list[_Share]:

@@ -17,8 +17,7 @@ from hunter.service.part import Part
 from hunter.support.logs import redact
 from hunter.support.text import screen_lines
 from hunter.watch.notices import outbox
-from hunter.watch.notices.addressing import Addresser
-from hunter.watch.notices.kinds import CommandEnded
+from hunter.watch.notices.kinds import Addresser, CommandEnded
 
 log = structlog.get_logger()
 

@@ -18,10 +18,9 @@ from hunter.service.idle import Idle
 from hunter.service.machines import Machines
 from hunter.watch.idle import wording
 from hunter.watch.idle.findings import Assessment, Review
-from hunter.watch.notices import acts, addressing, auto_stop, changes, daily, events, outbox
-from hunter.watch.notices.addressing import Addresser
+from hunter.watch.notices import acts, auto_stop, changes, daily, events, outbox
 from hunter.watch.notices.changes import Change, Explanation
-from hunter.watch.notices.kinds import Digest, Notice, Reminder
+from hunter.watch.notices.kinds import Addresser, Digest, Notice, Reminder
 
 log = structlog.get_logger()
 
@@ -94,7 +93,7 @@ class Notices:
                     notices += auto_stop.warn(tx, running, addresser, self._config)
                     notices += events.budget_warnings(tx, addresser, self._whole_config)
                     to_stop = auto_stop.take_due(tx, running, self._config)
-                    addressing.forget_all_but(tx, [*kept, *changes.lately_vanished(tx)])
+                    events.forget_all_but(tx, [*kept, *changes.lately_vanished(tx)])
                 for notice in notices:
                     outbox.add(tx, notice)
                 return notices, to_stop

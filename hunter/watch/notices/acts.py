@@ -8,8 +8,7 @@ from dataclasses import astuple, dataclass, replace
 from hunter.config.slack import People, is_user_id
 from hunter.journal import Tx, actions, duties, machines, meta, resources, use
 from hunter.model import Actor, Origin, Resource, ResourceState, Status
-from hunter.watch.notices.addressing import Addresser
-from hunter.watch.notices.kinds import ActedOn, Notice, Result
+from hunter.watch.notices.kinds import ActedOn, Addresser, Notice, Result
 
 AUTO_STOP = Actor("idle.auto_stop", Origin.CLI, restricted=False)  # which has a notice of its own
 _VERBS = ("stop", "start", "delete")

@@ -10,8 +10,7 @@ from hunter.journal import Tx, use
 from hunter.model import Resource
 from hunter.watch.idle.findings import Assessment
 from hunter.watch.idle.judge import Use
-from hunter.watch.notices.addressing import Addresser, per_owner
-from hunter.watch.notices.kinds import Notice, Stopped, StopWarning
+from hunter.watch.notices.kinds import Addresser, Notice, Stopped, StopWarning, per_owner
 
 _RETRY_S = 3600  # after a stop that did not take
 _MOST_MACHINES = 100  # in one warning, so that its message can name them all

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from hunter.config.slack import People, is_user_id
 from hunter.journal import Tx, attempts, hunts, machines, use
 from hunter.model import Resource, Status, Tier
-from hunter.watch.notices.addressing import DOWN, Addresser, claim, per_owner, was_told
-from hunter.watch.notices.kinds import ActedOn, Notice, Preempted
+from hunter.watch.notices.events import DOWN, claim, was_told
+from hunter.watch.notices.kinds import ActedOn, Addresser, Notice, Preempted, per_owner
 
 _ELSEWHERE = {"stop": "stopped elsewhere", "start": "started elsewhere", "delete": "deleted elsewhere"}
 _LIMIT_SLACK_S = 120

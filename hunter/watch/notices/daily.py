@@ -7,8 +7,7 @@ from hunter.config.schema import IdleConfig
 from hunter.config.slack import is_user_id
 from hunter.journal import Tx, meta
 from hunter.watch.idle.findings import Review, needs_attention
-from hunter.watch.notices.addressing import Addresser
-from hunter.watch.notices.kinds import Digest, Notice, Reminder
+from hunter.watch.notices.kinds import Addresser, Digest, Notice, Reminder
 
 _LONGEST_HOLD_S = 1800
 _DAY = timedelta(days=1)

@@ -4,16 +4,44 @@ from collections.abc import Collection, Sequence
 
 from hunter.config import Config
 from hunter.config.schema import IdleConfig
-from hunter.journal import Tx
+from hunter.journal import Tx, use
 from hunter.model import Resource, Status
 from hunter.watch.idle.findings import Assessment
-from hunter.watch.notices.addressing import ALERTED, DOWN, EXPIRING, Addresser, claim, per_owner, was_told
-from hunter.watch.notices.kinds import Alert, BudgetWarning, Expiring, Notice, SwitchedOff
-from hunter.watch.reports import budgets
+from hunter.watch.notices.kinds import (
+    Addresser,
+    Alert,
+    BudgetWarning,
+    Expiring,
+    Notice,
+    SwitchedOff,
+    per_owner,
+)
+from hunter.watch.reports.cost import budgets
 
+ALERTED, EXPIRING, DOWN = "alerted", "expiring", "down"
 _LEAST_IDLE_S = 1800
 _LONGEST_LEAD_S = 3600
 _WARN_AT = 0.8
+
+
+def was_told(tx: Tx, event: str, machine: Resource) -> bool:
+    sql = "SELECT run FROM told_events WHERE resource_id = ? AND event = ?"
+    return bool(tx.value(sql, machine.id, event) == use.latest_run(tx, machine.id))
+
+
+def claim(tx: Tx, event: str, machine: Resource) -> bool:
+    """True once for each run."""
+    if was_told(tx, event, machine):
+        return False
+    run = use.latest_run(tx, machine.id)
+    tx.run("INSERT OR REPLACE INTO told_events VALUES (?, ?, ?)", machine.id, event, run)
+    return True
+
+
+def forget_all_but(tx: Tx, machines: Sequence[Resource]) -> None:
+    wanted = {machine.id for machine in machines}
+    for resource_id in {row[0] for row in tx.all("SELECT resource_id FROM told_events")} - wanted:
+        tx.run("DELETE FROM told_events WHERE resource_id = ?", resource_id)
 
 
 def alerts(
@@ -62,16 +90,16 @@ def _ends_soon(machine: Resource, now: float, leads: float) -> bool:
 
 def budget_warnings(tx: Tx, addresser: Addresser, config: Config) -> list[Notice]:
     notices: list[Notice] = []
-    for budget in budgets.read(tx, config):
+    for budget in budgets(tx, config):
         # With the amount in it, a budget that was raised warns again.
         news = f"{budget.month}: {'all' if budget.is_spent else 'most'} of {budget.usd}"
-        if budget.spent_usd >= _WARN_AT * budget.usd and _claim(tx, budget.owner, news):
+        if budget.spent_usd >= _WARN_AT * budget.usd and _claim_budget_news(tx, budget.owner, news):
             readers = (budget.owner,) if budget.owner or config.idle.channel else config.slack.admins
             notices += [BudgetWarning(*addresser.to(reader), budget) for reader in readers]
     return notices
 
 
-def _claim(tx: Tx, owner: str, news: str) -> bool:
+def _claim_budget_news(tx: Tx, owner: str, news: str) -> bool:
     if tx.value("SELECT news FROM budget_warnings WHERE owner = ?", owner) == news:
         return False
     tx.run("INSERT OR REPLACE INTO budget_warnings VALUES (?, ?)", owner, news)

@@ -1,13 +1,17 @@
-"""What people are told without asking. The outbox stores these, so a new field needs a default."""
+"""What people are told unasked, and who reads it. The outbox stores these, so a new field needs a default."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
+from hunter.config.slack import is_user_id
+from hunter.journal import Tx, meta
 from hunter.model import CommandRun, Resource
 from hunter.watch.idle.findings import Assessment, Findings, Others
-from hunter.watch.reports.budgets import Budget
+from hunter.watch.reports.cost import Budget
 
 Result = Literal["done", "failed", "unconfirmed"]  # by the cloud's word. The last is still being tried
+T = TypeVar("T", Resource, Assessment)
 
 
 @dataclass(frozen=True)
@@ -96,3 +100,21 @@ class Rendered(Notice):
     blocks: list[dict[str, Any]]
     stale_at: float | None
     warns_of_stop: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Addresser:
+    tx: Tx
+
+    def to(self, owner: str) -> tuple[str, str, bool]:
+        """The fields that every notice begins with."""
+        number = int(meta.get(self.tx, "notices") or 0) + 1
+        meta.put(self.tx, "notices", str(number))
+        return f"notice-{number}", owner, not is_user_id(owner)
+
+
+def per_owner(items: Iterable[T]) -> list[tuple[str, tuple[T, ...]]]:
+    groups: dict[str, list[T]] = {}
+    for item in items:
+        groups.setdefault(item.owner if isinstance(item, Resource) else item.machine.owner, []).append(item)
+    return [(owner, tuple(group)) for owner, group in groups.items()]

@@ -1,4 +1,4 @@
-"""Estimated spend: running time and disks, at list prices."""
+"""Estimated spend, of running time and disks at list prices, and how it stands against the budgets."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from hunter import clouds
+from hunter.config import Config
 from hunter.errors import UsageError
 from hunter.journal import Tx, use
 from hunter.model import Resource
@@ -154,3 +155,30 @@ def _summed(rows: Iterable[Spend], key: Callable[[Spend], tuple[str, str]]) -> t
 def _sum(owner: str, accelerator: str, rows: tuple[Spend, ...]) -> Spend:
     amounts = ("hours", "unpriced_hours", "usd", "idle_usd", "duplicates_usd", "disks_usd")
     return Spend(owner, accelerator, **{name: sum(getattr(row, name) for row in rows) for name in amounts})
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    owner: str  # empty for the team's
+    month: str  # as in "in December 2026"
+    usd: float
+    spent_usd: float
+
+    @property
+    def is_spent(self) -> bool:
+        return self.spent_usd >= self.usd
+
+
+def budgets(tx: Tx, config: Config, owner: str | None = None) -> list[Budget]:
+    """Those that are set: this owner's, or else those of all who have spent anything, and then the team's."""
+    caps = config.caps
+    anyones = [caps.usd_per_month_per_person, *(own.usd_per_month for own in caps.people.values())]
+    if caps.usd_per_month_team is None and all(usd is None for usd in anyones):
+        return []
+    period = this_month(tx.now, config.idle.timezone)
+    report = read(tx, period)
+    spent = {row.owner: row.usd for row in report.by_owner if row.owner}
+    names = [owner] if owner else spent
+    found = [(name, caps.allowance(name).usd_per_month, spent.get(name, 0)) for name in names]
+    found.append(("", caps.usd_per_month_team, report.total.usd))
+    return [Budget(name, period.words, usd, used) for name, usd, used in found if usd is not None]

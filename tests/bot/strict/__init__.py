@@ -15,7 +15,7 @@ The SDK sends even loopback calls through `HTTPS_PROXY`, so give its clients no 
 A `User` acts, the `Workspace` holds what people see and each broken limit, and `api.faults` makes trouble.
 """
 
-from bot.demo.delivery import Undelivered
+from bot.demo.slack import Undelivered
 from bot.demo.workspace import GPUS, YOU
 from tests.bot.strict.api import Fault, WebApi
 from tests.bot.strict.slack import Slack, serve

@@ -11,7 +11,7 @@ import aiohttp
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
-from bot.demo.surfaces import Json
+from bot.demo.workspace import Json
 from tests.bot.strict.methods import Methods
 from tests.bot.strict.workspace import Workspace
 

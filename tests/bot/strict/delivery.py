@@ -12,16 +12,16 @@ from urllib.parse import urlencode
 import aiohttp
 from aiohttp import web
 
-from bot.demo import delivery
-from bot.demo.delivery import Kind, Undelivered
-from bot.demo.surfaces import Json
+from bot.demo import slack
+from bot.demo.slack import Kind, Undelivered
+from bot.demo.workspace import Json
 
 Signature = Literal["good", "forged", "stale"]
 
 _STALE_S = 600
 
 
-class SocketMode(delivery.SocketMode):
+class SocketMode(slack.SocketMode):
     def __init__(self, api, url):
         super().__init__(api.workspace, url)
         self.refuse_handshakes = False

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from bot.demo import surfaces
+from bot.demo import workspace
 
 _CODE = re.compile(r"```(.+?)```|`([^`\n]+)`", re.DOTALL)
 _EMPHASIS = re.compile(r"(?<![^\W_])([*_~])(?=\S)([^\n]+?)(?<=\S)\1(?![^\W_])")
@@ -47,7 +47,7 @@ def _shown(text) -> str:
     return (shown if text["type"] == "mrkdwn" else unescape)(text["text"])
 
 
-class Button(surfaces.Control):
+class Button(workspace.Control):
     @property
     def label(self):
         return _shown((self.option or self.element)["text"])
@@ -59,7 +59,7 @@ class Button(surfaces.Control):
         return f"{_shown(dialog['title'])}\n{_shown(dialog['text'])}" if dialog else None
 
 
-class Readable(surfaces.Surface):
+class Readable(workspace.Surface):
     @property
     def text(self) -> str:
         """Everything to be read, one line per piece, apart from buttons and options."""
@@ -87,7 +87,7 @@ class Readable(surfaces.Surface):
 
 
 @dataclass(eq=False, kw_only=True)
-class Message(Readable, surfaces.Message):
+class Message(Readable, workspace.Message):
     edits: int = 0
     deleted: bool = False
     notified: frozenset[str] = frozenset()  # who was pinged when it was posted; edits ping nobody
@@ -106,7 +106,7 @@ class Message(Readable, surfaces.Message):
         return found
 
 
-class View(Readable, surfaces.View):
+class View(Readable, workspace.View):
     @property
     def title(self) -> str:
         return _shown(self.spec["title"]) if "title" in self.spec else ""

@@ -8,8 +8,8 @@ import aiohttp
 from aiohttp import web
 
 from bot.demo import slack
-from bot.demo.delivery import Undelivered
-from bot.demo.surfaces import Json
+from bot.demo.slack import Undelivered
+from bot.demo.workspace import Json
 from tests.bot.strict.api import Reply, WebApi, decoded, refusal
 from tests.bot.strict.delivery import SignedHttp, SocketMode
 from tests.bot.strict.workspace import Workspace

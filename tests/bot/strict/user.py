@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from bot.demo import user
-from bot.demo.surfaces import Json
-from bot.demo.workspace import GPUS
+from bot.demo.workspace import GPUS, Json
 from bot.views.text import escape
 from tests.bot.strict.reading import Message, View
 from tests.bot.strict.workspace import WAIT_S

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from bot.demo import workspace
-from bot.demo.surfaces import Surface
-from bot.demo.workspace import Channel, Refused
+from bot.demo.workspace import Channel, Refused, Surface
 from tests.bot.blockkit import violations
 from tests.bot.strict.reading import Message, View
 
