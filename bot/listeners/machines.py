@@ -65,15 +65,14 @@ async def press_stop(interaction: Interaction, value: str) -> None:
 
 
 async def start(interaction: Interaction, text: str) -> None:
-    machine = await _named(interaction, text, "start")
-    hunt = await interaction.service.machines.start(
-        machine.name, interaction.actor, reply_to=interaction.reply_to, resumable=True
-    )
-    await point_to_card(interaction, hunt)
+    await _start(interaction, await _named(interaction, text, "start"))
 
 
 async def press_start(interaction: Interaction, value: str) -> None:
-    machine = await interaction.machine(value, "start")
+    await _start(interaction, await interaction.machine(value, "start"))
+
+
+async def _start(interaction: Interaction, machine: Resource) -> None:
     hunt = await interaction.service.machines.start(
         machine.name, interaction.actor, reply_to=interaction.reply_to, resumable=True
     )

@@ -127,9 +127,7 @@ async def _wait_until_deleted(cli: Cli, to_delete: Sequence[Resource]) -> None:
     if to_delete:
         out.notes.line(("Waiting for the cloud to confirm...", "dim"))
     await hunter.deleting.confirm(to_delete)
-    deleted = out.document.setdefault("deleted", [])
-    assert isinstance(deleted, list)
-    deleted += [resource.name for resource in to_delete]
+    out.document.setdefault("deleted", []).extend(resource.name for resource in to_delete)
     if to_delete:
         what = to_delete[0].name if len(to_delete) == 1 else plural(len(to_delete), "machine")
         out.result.line(f"Deleted {what}.")
@@ -209,10 +207,8 @@ async def _clean_idle(cli: Cli, *, delete: bool, yes: bool) -> None:
 
 
 def _show_spared(cli: Cli, spared: list[tuple[str, str]]) -> None:
-    listed = cli.out.document["spared"]
-    assert isinstance(listed, list)
     for name, why in spared:
-        listed.append({"name": name, "reason": why})
+        cli.out.document["spared"].append({"name": name, "reason": why})
         cli.out.result.line(f"Spared {name}. {why}")
 
 

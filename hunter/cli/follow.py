@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 from hunter.cli import documents, job_views, live, views
@@ -89,14 +88,21 @@ class HuntFollower(Teller):
         self._updates = cli.hunter.hunts.watch if watches else cli.hunter.hunts.follow
         self._hooks = cli.hunter.hooks(cli.out.line_from)
         self._announced: set[int] = set()
+        self._screen = live.Screen(cli.out)
         self._snapshots: list[Snapshot] = []
         self._show([Snapshot(hunt, (), (), (), 0, 0.0) for hunt in hunts])
 
     async def follow(self) -> ExitCode:
+        out, result = self._out, self._out.result
+        if self._screen.is_terminal and result.file.isatty():
+            out.result = out.notes  # only the display's own console can print above it
+        display = asyncio.create_task(self._keep_drawing(), name="display")
         try:
-            async with live.display(self._out, lambda: self._snapshots, self._hunter.clock.now):
-                await self._run()
+            await self._run()
         finally:
+            display.cancel()
+            self._screen.clear()
+            out.result = result
             await self._refresh()
             self._close()
         hunts = [snapshot.hunt for snapshot in self._snapshots]
@@ -127,6 +133,12 @@ class HuntFollower(Teller):
             raise
         finally:
             await self._hooks.wait()
+
+    async def _keep_drawing(self) -> None:
+        """Off a terminal it shows nothing: there the log has a line for each event."""
+        while self._screen.is_terminal:
+            self._screen.draw(live.frame(self._snapshots, self._hunter.clock.now(), *self._screen.size))
+            await asyncio.sleep(live.FRAME_S)
 
     async def _showing(self, work: asyncio.Future[None]) -> None:
         """Keep the display and the JSON current until `work` is done."""
@@ -216,7 +228,7 @@ class JobFollower(Teller):
 
     async def follow(self, work: Callable[[Follower], Awaitable["Outcome"]]) -> int:
         """Returns the exit code."""
-        outcome = await self._see_through(partial(self._until_left, work))
+        outcome = await self._see_through(self._until_left(work))
         if self._detached:
             return ExitCode.DONE
         if outcome.error and not outcome.cancelled:
@@ -227,7 +239,7 @@ class JobFollower(Teller):
         """Whether an interruption is a wish to stop the work."""
         return not (self._detached or self._cli.signals.hung_up)
 
-    async def _until_left(self, work: Callable[[Follower], Awaitable["Outcome"]], _: Follower) -> "Outcome":
+    async def _until_left(self, work: Callable[[Follower], Awaitable["Outcome"]]) -> "Outcome":
         self._work = asyncio.ensure_future(work(self))
         try:
             return await self._work
@@ -242,17 +254,17 @@ class JobFollower(Teller):
     async def cancel(self, hunt_id: int) -> None:
         """After its hunt has been cancelled."""
         self._item_output, self._announces = Stream(None), False
-        outcome = await self._see_through(partial(self._hunter.jobs.end, hunt_id, self._hunter.me))
+        outcome = await self._see_through(self._hunter.jobs.end(hunt_id, self._hunter.me, self))
         if any(item.state is ItemState.RUNNING for item in outcome.items):
             raise UnsettledError(f"Its commands are not confirmed ended. {outcome.error or ''}".strip())
 
-    async def _see_through(self, work: Callable[[Follower], Awaitable["Outcome"]]) -> "Outcome":
+    async def _see_through(self, work: Awaitable["Outcome"]) -> "Outcome":
         """Returns once all that should be gone is."""
         display = asyncio.create_task(self._keep_drawing(), name="display")
         outcome = None
         try:
             self._hunter.upkeep.keep_recovering()
-            outcome = await work(self)
+            outcome = await work
             display.cancel()
             self._screen.clear()
             await self._hooks.wait()

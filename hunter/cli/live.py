@@ -1,10 +1,8 @@
 """The race on a terminal: the most detailed of its forms that fits the screen, redrawn in place."""
 
-import asyncio
 import math
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from hunter.cli import tables, views
@@ -62,33 +60,6 @@ class Screen:
         if self._live:
             self._live.stop()
         self._live = None
-
-
-@asynccontextmanager
-async def display(
-    out: Output, latest: Callable[[], Sequence[Snapshot]], now: Callable[[], float]
-) -> AsyncIterator[None]:
-    """Off a terminal it shows nothing: there the log has a line for each event."""
-    screen = Screen(out)
-    if not screen.is_terminal:
-        yield
-        return
-
-    async def redraw() -> None:
-        while True:
-            screen.draw(frame(latest(), now(), *screen.size))
-            await asyncio.sleep(FRAME_S)
-
-    result = out.result
-    if result.file.isatty():
-        out.result = out.notes  # only the display's own console can print above it
-    task = asyncio.create_task(redraw(), name="display")
-    try:
-        yield
-    finally:
-        task.cancel()
-        screen.clear()
-        out.result = result
 
 
 def frame(snapshots: Sequence[Snapshot], now: float, width: int, height: int) -> list["Text"]:

@@ -17,7 +17,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import IO, TYPE_CHECKING, TextIO, cast
+from typing import IO, TYPE_CHECKING, Any, TextIO, cast
 
 from hunter.cli import tables
 from hunter.cli.tables import Cell
@@ -88,7 +88,7 @@ class Output:
         self.stdout = Stream(sys.stdout)
         self.notes = Stream(sys.stderr)
         self.result = Stream(None) if as_json else self.stdout
-        self.document: dict[str, object] = {}
+        self.document: dict[str, Any] = {}
         self.simulated: bool | None = None  # known once the config is read
         self.has_command = False  # a job's command owns the low exit codes, so our own errors avoid them
         self.flags: list[str] = []
@@ -160,7 +160,7 @@ class Output:
             self.notes.line(("" if code >= ExitCode.CANCELLED else "Error: ", "bold red"), error)
         if self.as_json and (self.document or self.simulated is not None):
             if self.via:
-                for hunt in cast("list[dict[str, object]]", self.document.get("hunts", [])):
+                for hunt in self.document.get("hunts", []):
                     hunt["via"] = self.via
             label = {} if self.simulated is None else {"simulated": self.simulated}
             text = json.dumps(_finite(label | self.document), indent=2, default=str)

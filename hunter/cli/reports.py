@@ -69,7 +69,8 @@ def _spend(spend: "Spend") -> Document:
 @command
 async def quota(cli: Cli, gpu: Gpu = None, csv: Csv = False) -> None:
     """Show the headroom in each GPU quota, and who holds the rest."""
-    from hunter.watch.reports import tables, wording
+    from hunter.watch.reports import tables
+    from hunter.watch.reports.quota import holders
 
     out = cli.out
     refuse_csv_with_json(out, csv)
@@ -77,9 +78,7 @@ async def quota(cli: Cli, gpu: Gpu = None, csv: Csv = False) -> None:
     out.document["quotas"] = [asdict(row) | {"free": row.free, "other": row.other} for row in report.rows]
     out.problems(report.problems)
     if csv:
-        rows = [
-            asdict(row) | {"free": row.free, "held_by": wording.holders(row, None)} for row in report.rows
-        ]
+        rows = [asdict(row) | {"free": row.free, "held_by": holders(row, None)} for row in report.rows]
         write_csv(out, _QUOTA, rows)
     else:
         _show_page(out, tables.quota(report, _style_of(out), in_full=bool(gpu)))

@@ -84,7 +84,7 @@ async def run(
     hunts: list[object] = []
     for (run, answer), request in zip(sent, requests, strict=True):
         codes.append(await _follow(cli, run, answer, request, resumes=False, detach=detach))
-        hunts += out.document["hunts"]  # type: ignore[arg-type]
+        hunts += out.document["hunts"]
     out.document["hunts"] = hunts
     return next(filter(None, codes), ExitCode.DONE)
 

@@ -83,7 +83,7 @@ async def test_only_what_was_shown_and_is_still_idle_is_deleted(world):
         await service.machines.keep(kept, DAY, ANN)
         preview = await service.idle.preview(ANN.name)
         assert names(preview.idle) == [to_delete, revived, kept_late]
-        assert preview.usd_per_day == pytest.approx(3 * 24 * 2.0, rel=0.01)
+        assert sum(each.usd_per_day for each in preview.idle) == pytest.approx(3 * 24 * 2.0, rel=0.01)
         shown = [each.machine.id for each in preview.idle]
         unseen = await win(world, age_s=DAY)
         work(world, revived)

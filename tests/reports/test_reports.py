@@ -4,7 +4,8 @@ import pytest
 
 from hunter.errors import UsageError
 from hunter.journal import attempts, use
-from hunter.watch.reports import wording
+from hunter.watch.reports.quota import holders
+from hunter.watch.reports.tables import spent
 from tests.idle.kit import DAY, HOUR, ZONE, plant, rest, set_time, small_world, win, work
 from tests.simulated.network import Fault
 from tests.world import virtual_time
@@ -49,8 +50,8 @@ async def test_cost_by_owner_and_gpu_with_duplicates_and_unknown_prices(world):
     ann, bob = cost.by_owner
     assert [row.accelerator for row in cost.by_gpu] == ["l4", "h100"]
     assert raced.duplicates == 1 and ann.duplicates_usd == pytest.approx(raced.duplicates_usd)
-    assert (wording.spent(bob), bob.idle_share) == ("unknown", None)
-    assert wording.spent(cost.total) == f"${ann.usd + bob.disks_usd:.2f} + unknown"
+    assert (spent(bob), bob.idle_share) == ("unknown", None)
+    assert spent(cost.total) == f"${ann.usd + bob.disks_usd:.2f} + unknown"
 
 
 async def test_quota_says_who_holds_what(world):
@@ -65,7 +66,7 @@ async def test_quota_says_who_holds_what(world):
     async with world.process() as service:
         await service.machines.adopt("adopted", "ann", service.me)
         quotas = await service.reports.quota("L4")
-    assert [(row.place, row.spot, row.free, wording.holders(row)) for row in quotas.rows] == [
+    assert [(row.place, row.spot, row.free, holders(row)) for row in quotas.rows] == [
         ("global", False, 27, "ann 3, bob 1, old-box (unmanaged) 1"),
         ("us-central1", False, 60, "ann 3, old-box (unmanaged) 1"),
         ("us-central1", True, 7, "bob 1"),
@@ -77,7 +78,7 @@ async def test_what_no_listing_shows_is_held_by_others(world):
     world.network.chaos = lambda kind: Fault(kind, "drop") if kind == "list" else None
     async with world.process() as service:
         quotas = await service.reports.quota("l4")
-    assert [wording.holders(row) for row in quotas.rows] == ["others 1"] and quotas.problems
+    assert [holders(row) for row in quotas.rows] == ["others 1"] and quotas.problems
 
 
 async def test_stats_by_zone_and_local_hour(world):

@@ -54,11 +54,6 @@ def idle_first(assessments: Iterable[Assessment]) -> list[Assessment]:
     return sorted(assessments, key=lambda each: (order.index(each.use), -(each.usd_per_day or 0)))
 
 
-def usd_per_day(assessments: Iterable[Assessment]) -> float:
-    """Of those whose price is known."""
-    return sum(each.usd_per_day or 0 for each in assessments)
-
-
 @dataclass(frozen=True, slots=True)
 class Findings:
     """What one owner could fix, dearest first. Machines under `keep` are left out."""
@@ -95,11 +90,6 @@ class Preview:
     idle: tuple[Assessment, ...]
     problems: tuple[str, ...]
     left_out: tuple[Assessment, ...] = ()  # idle but under `keep`, or of unknown use
-
-    @property
-    def usd_per_day(self) -> float:
-        """What deleting them all saves, as far as prices are known."""
-        return usd_per_day(self.idle)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from hunter.config.schema import IdleConfig
 from hunter.model import Resource, ResourceState, Status
 from hunter.support.units import format_duration, format_usd, some_of
-from hunter.watch.idle.findings import Assessment, Preview, Review, idle_first, needs_attention, usd_per_day
+from hunter.watch.idle.findings import Assessment, Preview, Review, idle_first, needs_attention
 from hunter.watch.idle.judge import Use
 
 _MOST_LINES = 15  # under one heading of a report
@@ -78,10 +78,10 @@ def unsettled(resource: Resource) -> str:
 
 def daily(assessments: Sequence[Assessment]) -> str:
     """What these cost together: `$40.80 a day`."""
-    priced = [each for each in assessments if each.usd_per_day is not None]
+    priced = [each.usd_per_day for each in assessments if each.usd_per_day is not None]
     if not priced:
         return "an unknown price"
-    total = f"{format_usd(usd_per_day(priced))} a day"
+    total = f"{format_usd(sum(priced))} a day"
     return total if len(priced) == len(assessments) else f"over {total}"
 
 

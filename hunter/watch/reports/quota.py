@@ -1,7 +1,7 @@
 """Quota headroom, and who holds the rest."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hunter import catalog
@@ -40,8 +40,8 @@ class QuotaReport:
 
 def headroom(quotas: Sequence[Quota], ours: Iterable[Resource], others: Iterable[Sighting]) -> list[Headroom]:
     """For the quotas, resources and machines of one project."""
-    owners = _holders(quotas, ((r.owner, r.offering) for r in ours if not r.status.down))
-    unmanaged = _holders(quotas, ((s.name, s.offering) for s in others if not s.status.down))
+    owners = _held(quotas, ((r.owner, r.offering) for r in ours if not r.status.down))
+    unmanaged = _held(quotas, ((s.name, s.offering) for s in others if not s.status.down))
     return [
         Headroom(
             quota.place,
@@ -58,7 +58,16 @@ def headroom(quotas: Sequence[Quota], ours: Iterable[Resource], others: Iterable
     ]
 
 
-def _holders(quotas: Sequence[Quota], holders: Iterable[tuple[str, Offering]]) -> dict[str, Counter[str]]:
+def holders(row: Headroom, most: int | None = 4, show: Callable[[str], str] = str) -> str:
+    """`ann 4, old-box (unmanaged) 1, others 2`. `show` formats a name."""
+    held = [(show(owner), n) for owner, n in row.owners.items()]
+    held += [(f"{show(name)} (unmanaged)", n) for name, n in row.unmanaged.items()]
+    held.sort(key=lambda holder: -holder[1])
+    rest = row.other + sum(amount for _, amount in held[most or len(held) :])
+    return ", ".join(f"{name} {amount:g}" for name, amount in [*held[:most], ("others", rest)] if amount)
+
+
+def _held(quotas: Sequence[Quota], holders: Iterable[tuple[str, Offering]]) -> dict[str, Counter[str]]:
     held: dict[str, Counter[str]] = {quota.key: Counter() for quota in quotas}
     for name, offering in holders:
         for key in dict(offering.needs) or _likely_keys(quotas, offering):

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from hunter.support.units import format_duration, format_usd, plural
-from hunter.watch.reports import wording
 from hunter.watch.reports.cost import Cost, Spend
-from hunter.watch.reports.quota import Headroom, QuotaReport
+from hunter.watch.reports.quota import Headroom, QuotaReport, holders
 from hunter.watch.reports.stats import HitRate, Stats
 
 _BEST_ZONES = 8
@@ -56,12 +55,18 @@ def cost(report: Cost, style: Style) -> Page:
         Table(["OWNER", *headers], by_owner, "By owner", phrases),
         Table(["GPU", *headers], by_gpu, "By GPU", phrases),
     ]
-    return Page(f"Spend {report.period}: {wording.spent(report.total)}.", tables, notes)
+    return Page(f"Spend {report.period}: {spent(report.total)}.", tables, notes)
+
+
+def spent(spend: Spend) -> str:
+    if not spend.unpriced_hours:
+        return format_usd(spend.usd)
+    return f"{format_usd(spend.usd)} + unknown" if spend.usd > spend.disks_usd else "unknown"
 
 
 def _spend(row: Spend) -> list[str]:
     return [
-        wording.spent(row),
+        spent(row),
         f"{row.hours:,.1f}",
         format_usd(row.disks_usd) if row.disks_usd >= 0.005 else "",
         _share(row.idle_share) if row.idle_usd else "",
@@ -76,7 +81,7 @@ def quota(report: QuotaReport, style: Style, *, in_full: bool) -> Page:
         unused = []
         for row in group:
             if in_full or row.usage:
-                held_by = wording.holders(row, show=style.person)
+                held_by = holders(row, show=style.person)
                 rows.append([name, row.place, f"{row.free:g} of {row.limit:g}", held_by])
             else:
                 unused.append(row)

@@ -1,15 +1,10 @@
-"""Plain phrases about money, quota and odds, the same in every front end."""
+"""Plain phrases about machines, hunts and what they cost, the same in every front end."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from hunter import catalog, clouds
 from hunter.model import Hunt, Offering, Resource, Sighting, Snapshot, Status
 from hunter.support.units import format_duration, format_price, format_usd, plural
-
-if TYPE_CHECKING:
-    from hunter.watch.reports.cost import Spend
-    from hunter.watch.reports.quota import Headroom
 
 SUPERVISOR_LOSS = "Results that are not yet home go with a supervisor, and its runs' machines stay."
 
@@ -105,18 +100,3 @@ def clearing(spares: Sequence[Resource]) -> str:
 
 def race_cost(snapshots: Sequence[Snapshot]) -> str:
     return f"{plural(sum(each.tries for each in snapshots), 'attempt')}, {duplicates(snapshots)}"
-
-
-def spent(spend: "Spend") -> str:
-    if not spend.unpriced_hours:
-        return format_usd(spend.usd)
-    return f"{format_usd(spend.usd)} + unknown" if spend.usd > spend.disks_usd else "unknown"
-
-
-def holders(row: "Headroom", most: int | None = 4, show: Callable[[str], str] = str) -> str:
-    """`ann 4, old-box (unmanaged) 1, others 2`. `show` formats a name."""
-    held = [(show(owner), n) for owner, n in row.owners.items()]
-    held += [(f"{show(name)} (unmanaged)", n) for name, n in row.unmanaged.items()]
-    held.sort(key=lambda holder: -holder[1])
-    rest = row.other + sum(amount for _, amount in held[most or len(held) :])
-    return ", ".join(f"{name} {amount:g}" for name, amount in [*held[:most], ("others", rest)] if amount)
