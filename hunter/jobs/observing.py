@@ -1,19 +1,23 @@
-"""Following a job that another process drives, from the journal and the log that it copies here."""
+"""Looking at a job and its output from a process that does not drive it. Nothing here changes it."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from hunter.engine import Context
+from hunter.errors import HunterError, UsageError
 from hunter.jobs.assignment import Follower
+from hunter.jobs.link import Link, Sink
 from hunter.jobs.shell import CHUNK
-from hunter.journal import Tx, hunts, jobs, outputs, placements, processes
+from hunter.journal import Journal, Tx, hunts, jobs, outputs, placements, processes, tries
 from hunter.model import Item, ItemState, Job, Resource
 
 _TAIL = 1024  # bytes that tell the log which was being shown from one that has replaced it
 
 
 class Observer:
-    """It changes nothing, and logs in nowhere."""
+    """Follows a job from the journal and the log that its driver copies here. It logs in nowhere."""
 
     def __init__(self, context: Context, job: Job, follower: Follower) -> None:
         self._context, self._job, self._follower = context, job, follower
@@ -75,3 +79,78 @@ class Observer:
                     self._offset += len(data)
                     self._tail, self._shown_try = (self._tail + data)[-_TAIL:], item.tries
                     await self._follower.output(self._machines[str(item.machine)], item.number, data)
+
+
+async def show_output(
+    journal: Journal,
+    connect: Callable[[Job, Resource], Link],
+    job_id: int,
+    number: int | None,
+    show: Sink,
+    warn: Callable[[str], None],
+    *,
+    demo: bool,
+) -> None:
+    """An item's output so far: from its machine until it is fetched, and from the output folder after."""
+    job, item = await journal.read(_find_item, job_id, number)
+    if demo:
+        return await show(b"Simulated: nothing was executed.\n")
+    if not item.tries:
+        raise UsageError(f"Item {item.number} of job {job_id} has not started.")
+    if running := await journal.read(_where_it_runs, job, item):
+        machine, name = running
+        if await _from_machine(connect(job, machine), name, item, show, warn):
+            return None
+    return await show_file(item.log, show)
+
+
+async def show_file(log: Path, show: Sink) -> None:
+    try:
+        with log.open("rb") as file:
+            while data := file.read(CHUNK):
+                await show(data)
+    except OSError as error:
+        raise HunterError(f"Cannot read {log}: {error.strerror}.") from None
+
+
+async def _from_machine(link: Link, name: str, item: Item, show: Sink, warn: Callable[[str], None]) -> bool:
+    """False if the copy here is the best that there is."""
+    has_shown = False
+
+    async def pass_on(data: bytes) -> None:
+        nonlocal has_shown
+        has_shown = True
+        await show(data)
+
+    try:
+        await link.follow(name, None, pass_on, wait=False)
+    except HunterError as error:
+        if has_shown or not item.log.exists():
+            raise HunterError(f"Cannot read the output on {item.machine}: {error}") from None
+        warn(f"Cannot reach {item.machine}, so this is only what was copied earlier. {error}")
+        return False
+    finally:
+        await link.close()
+    return True
+
+
+def _find_item(tx: Tx, job_id: int, number: int | None) -> tuple[Job, Item]:
+    job, items = jobs.get(tx, job_id), jobs.items(tx, job_id)
+    if job.nodes:  # node 0 by default
+        items, number = tuple(jobs.item(tx, job, each) for each in job.numbers_with(1)), number or 1
+    found = [item for item in items if number in (None, item.number)]
+    if len(found) != 1:
+        first, last = items[0].number, items[-1].number
+        raise UsageError(
+            f"Say which item of job {job_id}, as in `hunter logs {job_id} {first}`. "
+            f"Its items are numbered from {first} to {last}."
+        )
+    return job, found[0]
+
+
+def _where_it_runs(tx: Tx, job: Job, item: Item) -> tuple[Resource, str] | None:
+    for machine in placements.holding(tx, job.id):
+        attempt = tries.open_on(tx, job, machine.id)
+        if attempt and attempt.number == item.number:
+            return machine, attempt.name
+    return None

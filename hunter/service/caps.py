@@ -1,14 +1,14 @@
 """How much someone in Slack may have. A refusal names what fills the cap."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from hunter import clouds
+from hunter import catalog, clouds
 from hunter.config import Config
 from hunter.errors import NotAllowedError
 from hunter.journal import Tx, hunts, machines, resources
-from hunter.model import Cause, Hunt, HuntState, Request, Resource, ResourceState
+from hunter.model import Cause, Choice, Hunt, HuntState, Request, Resource, ResourceState
 from hunter.request import describe
 from hunter.support.units import format_duration, format_price, format_usd, plural
 from hunter.watch.reports.cost import Budget, budgets
@@ -17,6 +17,7 @@ _MOST_NAMED = 5
 _DAY_S = 86400  # what a budget counts for a machine with no time limit
 _TO_TYPE_H = 0.25  # a suggestion must still fit after this long, while machines go on spending
 _ASK = "Ask an admin to raise it."
+_SHORTER_S = (12 * 3600, 8 * 3600, 4 * 3600, 2 * 3600, 3600)
 
 
 class CapError(NotAllowedError):
@@ -257,3 +258,62 @@ def _priced(shares: Sequence[_Share]) -> str:
 def _some(names: Sequence[str]) -> str:
     more = len(names) - _MOST_NAMED
     return "; ".join(names[:_MOST_NAMED]) + (f"; and {more} more" if more > 0 else "")
+
+
+# What would fit instead
+
+
+def smaller(config: Config, request: Request, prices: Sequence[float], room: Room) -> Iterator[Request]:
+    """Requests like a refused one that may fit. They are estimates, so try each before offering it.
+
+    The least change comes first: the same machines, which cost `prices`, and then others.
+    """
+    if config.caps.max_for and request.run_for_s:
+        request = replace(request, run_for_s=min(request.run_for_s, config.caps.max_for))
+    if same := _shrunk(config, request, prices, room):
+        yield same
+    for choice, its_prices in _other_machines(config, request):
+        other = replace(request, choices=(choice,), machine_type=None)
+        if fitting := _shrunk(config, other, its_prices, room):
+            yield fitting
+
+
+def _shrunk(config: Config, request: Request, prices: Sequence[float], room: Room) -> Request | None:
+    """Give up the dearer places first, then machines, and then time."""
+    if not prices:
+        return None
+    rounded = [max(1, math.ceil(usd * 100)) / 100 for usd in prices]
+    asked_s = run_s(config, request)
+    for seconds in (asked_s, *(each for each in _SHORTER_S if each < asked_s)):
+        usd_per_hour = min(room.usd_per_hour, room.usd * 3600 / seconds)
+        count = int(min(request.count, room.machines, usd_per_hour // min(rounded)))
+        if count < 1:
+            continue
+        highest = max(usd for usd in rounded if usd <= usd_per_hour / count or usd == min(rounded))
+        return replace(
+            request,
+            count=count,
+            max_price=request.max_price if highest == max(rounded) else highest,
+            run_for_s=request.run_for_s if seconds == asked_s else seconds,
+        )
+    return None
+
+
+def _other_machines(config: Config, request: Request) -> list[tuple[Choice, list[float]]]:
+    """Each with its prices. Other sizes of the GPUs asked for come first, and then the dearest."""
+    asked = {choice.accelerator for choice in request.choices}
+    found = [
+        (shape.choice, prices)
+        for gpu in catalog.gpus()
+        for shape in catalog.shapes(gpu.name)
+        if not gpu.ends and shape == catalog.shape_for(shape.choice) and shape.choice not in request.choices
+        if request.tiers[0] in shape.tiers and (prices := _prices(config, shape, request))
+    ]
+    return sorted(found, key=lambda each: (each[0].accelerator not in asked, -min(each[1])))
+
+
+def _prices(config: Config, shape: catalog.Shape, request: Request) -> list[float]:
+    zones = catalog.zones_offering(shape.accelerator).items()
+    regions = {region for zone, region in zones if catalog.in_places(request.places, zone, region)}
+    found = (catalog.price(shape, region, request.tiers[0], config.prices) for region in regions)
+    return [usd for usd in found if usd is not None and usd <= (request.max_price or math.inf)]

@@ -13,7 +13,7 @@ from hunter.engine import Context, Engine
 from hunter.errors import CloudError, UsageError
 from hunter.journal import Tx, commands, hunts
 from hunter.model import Actor, CommandRun, CommandState, Resource, ResourceState
-from hunter.service.part import Part
+from hunter.service.rules import Part
 from hunter.support.logs import redact
 from hunter.support.text import screen_lines
 from hunter.watch.notices import outbox

@@ -9,7 +9,7 @@ from hunter.errors import HunterError, Kind, UnsettledError, UsageError
 from hunter.journal import Tx, actions, asks, hunts, keys, machines, processes, resources
 from hunter.model import KEY_LABEL, Actor, Hunt, HuntState, Resource, ResourceState, Sighting, names_and_zones
 from hunter.service.machines import find
-from hunter.service.part import Part
+from hunter.service.rules import Part
 
 
 @dataclass(frozen=True, slots=True)

@@ -28,10 +28,10 @@ from hunter.model import (
     names_and_zones,
 )
 from hunter.request import describe, guesses
-from hunter.service import caps, fitting
+from hunter.service import caps
 from hunter.service.caps import CapError
 from hunter.service.opening import AddJob, Opened, Opening, idle_stop_s, order_for
-from hunter.service.part import Part
+from hunter.service.rules import Part
 from hunter.support.tasks import gather_whole
 from hunter.watch.idle import stopping
 
@@ -112,7 +112,7 @@ class Hunts(Part):
         """Each candidate goes the way that it would if it were typed."""
         room = await self._journal.read(caps.room, self._config, actor.name)
         prices = [each.usd_per_hour for each in plan.offerings if each.usd_per_hour is not None]
-        for candidate in islice(fitting.smaller(self._config, request, prices, room), _MOST_TRIED):
+        for candidate in islice(caps.smaller(self._config, request, prices, room), _MOST_TRIED):
             with suppress(UsageError):
                 typed = self.parse(describe(candidate, for_slack=True), actor)
                 typed = replace(typed, command=request.command)

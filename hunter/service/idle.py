@@ -10,7 +10,7 @@ from hunter.errors import UsageError
 from hunter.journal import Locks, Tx, machines, processes, remote, resources, use
 from hunter.model import Actor, Resource, ResourceState, Sighting, Status
 from hunter.service.deleting import Deleting, Selection
-from hunter.service.part import Part
+from hunter.service.rules import Part
 from hunter.watch.idle import assessing, findings
 from hunter.watch.idle.assessing import Assessor, Readiness
 from hunter.watch.idle.findings import Assessment, Cleaned, Others, Preview, Review

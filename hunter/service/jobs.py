@@ -14,10 +14,9 @@ from hunter.engine import Context, Engine
 from hunter.errors import HunterError, JournalError, UsageError
 from hunter.jobs import archive, options, workdir
 from hunter.jobs.assignment import Assignment, Follower
-from hunter.jobs.demo import DemoLink
 from hunter.jobs.driver import Driver
-from hunter.jobs.link import Link, Sink
-from hunter.jobs.logs import show_output
+from hunter.jobs.link import DemoLink, Link, Sink
+from hunter.jobs.observing import show_output
 from hunter.jobs.options import JobOptions
 from hunter.jobs.outcome import Outcome, outcome
 from hunter.jobs.pod import PodLink
@@ -26,7 +25,7 @@ from hunter.journal import Tx, actions, hunts, jobs, named, placements, processe
 from hunter.model import Actor, Hunt, ItemState, Job, Line, Request, Resource, Snapshot
 from hunter.service import opening, rules
 from hunter.service.hunts import Hunts
-from hunter.service.part import Part
+from hunter.service.rules import Part
 from hunter.support.units import plural
 from hunter.watch.idle import stopping
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from hunter import clouds
 from hunter.clouds.provider import Marks
-from hunter.engine import Plan
+from hunter.engine import Engine, Plan, labels_of
 from hunter.errors import CloudError, HunterError, Kind, NotAllowedError, UnsettledError, UsageError
 from hunter.journal import Tx, actions, asks, duties, hunts, machines, processes, resources, team
 from hunter.model import (
@@ -25,8 +25,9 @@ from hunter.model import (
     labels_for,
     names_and_zones,
 )
-from hunter.service import caps, moving, names
-from hunter.service.part import Part
+from hunter.request.targets import read_targets
+from hunter.service import caps, names
+from hunter.service.rules import Part
 from hunter.support.units import format_duration
 
 _MARK_WAIT_S = 60.0
@@ -213,7 +214,7 @@ class Machines(Part):
                 process=self._context.process,
             )
             if elsewhere:
-                hunt = moving.widened(hunt, machine, elsewhere)
+                hunt = _widened(hunt, machine, elsewhere)
             caps.check(tx, self._config, hunt)
             machines.ask_to_run(tx, machine, actor)
             hunt = hunts.add(tx, hunt)
@@ -242,7 +243,7 @@ class Machines(Part):
         self._rules.admit(actor, reply_to)
         machine = await self.get(name, check=True)
         await self._journal.read(self._own, machine.name, actor, "move")
-        plan = await moving.plan(self._engine, machine, places, actor)
+        plan = await _plan_move(self._engine, machine, places, actor)
         return await self.start(
             machine.name, actor, timeout_s=timeout_s, reply_to=reply_to, resumable=resumable, elsewhere=plan
         )
@@ -348,3 +349,35 @@ class Machines(Part):
         machine = find(tx, name, unsettled)
         self._rules.require_owner(actor, machine.owner, f"{verb} {name}")
         return machine
+
+
+async def _plan_move(engine: Engine, machine: Resource, typed: Sequence[str], actor: Actor) -> Plan:
+    """Where a copy could go. Raises `UsageError` if the machine cannot move."""
+    if machine.is_supervisor:
+        raise UsageError(f"{machine.name} is a supervisor, and a copy would drive its runs a second time.")
+    if not machine.status.down:
+        raise UsageError(
+            f"{machine.name} is {machine.status}, and only a stopped machine can move. Stop it first."
+        )
+    _, places = read_targets(" ".join(["any", *typed]))
+    if typed and (not places or set(places) & set(clouds.places())):
+        raise UsageError("A disk moves only within Compute Engine. Name zones or regions, such as us.")
+    request = await engine.moves.request([machine], places)
+    found = replace(await engine.plan(request), request=request)
+    return found.priced() if actor.restricted else found
+
+
+def _widened(start: Hunt, machine: Resource, elsewhere: Plan) -> Hunt:
+    """A start, made a move. It stays a start if no other zone is open to the machine."""
+    if not (elsewhere.offerings or elsewhere.passing):
+        return start
+    both = replace(elsewhere, offerings=(machine.offering, *elsewhere.offerings))
+    return replace(
+        start,
+        text=" ".join(["move", machine.name, *elsewhere.request.places]),
+        request=elsewhere.request,
+        labels=labels_of(machine),
+        idle_stop_s=elsewhere.request.idle_stop_s,
+        usd_low=both.usd_low,
+        usd_high=both.usd_high,
+    )

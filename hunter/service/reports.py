@@ -5,7 +5,7 @@ from hunter.clouds.provider import HasQuotas
 from hunter.errors import CloudError, UsageError
 from hunter.journal import machines, processes, resources
 from hunter.model import Resource, Sighting
-from hunter.service.part import Part
+from hunter.service.rules import Part
 from hunter.watch.reports import cost, quota, stats
 from hunter.watch.reports.cost import Cost, Period
 from hunter.watch.reports.quota import Headroom, QuotaReport

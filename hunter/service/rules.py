@@ -6,6 +6,7 @@ Whoever uses the command line holds the cloud's credentials, so only restricted 
 import getpass
 
 from hunter.config import Config
+from hunter.engine import Context, Engine
 from hunter.errors import NotAllowedError
 from hunter.model import Actor, Origin
 from hunter.support.text import printable
@@ -44,3 +45,14 @@ class Rules:
     def require_admin(self, actor: Actor, what: str) -> None:
         if not self.is_admin(actor):
             raise NotAllowedError(f"Only an admin may {what}.")
+
+
+class Part:
+    """What the parts of the service have in common."""
+
+    def __init__(self, config: Config, context: Context, engine: Engine) -> None:
+        self._config = config
+        self._context = context
+        self._engine = engine
+        self._journal = context.journal
+        self._rules = Rules(config)

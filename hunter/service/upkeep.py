@@ -11,7 +11,7 @@ from hunter.errors import HunterError, UnsettledError
 from hunter.journal import Tx, actions, duties, hunts, machines, processes, resources, team
 from hunter.model import Action, Hunt, Resource, ResourceState, names_and_zones, problems_of
 from hunter.service.hunts import Hunts
-from hunter.service.part import Part
+from hunter.service.rules import Part
 from hunter.support.units import format_duration
 
 log = structlog.get_logger()

@@ -17,7 +17,7 @@ from hunter.errors import HunterError, UsageError
 from hunter.jobs import archive, options
 from hunter.jobs.assignment import Follower
 from hunter.jobs.link import SilentError, Sink
-from hunter.jobs.logs import show_file
+from hunter.jobs.observing import show_file
 from hunter.jobs.options import JobOptions
 from hunter.journal import jobs, outputs, remote
 from hunter.journal.remote import Run
@@ -30,8 +30,7 @@ from hunter.service.machines import MachineList
 from hunter.support import webhook
 from hunter.support.text import quote
 from hunter.via import ssh, supervisor
-from hunter.via.contact import Contact, RefusedError
-from hunter.via.homecoming import Homecoming, at_home
+from hunter.via.contact import Contact, Homecoming, RefusedError, at_home
 from hunter.via.host import Answer, Errand, Hear, Host, News, Verb
 from hunter.via.hosting import Hosting
 from hunter.via.supervisor import CLOUD, Supervisors

@@ -8,7 +8,7 @@ import pytest
 from hunter.engine import Intervals
 from hunter.errors import UsageError
 from hunter.jobs.assignment import Follower
-from hunter.jobs.demo import DemoLink
+from hunter.jobs.link import DemoLink
 from tests.jobs.guests import Guests, attach, cancel, run
 from tests.world import SINGAPORE, virtual_time
 
