@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 from aiohttp import web
 
-from hunter.clouds.vast.boot import with_watcher
+from hunter.clouds.vast.body import with_watcher
 from hunter.errors import CloudError
 from tests.clouds.gce.guest import BOOTED_AT, IDLE, OFFERING, guest_fixture
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hunter.clouds.gce.errors import Subject, refusal
-from hunter.clouds.google.cloud import leaf
+from hunter.clouds.google import leaf
 from hunter.clouds.transport import Call, Transport
 from hunter.errors import CloudError, Kind
 from hunter.model import Resource

@@ -8,8 +8,7 @@ from hunter.clouds.gce import mark, reservations
 from hunter.clouds.gce.api import Json
 from hunter.clouds.gce.inventory import network_path
 from hunter.clouds.gce.settings import GceConfig
-from hunter.clouds.google import reporter
-from hunter.clouds.google.cloud import SSH_USER, is_true
+from hunter.clouds.google import SSH_USER, is_true, reporter
 from hunter.config import Config
 from hunter.model import NO_GPU, NO_SERVICE_ACCOUNT, Choice, Offering, Order, Request, Resource, Tier
 from hunter.request.values import MIN_FLEX_RUN_S

@@ -4,17 +4,16 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from hunter import catalog
-from hunter.clouds.gce import firewall, quota
+from hunter.clouds.gce import firewall, images, quota
 from hunter.clouds.gce.api import Api, relative
 from hunter.clouds.gce.errors import ROLE_FIX, quota_fix
-from hunter.clouds.gce.images import Images
 from hunter.clouds.gce.inventory import Inventory
 from hunter.clouds.gce.quota import ALL_GPUS, QuotaReader, family_metric
 from hunter.clouds.gce.settings import GceConfig
 from hunter.clouds.gce.survey import ACCOUNT_FIX, NO_ACCOUNT
 from hunter.clouds.gce.usage import CPU_METRIC, Meter
+from hunter.clouds.google import GUEST_ATTRIBUTES
 from hunter.clouds.google.auth import LOGIN_FIX
-from hunter.clouds.google.cloud import GUEST_ATTRIBUTES
 from hunter.clouds.provider import Check
 from hunter.errors import CloudError, Kind, UsageError
 from hunter.model import NO_SERVICE_ACCOUNT, Quota
@@ -103,7 +102,7 @@ class Checker:
         return [Check(name, "failed" if essential else "warning", f"Missing {', '.join(missing)}.", ROLE_FIX)]
 
     async def _moving(self) -> _Checks:
-        name, lacking = "right to move a disk", await Images(self._api).lacking(self._project)
+        name, lacking = "right to move a disk", await images.lacking(self._api, self._project)
         if lacking is None:
             return [Check(name, "unknown", "Google confirmed none of compute.images.*.", ROLE_FIX)]
         if lacking:

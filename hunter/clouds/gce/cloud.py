@@ -7,7 +7,7 @@ from hunter import catalog
 from hunter.clouds import Credentials, serving
 from hunter.clouds.gce import mark
 from hunter.clouds.gce.settings import GceConfig
-from hunter.clouds.google.cloud import GoogleCloud
+from hunter.clouds.google import GoogleCloud
 from hunter.clouds.provider import Check, Provider
 from hunter.config import Config
 from hunter.errors import UsageError

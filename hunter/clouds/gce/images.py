@@ -7,8 +7,7 @@ from hunter.clouds.gce import mark
 from hunter.clouds.gce.api import Api, Json, instance_path, relative, zone_path
 from hunter.clouds.gce.errors import ROLE_FIX
 from hunter.clouds.gce.sighting import PROVIDER, metadata_of, sighting
-from hunter.clouds.google import reporter
-from hunter.clouds.google.cloud import SSH_USER, leaf, seconds
+from hunter.clouds.google import SSH_USER, leaf, reporter, seconds
 from hunter.errors import CloudError, Kind, Scope, UsageError
 from hunter.model import IMAGE, MANAGED_BY, Choice, Offering, Request, Resource, Sighting, Source, Status
 
@@ -71,86 +70,86 @@ def image_sighting(row: Json, project: str) -> Sighting:
     )
 
 
-class Images:
-    def __init__(self, api: Api) -> None:
-        self._api = api
+async def listing(api: Api, project: str) -> list[Sighting]:
+    key, value = MANAGED_BY
+    rows = await api.items(path(project), {"filter": f'labels.{key} = "{value}"'})
+    return [image_sighting(row, project) for row in rows if row.get("labels", {}).get(key) == value]
 
-    async def listing(self, project: str) -> list[Sighting]:
-        key, value = MANAGED_BY
-        rows = await self._api.items(path(project), {"filter": f'labels.{key} = "{value}"'})
-        return [image_sighting(row, project) for row in rows if row.get("labels", {}).get(key) == value]
 
-    async def lacking(self, project: str) -> list[str] | None:
-        """The permissions that a move lacks. None if Google confirms none, which proves nothing."""
-        asked = f"{path(project, 'gpu-hunter-doctor')}/testIamPermissions"
-        held = (await self._api.ask(asked, {"permissions": _PERMISSIONS})).get("permissions")
-        return [each for each in _PERMISSIONS if each not in held] if held else None
+async def lacking(api: Api, project: str) -> list[str] | None:
+    """The permissions that a move lacks. None if Google confirms none, which proves nothing."""
+    asked = f"{path(project, 'gpu-hunter-doctor')}/testIamPermissions"
+    held = (await api.ask(asked, {"permissions": _PERMISSIONS})).get("permissions")
+    return [each for each in _PERMISSIONS if each not in held] if held else None
 
-    async def request_like(self, machine: Resource) -> Request:
-        row = await self._api.fetch(instance_path(machine), name=machine.name)
-        if further := [
-            disk for disk in row["disks"] if not disk.get("boot") and disk.get("type") != "SCRATCH"
-        ]:
-            raise UsageError(
-                f"Only a boot disk can move, and {machine.name} has further persistent disks: "
-                f"{', '.join(leaf(disk.get('source', '')) for disk in further)}. Detach them first."
-            )
-        await self._require_permissions(machine.project)
-        disk = await self._api.fetch(_boot_disk(row, machine))
-        seen = sighting(row, machine.project, machine.offering.zone, {})
-        scheduling = row.get("scheduling", {})
-        run_for_s = int(scheduling.get("maxRunDuration", {}).get("seconds", 0))
-        if ends_at := seconds(scheduling.get("terminationTime")):
-            run_for_s = round(ends_at - (seen.created_at or machine.created_at))
-        return Request(
-            (Choice(seen.offering.accelerator, seen.offering.accelerator_count),),
-            tiers=(seen.offering.tier,),
-            machine_type=seen.offering.machine_type,
-            run_for_s=run_for_s or None,
-            then=seen.expiry_action or "stop",
-            idle_stop_s=seen.mark.idle_stop_s if seen.mark and not machine.hunt_id else None,
-            disk_gb=int(disk["sizeGb"]),
-            disk_type=leaf(disk["type"]),
+
+async def request_like(api: Api, machine: Resource) -> Request:
+    row = await api.fetch(instance_path(machine), name=machine.name)
+    if further := [disk for disk in row["disks"] if not disk.get("boot") and disk.get("type") != "SCRATCH"]:
+        raise UsageError(
+            f"Only a boot disk can move, and {machine.name} has further persistent disks: "
+            f"{', '.join(leaf(disk.get('source', '')) for disk in further)}. Detach them first."
         )
+    await _require_permissions(api, machine.project)
+    disk = await api.fetch(_boot_disk(row, machine))
+    seen = sighting(row, machine.project, machine.offering.zone, {})
+    scheduling = row.get("scheduling", {})
+    run_for_s = int(scheduling.get("maxRunDuration", {}).get("seconds", 0))
+    if ends_at := seconds(scheduling.get("terminationTime")):
+        run_for_s = round(ends_at - (seen.created_at or machine.created_at))
+    return Request(
+        (Choice(seen.offering.accelerator, seen.offering.accelerator_count),),
+        tiers=(seen.offering.tier,),
+        machine_type=seen.offering.machine_type,
+        run_for_s=run_for_s or None,
+        then=seen.expiry_action or "stop",
+        idle_stop_s=seen.mark.idle_stop_s if seen.mark and not machine.hunt_id else None,
+        disk_gb=int(disk["sizeGb"]),
+        disk_type=leaf(disk["type"]),
+    )
 
-    async def _require_permissions(self, project: str) -> None:
-        """No image is made that could not be followed, used or deleted. In doubt, the create will tell."""
-        try:
-            lacking = await self.lacking(project)
-        except CloudError:
-            return
-        if needed := [each for each in lacking or () if not each.endswith(".list")]:
-            raise CloudError(Kind.REJECTED, f"Missing {', '.join(needed)}.", fix=ROLE_FIX)
 
-    async def body(self, image: Resource) -> Json:
-        """It is never forced, so Google refuses if the machine has come back."""
-        disk_path = _boot_disk(await self.original(image), image)
-        disk = await self._read_before_sending(disk_path)
-        return {
-            "name": image.name,
-            "sourceDisk": disk_path,
-            "storageLocations": [image.offering.region],  # or the user's files would go to a multi-region
-            "labels": dict(image.labels),
-            "guestOsFeatures": disk.get("guestOsFeatures", []),  # gVNIC needs its flag
-        }
+async def _require_permissions(api: Api, project: str) -> None:
+    """No image is made that could not be followed, used or deleted. In doubt, the create will tell."""
+    try:
+        missing = await lacking(api, project)
+    except CloudError:
+        return
+    if needed := [each for each in missing or () if not each.endswith(".list")]:
+        raise CloudError(Kind.REJECTED, f"Missing {', '.join(needed)}.", fix=ROLE_FIX)
 
-    async def original(self, resource: Resource) -> Json:
-        """The instance that an image or a copy is to be made of, unless its disk has changed since."""
-        details = dict(resource.offering.details)
-        row = await self._read_before_sending(details[ORIGINAL])
-        if f"{row.get('id')} {seconds(row.get('lastStartTimestamp'))}" != details[_RUN]:
-            message = f"{row.get('name')} has run since its move began."
-            raise CloudError(Kind.REJECTED, message, scope=Scope.REQUEST)
-        return row
 
-    async def _read_before_sending(self, what: str) -> Json:
-        """However this fails, the create has made nothing."""
-        try:
-            return await self._api.fetch(what)
-        except CloudError as error:
-            if error.kind is Kind.REJECTED:
-                raise
-            raise CloudError(Kind.BUSY, error.message, fix=error.fix) from error
+async def body(api: Api, image: Resource) -> Json:
+    """It is never forced, so Google refuses if the machine has come back."""
+    disk_path = _boot_disk(await read_original(api, image), image)
+    disk = await _read_before_sending(api, disk_path)
+    return {
+        "name": image.name,
+        "sourceDisk": disk_path,
+        "storageLocations": [image.offering.region],  # or the user's files would go to a multi-region
+        "labels": dict(image.labels),
+        "guestOsFeatures": disk.get("guestOsFeatures", []),  # gVNIC needs its flag
+    }
+
+
+async def read_original(api: Api, resource: Resource) -> Json:
+    """The instance that an image or a copy is to be made of, unless its disk has changed since."""
+    details = dict(resource.offering.details)
+    row = await _read_before_sending(api, details[ORIGINAL])
+    if f"{row.get('id')} {seconds(row.get('lastStartTimestamp'))}" != details[_RUN]:
+        message = f"{row.get('name')} has run since its move began."
+        raise CloudError(Kind.REJECTED, message, scope=Scope.REQUEST)
+    return row
+
+
+async def _read_before_sending(api: Api, what: str) -> Json:
+    """However this fails, the create has made nothing."""
+    try:
+        return await api.fetch(what)
+    except CloudError as error:
+        if error.kind is Kind.REJECTED:
+            raise
+        raise CloudError(Kind.BUSY, error.message, fix=error.fix) from error
 
 
 def _boot_disk(row: Json, resource: Resource) -> str:

@@ -9,11 +9,12 @@ import structlog
 
 from hunter import catalog, clouds
 from hunter.clouds.cache import Cached
+from hunter.clouds.gce import reservations
 from hunter.clouds.gce.api import Api, Json, relative
 from hunter.clouds.gce.errors import IMAGE_FIX, NETWORK_FIX
-from hunter.clouds.gce.reservations import Reservations
+from hunter.clouds.gce.reservations import Reserved, Target
 from hunter.clouds.gce.settings import GceConfig
-from hunter.clouds.google.cloud import leaf, seconds
+from hunter.clouds.google import leaf, seconds
 from hunter.errors import CloudError, Kind, Scope, UsageError
 from hunter.model import Offering, Skipped
 from hunter.support.clock import Clock
@@ -69,8 +70,8 @@ class Inventory:
         self._clock = clock
         self._offered: dict[str, Cached[Offered]] = {}
         self._images: dict[str, Cached[Image]] = {}
+        self._reservations: dict[tuple[str, str], Cached[list[Reserved]]] = {}
         self.network = network_path(project, config.network)
-        self.reservations = Reservations(api, project, clock)
         self.zones = Cached(self._read_zones, _TTL_S, clock)
         self.subnets = Cached(self._read_subnets, _TTL_S, clock)
         self.firewall = Cached(self._read_firewall, _TTL_S, clock)
@@ -92,6 +93,17 @@ class Inventory:
             load = partial(self._read_image, name, self._image_paths(name))
             self._images[name] = Cached(load, _TTL_S, self._clock)
         return self._images[name]
+
+    async def reserved(self, wanted: Target) -> list[Reserved] | None:
+        """None if reservations cannot be listed."""
+        key = wanted.owner or self._project, wanted.name
+        if key not in self._reservations:
+            load = partial(reservations.read, self._api, *key)
+            self._reservations[key] = Cached(load, RECHECK_S, self._clock)
+        try:
+            return await self._reservations[key].get()
+        except CloudError:
+            return None
 
     async def _read_zones(self) -> Zones:
         rows = await self._api.items(f"projects/{self._project}/zones")

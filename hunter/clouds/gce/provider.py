@@ -19,9 +19,8 @@ from hunter.clouds.gce.settings import GceConfig
 from hunter.clouds.gce.sighting import PROVIDER, metadata_of, sighting
 from hunter.clouds.gce.survey import Surveyor
 from hunter.clouds.gce.usage import Meter
-from hunter.clouds.google import reporter
+from hunter.clouds.google import reporter, seconds
 from hunter.clouds.google.auth import GoogleAuth
-from hunter.clouds.google.cloud import seconds
 from hunter.clouds.google.monitoring import Monitoring
 from hunter.clouds.provider import (
     Audits,
@@ -115,7 +114,6 @@ class GceProvider(
         self._api = Api(writes or calls, calls, config.limits.reads_per_second, clock)
         metrics = Monitoring(monitoring or calls, Bucket(config.limits.reads_per_second))
         inventory = self._inventory = Inventory(self._api, self.project, GceConfig.of(config), clock)
-        self._images = images.Images(self._api)
         self._meter = Meter(self._api, metrics, clock, config.idle)
         self._listings: dict[tuple[str, bool], SharedRead[Listing]] = {}
         self._quotas = QuotaReader(self._api, CloudQuotas(quotas, self.project, clock), self.project, clock)
@@ -160,16 +158,16 @@ class GceProvider(
 
     async def _body(self, resource: Resource, order: Order) -> Json:
         if resource.offering.is_image:
-            return await self._images.body(resource)
+            return await images.body(self._api, resource)
         usual = body.instance(resource, order, self._config)
         if resource.source_id is None:
             return usual
-        return images.like_original(usual, await self._images.original(resource), resource)
+        return images.like_original(usual, await images.read_original(self._api, resource), resource)
 
     async def request_like(self, machine: Resource) -> Request:
         if machine.project != self.project:
             raise UsageError(f"{machine.name} is in {machine.project}. Set gce.project to that, to move it.")
-        return await self._images.request_like(machine)
+        return await images.request_like(self._api, machine)
 
     def image_of(self, machine: Resource, disk_gb: int) -> Offering:
         return images.offering(machine.offering.zone, disk_gb, machine)
@@ -178,7 +176,7 @@ class GceProvider(
         return images.booting_from(offering, source)
 
     async def images(self, project: str) -> Sequence[Sighting]:
-        return await self._images.listing(project)
+        return await images.listing(self._api, project)
 
     async def find(self, resource: Resource) -> str | None:
         for operation in await self._operations(resource, f'clientOperationId = "{resource.request_id}"'):

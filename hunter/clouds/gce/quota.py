@@ -7,7 +7,7 @@ from functools import cache, partial
 from hunter import catalog
 from hunter.clouds.cache import Cached
 from hunter.clouds.gce.api import Api, Json
-from hunter.clouds.google.cloud import is_true
+from hunter.clouds.google import is_true
 from hunter.clouds.transport import Call, Transport
 from hunter.errors import CloudError, Kind
 from hunter.model import Quota, Request, Tier

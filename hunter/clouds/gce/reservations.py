@@ -2,22 +2,18 @@
 
 import re
 from dataclasses import dataclass
-from functools import partial
 
 from hunter import catalog
-from hunter.clouds.cache import Cached
 from hunter.clouds.gce.api import Api, Json, relative
 from hunter.clouds.gce.sighting import accelerators
-from hunter.clouds.google.cloud import leaf
-from hunter.errors import CloudError, UsageError
+from hunter.clouds.google import leaf
+from hunter.errors import UsageError
 from hunter.model import Choice, Offering
-from hunter.support.clock import Clock
 
 ANY = "any"
 # In an offering's details. The last two are lists, with spaces between.
 BOUND, CPU_PLATFORM, LOCAL_SSDS, POLICIES = "reservation_bound", "cpu_platform", "local_ssds", "policies"
 
-_TTL_S = 30.0
 _PATH = re.compile(
     r"(?:projects/([^/]+)/)?(?:zones/[^/]+/)?(?:reservations/)?([-a-z0-9]+)"
     r"(?:/reservationblocks/([-a-z0-9]+)(?:/reservationsubblocks/([-a-z0-9]+))?)?"
@@ -70,27 +66,10 @@ class Reserved:
         )
 
 
-class Reservations:
-    def __init__(self, api: Api, project: str, clock: Clock) -> None:
-        self._api = api
-        self._project = project
-        self._clock = clock
-        self._sources: dict[tuple[str, str], Cached[list[Reserved]]] = {}
-
-    async def find(self, wanted: Target) -> list[Reserved] | None:
-        """None if reservations cannot be listed."""
-        key = wanted.owner or self._project, wanted.name
-        if key not in self._sources:
-            self._sources[key] = Cached(partial(self._read, *key), _TTL_S, self._clock)
-        try:
-            return await self._sources[key].get()
-        except CloudError:
-            return None
-
-    async def _read(self, project: str, name: str) -> list[Reserved]:
-        found = await self._api.aggregate(project, "reservations", f'name = "{name}"')
-        listed = [_reserved(zone, row) for zone, row in found.rows if row.get("name") == name]
-        return listed or [Reserved(zone) for zone in sorted(found.unreachable)]
+async def read(api: Api, project: str, name: str) -> list[Reserved]:
+    found = await api.aggregate(project, "reservations", f'name = "{name}"')
+    listed = [_reserved(zone, row) for zone, row in found.rows if row.get("name") == name]
+    return listed or [Reserved(zone) for zone in sorted(found.unreachable)]
 
 
 def _reserved(zone: str, row: Json) -> Reserved:

@@ -8,8 +8,7 @@ from hunter import catalog
 from hunter.clouds import watcher
 from hunter.clouds.gce import mark
 from hunter.clouds.gce.api import Json
-from hunter.clouds.google import reporter
-from hunter.clouds.google.cloud import leaf, plain_ssh, seconds
+from hunter.clouds.google import leaf, plain_ssh, reporter, seconds
 from hunter.errors import UsageError
 from hunter.model import NO_GPU, Choice, Host, Offering, Sighting, Status, Tier
 

@@ -68,7 +68,7 @@ class Surveyor:
 
     async def survey(self, request: Request) -> Survey:
         named = self._named_reservation(request)
-        reserved = await self._inventory.reservations.find(named) if named else None
+        reserved = await self._inventory.reserved(named) if named else None
         wants = self._wants(request, reserved or ())
         await self._refresh(request, wants)
         zones = await self._inventory.zones.get()

@@ -1,16 +1,18 @@
-"""Calls to the Cloud TPU v2 API."""
+"""Calls to the Cloud TPU v2 API, and what its errors mean."""
 
 import asyncio
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
+from hunter.clouds import refusals
 from hunter.clouds.cache import SharedRead
-from hunter.clouds.google.cloud import leaf
+from hunter.clouds.google import leaf
+from hunter.clouds.google.auth import LOGIN_FIX
 from hunter.clouds.provider import Ended
-from hunter.clouds.tpu.errors import from_operation, from_reply
-from hunter.clouds.transport import Call, Transport
-from hunter.errors import CloudError, Kind
+from hunter.clouds.transport import Call, Reply, Transport
+from hunter.errors import CloudError, Kind, Scope
+from hunter.model import Offering
 from hunter.support.clock import Bucket
 
 Row = Mapping[str, Any]
@@ -27,12 +29,29 @@ _STATES = {
     "stop": ("STOPPING", "STOPPED"),
     "delete": ("DELETING", None),
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Rows:
-    rows: list[Row]
-    unreachable: frozenset[str]
+_EVENT_ID = re.compile(r"\s*\[EID: 0x[0-9a-f]+\]")
+_CORE_LIMIT = re.compile(r"'TPU\w+'.*Limit:? (\d+)", re.DOTALL)
+_RATE_PAUSE_S = 15.0
+_BY_STATUS = {
+    "INVALID_ARGUMENT": (Kind.REJECTED, Scope.OFFERING, ""),
+    "NOT_FOUND": (Kind.NOT_FOUND, Scope.OFFERING, ""),
+    "ALREADY_EXISTS": (Kind.EXISTS, Scope.OFFERING, ""),
+    "PERMISSION_DENIED": (Kind.REJECTED, Scope.PROVIDER, ""),
+    "ABORTED": (Kind.BUSY, Scope.OFFERING, ""),
+    "INTERNAL": (Kind.BUSY, Scope.OFFERING, ""),
+    "UNAVAILABLE": (Kind.BUSY, Scope.OFFERING, ""),
+    "UNAUTHENTICATED": (Kind.REJECTED, Scope.PROVIDER, LOGIN_FIX),
+}
+# An operation's other codes are plain failures. Spot creates can end in 13, an internal error, for as long as
+# capacity is short, so it must not close the zone.
+_GRPC = {
+    3: "INVALID_ARGUMENT",
+    4: "UNAVAILABLE",
+    7: "PERMISSION_DENIED",
+    10: "ABORTED",
+    13: "INTERNAL",
+    14: "UNAVAILABLE",
+}
 
 
 def location(project: str, zone: str) -> str:
@@ -62,8 +81,8 @@ class Api:
                 self._reads.pause(_READ_PAUSE_S)
             raise
 
-    async def pages(self, path: str) -> Rows:
-        """The whole of a collection."""
+    async def pages(self, path: str) -> tuple[list[Row], frozenset[str]]:
+        """The whole of a collection, and the zones that could not be reached."""
         rows: list[Row] = []
         unreachable: set[str] = set()
         query = _PAGE
@@ -77,7 +96,7 @@ class Api:
             rows += page.get(leaf(path), ())
             unreachable.update(map(leaf, page.get("unreachable", ())))
             if not page.get("nextPageToken"):
-                return Rows(rows, frozenset(unreachable))
+                return rows, frozenset(unreachable)
             query = _PAGE | {"pageToken": page["nextPageToken"]}
         raise CloudError(Kind.UNKNOWN, f"Cloud TPU's list of {leaf(path)} does not end.")
 
@@ -94,7 +113,7 @@ class Zone:
         self._api = api
         self._name = name
         self._nodes = SharedRead(self._read_nodes, Bucket(_LISTS_PER_SECOND))
-        self._creates = SharedRead(self._read_creates, Bucket(_LISTS_PER_SECOND))
+        self.creates = SharedRead(self._read_creates, Bucket(_LISTS_PER_SECOND))
 
     async def node(self, name: str) -> Row | None:
         if node := (await self._nodes.get()).get(name):
@@ -106,9 +125,6 @@ class Zone:
             if error.kind is Kind.NOT_FOUND:
                 return None
             raise
-
-    async def create_of(self, name: str) -> str | None:
-        return (await self._creates.get()).get(name)
 
     async def follow(self, name: str, verb: str, operation_id: str) -> Ended | None:
         """Watch the node in the shared list. Ask for the operation only if that does not show success."""
@@ -130,16 +146,67 @@ class Zone:
         return Ended(from_operation(operation["error"]) if "error" in operation else None)
 
     async def _read_nodes(self) -> Mapping[str, Row]:
-        found = await self._api.pages(f"{self.path}/nodes")
-        if found.unreachable:
+        nodes, unreachable = await self._api.pages(f"{self.path}/nodes")
+        if unreachable:
             raise CloudError(Kind.UNKNOWN, f"Cloud TPU cannot reach {self._name}.")
-        return {leaf(node["name"]): node for node in found.rows}
+        return {leaf(node["name"]): node for node in nodes}
 
     async def _read_creates(self) -> Mapping[str, str]:
         """The ID of each node's create, by the node's name."""
-        found = await self._api.pages(f"{self.path}/operations")
+        operations, _ = await self._api.pages(f"{self.path}/operations")
         return {
             leaf(about.get("target", "")): leaf(operation["name"])
-            for operation in found.rows
+            for operation in operations
             if (about := operation.get("metadata", {})).get("verb") == "create"
         }
+
+
+def from_reply(reply: Reply) -> CloudError:
+    """A call that was refused at once."""
+    error = reply.body.get("error")
+    error = error if isinstance(error, dict) else {}
+    message = _message(error) or f"Cloud TPU answered HTTP {reply.status} with no reason."
+    if not 400 <= reply.status < 500 or reply.status in (408, 499):
+        return CloudError(Kind.UNKNOWN, message)
+    if found := _classify(error, message, str(error.get("status"))):
+        return found
+    if reply.status == 429:
+        return CloudError(Kind.THROTTLED, message, scope=Scope.PROVIDER, retry_after_s=_RATE_PAUSE_S)
+    return CloudError(Kind.EXISTS if reply.status == 409 else Kind.FAILED, message)
+
+
+def from_operation(error: Row) -> CloudError:
+    """An operation that ended badly. Its code is gRPC's, not HTTP's."""
+    message = _message(error) or f"The operation failed with code {error.get('code')}."
+    found = _classify(error, message, _GRPC.get(error.get("code", 0), ""))
+    passes = refusals.rule_for("try_again", message)
+    return found or CloudError(Kind.PASSING if passes else Kind.FAILED, message)
+
+
+def for_node(error: CloudError, offering: Offering) -> CloudError:
+    """A limit below the node's size can never be met. Limits and sizes both count cores, as in v3-8."""
+    limit = _CORE_LIMIT.search(error.message) if error.kind is Kind.QUOTA else None
+    cores = offering.machine_type.rpartition("-")[2]
+    if limit and cores.isdecimal() and int(limit[1]) < int(cores):
+        return CloudError(Kind.QUOTA_LIMIT, error.message, scope=error.scope, fix=refusals.fix("tpu_quota"))
+    return error
+
+
+def _message(error: Row) -> str:
+    violations = (one for detail in error.get("details", ()) for one in detail.get("violations", ()))
+    parts = [error.get("message"), *(violation.get("description") for violation in violations)]
+    return _EVENT_ID.sub("", " ".join(dict.fromkeys(filter(None, parts))))
+
+
+def _classify(error: Row, message: str, status: str) -> CloudError | None:
+    """Code 8 is capacity, quota or rate, so the words decide before the code."""
+    words = " ".join([message, *(detail.get("reason", "") for detail in error.get("details", ()))])
+    words = re.sub(r"/nodes/[-a-z0-9]+", "", words)  # a name that a user chose may hold any of these words
+    rule = refusals.rule_for("tpu", words, re.IGNORECASE | re.DOTALL)
+    # These two statuses say whether the node exists, and no wording overrides that.
+    if rule and status not in ("NOT_FOUND", "ALREADY_EXISTS"):
+        return rule.error(message)
+    if status not in _BY_STATUS:
+        return None
+    kind, scope, fix = _BY_STATUS[status]
+    return CloudError(kind, message, scope=scope, fix=fix)

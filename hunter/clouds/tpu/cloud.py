@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from hunter import catalog
 from hunter.clouds import Credentials
 from hunter.clouds.gce.settings import GceConfig
-from hunter.clouds.google.cloud import GoogleCloud
+from hunter.clouds.google import GoogleCloud
 from hunter.clouds.provider import Check, Provider
 from hunter.clouds.tpu.settings import TpuConfig
 from hunter.config import Config

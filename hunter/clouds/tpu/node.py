@@ -7,8 +7,7 @@ from typing import Any
 from hunter.catalog import Tpu, find_tpu, region_of, tpu_price
 from hunter.clouds import mark_labels, watcher
 from hunter.clouds.gce.settings import GceConfig
-from hunter.clouds.google import reporter
-from hunter.clouds.google.cloud import SSH_USER, leaf, plain_ssh, seconds
+from hunter.clouds.google import SSH_USER, leaf, plain_ssh, reporter, seconds
 from hunter.clouds.tpu.api import Row, location
 from hunter.clouds.tpu.settings import TpuConfig
 from hunter.config import Config

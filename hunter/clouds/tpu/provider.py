@@ -10,6 +10,7 @@ from typing import Self
 from hunter.catalog import find_tpu
 from hunter.clouds import mark_labels
 from hunter.clouds.gce.settings import GceConfig
+from hunter.clouds.google import reporter
 from hunter.clouds.google.auth import GoogleAuth
 from hunter.clouds.google.monitoring import Monitoring, step_for
 from hunter.clouds.provider import (
@@ -28,9 +29,7 @@ from hunter.clouds.provider import (
     Traits,
     Usage,
 )
-from hunter.clouds.tpu import published
-from hunter.clouds.tpu.api import Api, Zone, location
-from hunter.clouds.tpu.errors import for_node
+from hunter.clouds.tpu.api import Api, Zone, for_node, location
 from hunter.clouds.tpu.node import LEASE, NAME, is_watched, node_body, sighting
 from hunter.clouds.tpu.settings import TpuConfig
 from hunter.clouds.tpu.survey import Surveyor
@@ -80,6 +79,10 @@ def _worked(idle_for: Series, step_s: float) -> Series:
     )
 
 
+def _last_use(host: Report) -> tuple[bool, float]:
+    return host.logged_in, max(host.gpu_busy_at or 0, host.cpu_busy_at or 0, host.io_busy_at or 0)
+
+
 class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, SwitchesOff, Publishes, Meters):
     name = NAME
     traits = Traits(resend_s=0, late_s=120, boot_s=180, restarts_preempted=False)
@@ -120,7 +123,8 @@ class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, SwitchesOff, 
             raise for_node(error, resource.offering) from None
 
     async def find(self, resource: Resource) -> str | None:
-        operation_id = await self._zone(resource).create_of(resource.name)
+        creates = await self._zone(resource).creates.get()
+        operation_id = creates.get(resource.name)
         return operation_id and f"create:{operation_id}"
 
     async def wait(self, resource: Resource, operation: str) -> Ended | None:
@@ -157,19 +161,37 @@ class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, SwitchesOff, 
         await self._set(resource, "metadata", {**node.get("metadata", {}), LEASE: f"{until:.0f}"})
 
     async def why_off(self, resource: Resource) -> WhyOff | None:
-        return await published.why_off(self._api, self._path(resource)) if is_watched(resource) else None
+        words = " ".join(await self._published(resource, "off")).split()
+        reasons: tuple[WhyOff, ...] = ("unclaimed", "idle")
+        return next((why for why in reasons if f"why={why}" in words), None)
 
     async def reports(self, resources: Sequence[Resource]) -> dict[str, Report]:
-        """Leaves out those that have published nothing, or could not be read."""
-        found = {}
+        """For each node, that of the host used last. Leaves out nodes that have none or cannot be read."""
+        found, now = {}, self._clock.now()
 
         async def read(resource: Resource) -> None:
             with suppress(CloudError):
-                if report := await published.report(self._api, self._path(resource), self._clock.now()):
-                    found[resource.name] = report
+                texts = await self._published(resource, reporter.KEY)
+                if hosts := [report for text in texts if (report := reporter.parse(text, None, now))]:
+                    found[resource.name] = max(hosts, key=_last_use)
 
-        await asyncio.gather(*map(read, filter(is_watched, resources)))
+        await asyncio.gather(*map(read, resources))
         return found
+
+    async def _published(self, resource: Resource, key: str) -> list[str]:
+        """What the watchers on a node's hosts have published under that key."""
+        if not is_watched(resource):
+            return []
+        path = f"{self._path(resource)}:getGuestAttributes"
+        try:
+            answer = await self._api.read(Call("POST", path, body={"queryPath": f"{reporter.NAMESPACE}/"}))
+        except CloudError as error:
+            if error.kind in (Kind.NOT_FOUND, Kind.REJECTED):  # nothing yet, or nothing ever
+                return []
+            raise
+        hosts = answer.get("guestAttributes", ())
+        items = [item for host in hosts for item in host.get("queryValue", {}).get("items", ())]
+        return [item.get("value", "") for item in items if item.get("key") == key]
 
     async def _set(self, resource: Resource, field: str, items: dict[str, str]) -> None:
         call = Call("PATCH", self._path(resource), {"updateMask": field}, {field: items})
@@ -183,10 +205,10 @@ class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, SwitchesOff, 
         raise CloudError(Kind.UNKNOWN, f"Cloud TPU is still writing the {field} of {resource.name}.")
 
     async def listing(self, project: str, *, unmanaged: bool = False) -> Listing:
-        found = await self._api.pages(f"{location(project, '-')}/nodes")
-        nodes = (node for node in found.rows if unmanaged or MANAGED_BY in node.get("labels", {}).items())
+        rows, unreachable = await self._api.pages(f"{location(project, '-')}/nodes")
+        nodes = (node for node in rows if unmanaged or MANAGED_BY in node.get("labels", {}).items())
         sightings = tuple(sighting(node, project, self._config.prices) for node in nodes)
-        return Listing(sightings, found.unreachable)
+        return Listing(sightings, unreachable)
 
     async def preempted(self, resource: Resource) -> bool:
         seen = await self.look(resource)
@@ -201,7 +223,7 @@ class TpuProvider(Provider, HasOperations, Stops, Marks, Preempts, SwitchesOff, 
         if not self.project:
             return ()
         try:
-            zones = await self._surveyor.zones()
+            zones = await self._surveyor.zones.get()
             await self.listing(self.project)
         except CloudError as error:
             if error.kind is Kind.REJECTED:  # most projects have no use for TPUs

@@ -9,7 +9,7 @@ from hunter import clouds
 from hunter.catalog import find_tpu, in_places, region_of
 from hunter.clouds.cache import Cached
 from hunter.clouds.gce.settings import GceConfig
-from hunter.clouds.google.cloud import leaf
+from hunter.clouds.google import leaf
 from hunter.clouds.tpu.api import Api, location
 from hunter.clouds.tpu.node import NAME, offering, watched
 from hunter.config import Config
@@ -25,13 +25,11 @@ class Surveyor:
     def __init__(self, api: Api, config: Config, clock: Clock) -> None:
         self._api = api
         self._clock = clock
-        self._config = config
-        self._project = GceConfig.of(config).project or ""
-        self._zones = Cached(self._read_zones, _CACHE_S, clock)
+        self._prices = config.prices
+        self._gce = GceConfig.of(config)
+        self._project = self._gce.project or ""
+        self.zones = Cached(self._read_zones, _CACHE_S, clock)
         self._types: dict[str, Cached[frozenset[str] | str]] = {}
-
-    async def zones(self) -> list[str]:
-        return await self._zones.get()
 
     async def survey(self, request: Request) -> Survey:
         try:
@@ -68,10 +66,10 @@ class Surveyor:
         return None
 
     def _account(self, request: Request) -> str | None:
-        return request.service_account or GceConfig.of(self._config).service_account
+        return request.service_account or self._gce.service_account
 
     async def _survey(self, request: Request) -> Survey:
-        fenced = [zone for zone in await self.zones() if _inside(GceConfig.of(self._config).places, zone)]
+        fenced = [zone for zone in await self.zones.get() if _inside(self._gce.places, zone)]
         types = await self._types_in(zone for zone in fenced if _inside(request.places, zone))
         offered = {zone: found for zone, found in types.items() if isinstance(found, frozenset)}
         offerings = tuple(
@@ -89,17 +87,17 @@ class Surveyor:
         return Survey(offerings, skipped, notes=() if self._account(request) else (_DEFAULT_ACCOUNT,))
 
     def _offering(self, api_name: str, zone: str, tier: Tier) -> Offering:
-        plain, gce = offering(api_name, zone, tier, self._config.prices), GceConfig.of(self._config)
+        plain, gce = offering(api_name, zone, tier, self._prices), self._gce
         return replace(watched(plain), unclaimed_s=gce.unclaimed_after or None) if gce.reporter else plain
 
     async def _nowhere(self, request: Request) -> UsageError:
         tpus = (find_tpu(choice.accelerator) for choice in request.choices)
         wanted = {tpu.api_name: tpu.name for tpu in tpus if tpu}
-        types = await self._types_in(await self.zones())
+        types = await self._types_in(await self.zones.get())
         zones = [
             zone for zone, found in types.items() if isinstance(found, frozenset) and found & set(wanted)
         ]
-        what, fence = " or ".join(wanted.values()), GceConfig.of(self._config).places
+        what, fence = " or ".join(wanted.values()), self._gce.places
         if not zones:
             return UsageError(f"No zone offers {what} to {self._project}. `hunter gpus` lists other TPUs.")
         places = ", ".join(place for place in request.places or fence if place not in clouds.places())
@@ -120,19 +118,19 @@ class Surveyor:
         return dict(await asyncio.gather(*map(one, zones)))
 
     async def _read_zones(self) -> list[str]:
-        found = await self._api.pages(f"/v2/projects/{self._project}/locations")
-        return sorted(row.get("locationId") or leaf(row["name"]) for row in found.rows)
+        rows, _ = await self._api.pages(f"/v2/projects/{self._project}/locations")
+        return sorted(row.get("locationId") or leaf(row["name"]) for row in rows)
 
     async def _read_types(self, zone: str) -> frozenset[str] | str:
         try:
-            found = await self._api.pages(f"{location(self._project, zone)}/acceleratorTypes")
+            rows, unreachable = await self._api.pages(f"{location(self._project, zone)}/acceleratorTypes")
         except CloudError as error:
             if error.kind is Kind.REJECTED and error.scope is not Scope.PROVIDER:
                 return error.message
             raise
-        if found.unreachable:
+        if unreachable:
             raise CloudError(Kind.BUSY, f"Cloud TPU cannot reach {zone}.")
-        return frozenset(row.get("type") or leaf(row["name"]) for row in found.rows)
+        return frozenset(row.get("type") or leaf(row["name"]) for row in rows)
 
 
 def _inside(places: Iterable[str], zone: str) -> bool:

@@ -1,10 +1,12 @@
-"""The account's instances, read once for all who wait."""
+"""The account's instances, read once for all who wait, and their SSH keys."""
 
 import math
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+
+import structlog
 
 from hunter.clouds.cache import Cached, SharedRead
 from hunter.clouds.transport import Call
@@ -18,6 +20,8 @@ from hunter.support.clock import Clock
 _ACCOUNT = "account"  # in an offering's details
 _PAGE = {"limit": "25", "order_by": '[{"col":"id","dir":"asc"}]'}
 _MAX_PAGES = 400
+_KEY_TRIES = 5  # once an instance runs, and so bills
+log = structlog.get_logger()
 
 
 class Account:
@@ -26,6 +30,7 @@ class Account:
         self._list = SharedRead(self._read, api.paces["list"])
         self._id = Cached(self._read_id, math.inf, clock)
         self.destroyed: deque[str] = deque(maxlen=1000)  # the latest IDs
+        self._keys_due: dict[str, tuple[list[str], int]] = {}  # by instance ID, with the tries that are left
 
     async def user(self) -> Row:
         return await self._api.call("account", Call("GET", "/api/v0/users/current/"))
@@ -60,6 +65,27 @@ class Account:
     async def destroy(self, instance: Instance) -> None:
         await self._api.call("destroy", Call("DELETE", f"/api/v0/instances/{instance.id}/"))
         self.destroyed.append(instance.id)
+
+    def add_keys(self, instance_id: str, keys: Sequence[str]) -> None:
+        """They are to be registered, as Vast.ai drops those that `onstart` adds after some hours."""
+        self._keys_due[instance_id] = list(keys), _KEY_TRIES
+
+    async def register_keys(self, instance_id: str, *, is_running: bool) -> bool:
+        """False while it is worth trying again. No machine is given up for this: its keys work now."""
+        keys, tries = self._keys_due.pop(instance_id, ([], 0))
+        try:
+            while keys:
+                call = Call("POST", f"/api/v0/instances/{instance_id}/ssh/", body={"ssh_key": keys[-1]})
+                await self._api.call("key", call)
+                keys.pop()
+        except CloudError as error:
+            if is_running:
+                tries -= 1
+            if tries:
+                self._keys_due[instance_id] = keys, tries
+                return False
+            log.warning("vast.key_not_registered", instance=instance_id, error=str(error))
+        return True
 
     async def _check_owner(self, resource: Resource) -> None:
         """To another account's key, an instance looks just as if it were gone."""

@@ -95,9 +95,6 @@ class Api:
                 text = text.replace(secret, "[key]")
         return _SECRET.sub("[key]", text)
 
-    async def close(self) -> None:
-        await self._transport.close()
-
     def _words(self, reply: Reply) -> str:
         if reply.status == 200 and "text" in reply.body:
             return "a reply that is not JSON."  # perhaps a success cut short, with a key in it

@@ -30,14 +30,11 @@ from hunter.clouds.provider import (
 from hunter.clouds.transport import Call, HttpTransport, Transport
 from hunter.clouds.vast.account import Account
 from hunter.clouds.vast.api import CREDIT_FIX, KEY_FIX, Api, pace
-from hunter.clouds.vast.body import metadata_notes, public_keys, rent_body
-from hunter.clouds.vast.boot import with_watcher
+from hunter.clouds.vast.body import metadata_notes, public_keys, rent_body, with_watcher
 from hunter.clouds.vast.instance import Instance, Label, boot_failure
-from hunter.clouds.vast.keys import Keys
-from hunter.clouds.vast.market import Market
+from hunter.clouds.vast.market import Market, Search, names_other_clouds, obstacle
 from hunter.clouds.vast.offer import NAME, number, offer_of
 from hunter.clouds.vast.query import mentions, parse_order, parse_query
-from hunter.clouds.vast.search import Search, names_other_clouds, obstacle
 from hunter.clouds.vast.settings import PLACE, VastConfig
 from hunter.config import Config
 from hunter.errors import CloudError, Kind, UsageError
@@ -73,10 +70,10 @@ class VastProvider(Provider, ServesDisks, HasOperations, Stops, Marks, Preempts,
         self._unclaimed_s = GceConfig.of(config).unclaimed_after or None
         self._clock = clock
         self._has_key = bool(api_key)
+        self._transport = transport
         self._api = Api(transport, api_key, clock)
-        self._market = Market(self._api, VastConfig.of(config), clock)
+        self._market = Market(self._api, self._config, clock)
         self._account = Account(self._api, clock)
-        self._keys = Keys(self._api)
         self._first_polled: dict[str, float] = {}  # by operation
         self._refusals: dict[str, CloudError] = {}  # by instance ID: refused creates that still made one
 
@@ -98,7 +95,7 @@ class VastProvider(Provider, ServesDisks, HasOperations, Stops, Marks, Preempts,
         return Survey(offerings, notes=(*notes, *metadata_notes(request)))
 
     async def offers(
-        self, query: str | None, order: str | None, disk_gb: int | None = None, limit: int = 64
+        self, query: str | None, order: str | None, disk_gb: int | None, limit: int
     ) -> list[Offer]:
         """On-demand offers in the given order, priced with a disk of that size."""
         filters, by = parse_query(query or ""), parse_order(order or "")
@@ -118,7 +115,7 @@ class VastProvider(Provider, ServesDisks, HasOperations, Stops, Marks, Preempts,
                 self._market.mark_taken(resource.offering.zone)
             raise
         self._market.mark_taken(resource.offering.zone)
-        self._keys.add(instance_id, public_keys(order))
+        self._account.add_keys(instance_id, public_keys(order))
         return instance_id
 
     async def find(self, resource: Resource) -> str | None:
@@ -214,7 +211,7 @@ class VastProvider(Provider, ServesDisks, HasOperations, Stops, Marks, Preempts,
         return (Check("Vast.ai key", "ok", "It can list instances."), await self._check_credit())
 
     async def close(self) -> None:
-        await self._api.close()
+        await self._transport.close()
 
     def _need_key(self) -> None:
         if problem := self._api.key_problem:
@@ -257,7 +254,7 @@ class VastProvider(Provider, ServesDisks, HasOperations, Stops, Marks, Preempts,
             return Ended(CloudError(Kind.FAILED, f"Vast.ai made {len(own)} instances for one create."))
         [instance] = own
         is_running = instance.status is Status.RUNNING
-        has_keys = await self._keys.register(instance_id, is_running=is_running)
+        has_keys = await self._account.register_keys(instance_id, is_running=is_running)
         if is_running:
             return Ended() if has_keys else None
         if (refusal := self._refusals.get(instance_id)) and refusal.kind is not Kind.UNKNOWN:

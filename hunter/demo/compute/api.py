@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from hunter import catalog
-from hunter.clouds.google.cloud import leaf
+from hunter.clouds.google import leaf
 from hunter.clouds.transport import Reply
 from hunter.demo.compute import guest, images, use, wire
 from hunter.demo.compute.life import Life

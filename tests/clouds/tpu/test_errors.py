@@ -1,6 +1,6 @@
 import pytest
 
-from hunter.clouds.tpu.errors import from_operation, from_reply
+from hunter.clouds.tpu.api import from_operation, from_reply
 from hunter.clouds.transport import Reply
 from hunter.errors import Kind, Scope
 
