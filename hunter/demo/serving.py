@@ -2,7 +2,7 @@
 
 import fcntl
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -14,11 +14,11 @@ from hunter.clouds.transport import Call, Reply
 from hunter.clouds.vast.settings import VastConfig
 from hunter.config import Config
 from hunter.config.loading import state_folder
-from hunter.demo.compute.cloud import ComputeCloud
+from hunter.demo.compute import ComputeCloud
 from hunter.demo.compute.state import Settings, State
 from hunter.demo.network import TOKEN, Network, NotYet, serve
-from hunter.demo.tpu.cloud import TpuCloud
-from hunter.demo.vast.cloud import VastCloud
+from hunter.demo.tpu import TpuCloud
+from hunter.demo.vast import VastCloud
 from hunter.errors import HunterError
 from hunter.support.clock import Clock
 
@@ -71,19 +71,21 @@ class Demo:
             cloud.plant_idle(name, labels, now)
 
 
-class _Google:
-    """Compute Engine and Monitoring share an endpoint, where the TPUs' metrics must be found too."""
+@dataclass(frozen=True, slots=True)
+class _Clouds:
+    """One endpoint serves them all, as their paths differ."""
 
-    def __init__(self, compute: Network, tpu: Network) -> None:
-        self._compute = compute
-        self._tpu = tpu
+    compute: Saved[ComputeCloud]
+    tpu: Saved[TpuCloud]
+    vast: Saved[VastCloud]
 
-    async def send(self, call: Call) -> Reply:
-        of_tpus = "tpu.googleapis.com" in call.query.get("filter", "")
-        return await (self._tpu if of_tpus else self._compute).send(call)
-
-    async def close(self) -> None:
-        """The networks hold nothing."""
+    def handle(self, call: Call, now: float) -> Reply | NotYet:
+        if call.path.startswith("/api/"):
+            return self.vast.handle(call, now)
+        asks_for_tpu_metrics = "tpu.googleapis.com" in call.query.get("filter", "")
+        if call.path.startswith("/v2/") or asks_for_tpu_metrics:
+            return self.tpu.handle(call, now)
+        return self.compute.handle(call, now)
 
 
 @asynccontextmanager
@@ -93,12 +95,9 @@ async def demo(config: Config, clock: Clock) -> AsyncIterator[Demo]:
     compute = Saved(
         folder / "compute.json", ComputeCloud.load, lambda: ComputeCloud(State(_SEED, Settings()))
     )
-    tpu = Network(Saved(folder / "tpu.json", TpuCloud.load, lambda: TpuCloud.demo(_SEED)), clock)
+    tpu = Saved(folder / "tpu.json", TpuCloud.load, lambda: TpuCloud.demo(_SEED))
     vast = Saved(folder / "vast.json", VastCloud.load, lambda: VastCloud.demo(_SEED))
-    async with AsyncExitStack() as stack:
-        google_url = await stack.enter_async_context(serve(_Google(Network(compute, clock), tpu)))
-        tpu_url = await stack.enter_async_context(serve(tpu))
-        vast_url = await stack.enter_async_context(serve(Network(vast, clock)))
+    async with serve(Network(_Clouds(compute, tpu, vast), clock)) as url:
         quick = {} if "retry_after" in config.limits.model_fields_set else {"retry_after": _RETRY_AFTER_S}
         # A real project's network, image and reservation do not exist here.
         kept = GceConfig.of(config).model_dump(
@@ -107,14 +106,10 @@ async def demo(config: Config, clock: Clock) -> AsyncIterator[Demo]:
         update = {
             "database": folder / "hunter.db",
             "gce": GceConfig(
-                project=_PROJECT,
-                endpoint=google_url,
-                monitoring_endpoint=google_url,
-                quotas_endpoint=google_url,
-                **kept,
+                project=_PROJECT, endpoint=url, monitoring_endpoint=url, quotas_endpoint=url, **kept
             ),
-            "tpu": TpuConfig.of(config).model_copy(update={"endpoint": tpu_url}),
-            "vast": VastConfig.of(config).model_copy(update={"endpoint": vast_url}),
+            "tpu": TpuConfig.of(config).model_copy(update={"endpoint": url}),
+            "vast": VastConfig.of(config).model_copy(update={"endpoint": url}),
             "limits": config.limits.model_copy(update=quick),
         }
         yield Demo(config.model_copy(update=update), compute)

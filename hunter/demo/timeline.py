@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter
 
+Json = dict[str, Any]
 Span = tuple[float, float]  # seconds, drawn evenly between the two
 
 

@@ -14,9 +14,9 @@ import pytest
 
 from hunter.cli.app import invoke
 from hunter.config.loading import state_folder
-from hunter.demo.compute.cloud import ComputeCloud
+from hunter.demo.compute import ComputeCloud
 from hunter.demo.compute.state import Delay, Settings, State
-from hunter.demo.tpu.cloud import TpuCloud
+from hunter.demo.tpu import TpuCloud
 from tests.bot.conftest import office  # noqa: F401
 from tests.cli.conftest import own_logs, project  # noqa: F401
 from tests.cli.project import script

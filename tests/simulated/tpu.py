@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 
 from hunter.catalog import tpus
 from hunter.clouds.transport import Reply
+from hunter.demo import tpu as demo
 from hunter.demo.timeline import Span
-from hunter.demo.tpu import cloud, state
-from hunter.demo.tpu.cloud import refusal
-from hunter.demo.tpu.state import workers
+from hunter.demo.tpu import refusal, workers
 from hunter.model import Status
 from tests.simulated.truth import Alive, Created
 from tests.simulated.watcher import Watcher
@@ -32,14 +31,15 @@ _STATUSES = {
 
 
 @dataclass
-class Node(state.Node):
+class Node(demo.Node):
     listed_at: float = 0.0
     record: int | None = None  # its place in `created`
     watcher: Watcher = field(default_factory=Watcher)
+    report: str = ""  # what its watcher has published
 
 
 @dataclass(kw_only=True)
-class TpuCloud(cloud.TpuCloud):
+class TpuCloud(demo.TpuCloud):
     """Set any field to change how it behaves."""
 
     node_class = Node
@@ -64,7 +64,7 @@ class TpuCloud(cloud.TpuCloud):
     @classmethod
     def demo(cls, seed, now):
         """One that behaves as the demo's does."""
-        return cls.load(cloud.TpuCloud.demo(seed).dump())
+        return cls.load(demo.TpuCloud.demo(seed).dump())
 
     def kind(self, call):
         match call.method, call.path.split("/")[6:]:
@@ -121,10 +121,14 @@ class TpuCloud(cloud.TpuCloud):
 
     def _in_zone(self, call, parent, rest, now):
         zone = parent.rpartition("/")[2]
-        if zone in self.closed:
+        if zone in self.closed or zone not in self.offered:
             return refusal("PERMISSION_DENIED", f"Location {zone} is not found or access is unauthorized.")
         if zone in self.unreachable and (call.method != "GET" or rest not in (["nodes"], ["operations"])):
             return refusal("UNAVAILABLE", "The service is currently unavailable.")
+        if (call.method, rest) == ("POST", ["nodes"]):
+            refused = self._refuse_create(zone, call.query.get("nodeId", ""), call.body or {}, now)
+            if refused:
+                return refused
         return super()._in_zone(call, parent, rest, now)
 
     def _refuse_create(self, zone, name, body, now):
@@ -139,9 +143,9 @@ class TpuCloud(cloud.TpuCloud):
         }
         if wrong := next((what for what, good in valid.items() if not good), None):
             return refusal("INVALID_ARGUMENT", f"Cloud TPU received an invalid argument. Unknown {wrong}.")
-        if refused := super()._refuse_create(zone, name, body, now):
-            return refused
         nodes = self.nodes.get(zone, {})
+        if name in nodes:
+            return refusal("ALREADY_EXISTS", f"Resource '{nodes[name].body['name']}' already exists")
         limit = self.quota.get(zone)
         if limit is not None and len(nodes) >= limit:
             quota = "Quota limit 'TPUPerProjectPerZoneForTPUAPI' has been exceeded."
@@ -150,10 +154,13 @@ class TpuCloud(cloud.TpuCloud):
         return None
 
     def _on_node(self, call, node, verb, now):
-        reply = super()._on_node(call, node, verb, now)
         if verb == "getGuestAttributes":
-            items = reply.body["guestAttributes"][0]["queryValue"]["items"]
-            items.insert(0, {"key": "off", "value": f"why={node.watcher.why_off}"})
+            values = {"off": f"why={node.watcher.why_off}", "report": node.report}
+            items = [{"key": key, "value": value} for key, value in values.items()]
+            return Reply(200, {"guestAttributes": [{"queryValue": {"items": items}}]})
+        if verb == "stop" and not node.operation and int(node.body["acceleratorType"].rpartition("-")[2]) > 8:
+            return refusal("INVALID_ARGUMENT", '"StopNode" is not supported on pod nodes')
+        reply = super()._on_node(call, node, verb, now)
         if verb == "DELETE" and reply.status == 200 and node.record is not None:
             self.created[node.record].delete_asked_at = now
         return reply

@@ -1,33 +1,45 @@
 """A Vast.ai that paces, pages, bills and snipes, and what a test can do to it behind its API's back."""
 
 import math
+import operator
 from dataclasses import dataclass, field
 
 from hunter.clouds.transport import Reply
 from hunter.clouds.vast.instance import Label
+from hunter.demo import vast as demo
 from hunter.demo.timeline import Span
-from hunter.demo.vast import cloud, state
-from hunter.demo.vast.cloud import refusal
+from hunter.demo.vast import refusal
 from hunter.model import Status
 from tests.simulated.truth import Alive, Created
 from tests.simulated.watcher import Watcher
 
+_COMPARE = {"eq": operator.eq, "neq": operator.ne, "gt": operator.gt, "gte": operator.ge}
+_COMPARE |= {"lt": operator.lt, "lte": operator.le}
 _PAGE_SIZE = 25
 _DAY_S = 86400
 _GAPS_S = {"search": 6.0, "create": 4.5, "delete": 3.0, "look": 2.0, "list": 1.0, "change": 1.0}
 
 
+def _passes(value, op, wanted):
+    if op in ("in", "notin"):
+        return any(_passes(value, "eq", one) for one in wanted) is (op == "in")
+    if wanted is None:
+        return op == "neq"
+    return bool(_COMPARE[op](value, wanted if isinstance(value, str) else float(wanted)))
+
+
 @dataclass
-class Host(state.Host):
+class Host(demo.Host):
     sniped: bool = False  # on show, but another renter always gets there first
     boots: bool = True  # otherwise its instances load for ever
 
 
 @dataclass
-class Rental(state.Rental):
+class Rental(demo.Rental):
     listed_at: float = 0.0
     record: int | None = None  # its place in `created`
     watcher: Watcher = field(default_factory=Watcher)
+    keys: list[str] = field(default_factory=list)  # registered, and so lasting
 
     @property
     def name(self):
@@ -46,7 +58,7 @@ class Rental(state.Rental):
 
 
 @dataclass(kw_only=True)
-class VastCloud(cloud.VastCloud):
+class VastCloud(demo.VastCloud):
     """Set any field to change how it behaves."""
 
     host_class = Host
@@ -71,7 +83,7 @@ class VastCloud(cloud.VastCloud):
     @classmethod
     def demo(cls, seed, now):
         """One that behaves as the demo's does."""
-        made = cls.load(cloud.VastCloud.demo(seed).dump())
+        made = cls.load(demo.VastCloud.demo(seed).dump())
         made.paced, made.billed_at = False, now
         return made
 
@@ -100,6 +112,9 @@ class VastCloud(cloud.VastCloud):
                 answer = self._too_soon("list", now) or self._list(int(call.query.get("after_token", 0)), now)
             case method, ["v0", "instances", _]:
                 answer = self._too_soon({"GET": "look", "PUT": "change", "DELETE": "delete"}[method], now)
+            case "POST", ["v0", "instances", instance_id, "ssh"] if instance_id in self.rentals:
+                self.rentals[instance_id].keys.append(call.body["ssh_key"])
+                answer = None
             case "PUT", ["v0", "commands", "rsync"] if self.rsync_at:
                 answer = Reply(200, {"success": True, "src_addr": self.rsync_at, "src_port": 22})
             case _:
@@ -144,7 +159,7 @@ class VastCloud(cloud.VastCloud):
 
     def remove(self, name, now):
         for rental in self.named(name, now):
-            self._destroy(rental, now)
+            self._destroy(rental, now, asked=False)
 
     def set_use(self, name, gpu_percent, cpu_percent, now):
         for rental in self.named(name, now):
@@ -178,6 +193,20 @@ class VastCloud(cloud.VastCloud):
         token = str(rows[_PAGE_SIZE - 1]["id"]) if len(rows) > _PAGE_SIZE else None
         return Reply(200, {"success": True, "instances": rows[:_PAGE_SIZE], "next_token": token})
 
+    def _shows(self, row, body):
+        """Written apart from the provider's own filter, so that it can show that one to be wrong."""
+        columns = row | {
+            "verified": row["verification"] == "verified",
+            "external": bool(row["external"]),
+            "datacenter": row["hosting_type"] == 1,
+            "geolocation": row["geolocation"][-2:],
+            "driver_version": int("".join(f"{part:0>3}" for part in row["driver_version"].split("."))),
+        }
+        fields = (field for field in body if field in columns)
+        return all(
+            _passes(columns[field], op, wanted) for field in fields for op, wanted in body[field].items()
+        )
+
     def _ask(self, offer_id, body, now):
         if self.credit_usd <= 0:
             return refusal(400, "insufficient_credit", "Your account lacks credit; see the billing page.")
@@ -186,6 +215,8 @@ class VastCloud(cloud.VastCloud):
             host.stock = 0
             message = f"error 410/3907: no_such_ask Instance type {offer_id} is no longer available."
             return refusal(410, "no_such_ask", message)
+        if not body.get("image") or len(body.get("label") or "") > 256 or body.get("disk", 10) < 8:
+            return refusal(400, "invalid_args", "error 400/3467: Invalid args: image, label or disk")
         return super()._ask(offer_id, body, now)
 
     def _add(self, host, body, now):
@@ -193,13 +224,21 @@ class VastCloud(cloud.VastCloud):
         rental.listed_at = now + self.list_lag_s
         return rental
 
-    def _rent(self, host, body, now, *, runs):
+    def _rent(self, host, body, now):
+        too_low = body.get("price") is not None and body["price"] < host.offer["min_bid"]
+        runs = not (too_low or host.sniped)
         if host.sniped:
-            host.stock, runs = 0, False
-        rental = super()._rent(host, body, now, runs=runs)
+            host.stock = 0
+        rental = self._add(host, body, now)
+        if runs:
+            self._take_gpus(rental, now)
+        else:
+            rental.has_gpus = False
+            rental.change(**dict.fromkeys(demo.STATES, "stopped"))
         rental.record = len(self.created)
         self.created.append(Created(rental.name, host.zone, now, got_capacity=runs))
-        return rental
+        made = {"new_contract": rental.row["id"], "instance_api_key": f"simulated-instance-key-{self.serial}"}
+        return Reply(200, {"success": not too_low, **made})
 
     def _change(self, rental, body, now):
         reply = super()._change(rental, body, now)
@@ -207,15 +246,12 @@ class VastCloud(cloud.VastCloud):
             self._watch(rental, now)
         return reply
 
-    def _delete(self, rental, now):
-        if rental.record is not None:
-            self.created[rental.record].delete_asked_at = now
-        return super()._delete(rental, now)
-
-    def _destroy(self, rental, now):
-        super()._destroy(rental, now)
+    def _destroy(self, rental, now, *, asked=True):
         if rental.record is not None:
             self.created[rental.record].gone_at = now
+            if asked:
+                self.created[rental.record].delete_asked_at = now
+        return super()._destroy(rental, now)
 
     def _schedule(self, what, subject, now, span):
         if what != "up" or self.hosts[self.rentals[subject].zone].boots:

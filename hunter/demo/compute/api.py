@@ -1,24 +1,89 @@
-"""The simulated API's answer to each call."""
+"""Which call of the simulated API is which, and the answer to each."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from hunter import catalog
 from hunter.clouds.google import leaf
-from hunter.clouds.transport import Reply
-from hunter.demo.compute import guest, images, use, wire
+from hunter.clouds.transport import Call, Reply
+from hunter.demo.compute import guest, wire
 from hunter.demo.compute.life import Life
 from hunter.demo.compute.project import Project, Rows
-from hunter.demo.compute.routes import Asked
 from hunter.demo.compute.state import Image, Json, Machine, Operation
 from hunter.demo.compute.wire import Refused
 from hunter.demo.network import NotYet
 from hunter.model import NO_GPU, Choice
 
+_INSTANCE = "zones/*/instances/*"
+# By method and path, with * for names: the method of `Api` that answers.
+_ROUTES = {
+    "POST zones/*/instances": "insert",
+    f"GET {_INSTANCE}": "get",
+    f"DELETE {_INSTANCE}": "delete",
+    f"POST {_INSTANCE}/stop": "stop",
+    f"POST {_INSTANCE}/start": "start",
+    f"POST {_INSTANCE}/setLabels": "set_labels",
+    f"POST {_INSTANCE}/setMetadata": "set_metadata",
+    f"POST {_INSTANCE}/setScheduling": "set_scheduling",
+    f"GET {_INSTANCE}/getGuestAttributes": "guest_attributes",
+    f"POST {_INSTANCE}/testIamPermissions": "test_permissions",
+    "POST zones/*/operations/*/wait": "wait",
+    "GET zones/*/operations": "operations",
+    "POST regions/*/advice/capacityHistory": "nothing",
+    "GET aggregated/instances": "instances",
+    "GET aggregated/machineTypes": "types",
+    "GET aggregated/acceleratorTypes": "types",
+    "GET aggregated/subnetworks/listUsable": "subnets",
+    "GET aggregated/reservations": "nothing",
+    "GET aggregated/routers": "nothing",
+    "GET global/firewalls": "firewalls",
+    "GET global/images/*": "image",
+    "GET global/images": "images",
+    "POST global/images": "insert_image",
+    "DELETE global/images/*": "delete_image",
+    "POST global/images/*/testIamPermissions": "test_permissions",
+    "POST global/operations/*/wait": "wait",
+    "GET global/operations": "operations",
+    "GET zones/*/disks/*": "disk",
+    "GET zones": "zones",
+    "GET regions": "regions",
+    "GET ": "project",
+    "GET quotaInfos": "quota_info",
+    "GET timeSeries": "time_series",
+}
 T = TypeVar("T", Machine, Image)
 
 _BOOTING = ("PROVISIONING", "STAGING")
+
+
+@dataclass(slots=True)
+class Asked:
+    call: Call
+    path: str  # from `projects/` on
+    project: str
+    zone: str
+    name: str
+    route: str  # its method and path, with * for names
+
+
+def route(call: Call) -> Asked:
+    path = call.path[call.path.find("projects/") :]
+    _, project, *parts = path.split("/") if "/" in path else ("", "")
+    zone = name = ""
+    if len(parts) > 2 and parts[0] == "zones":
+        zone, parts[1] = parts[1], "*"
+        if len(parts) > 3:
+            name, parts[3] = parts[3], "*"
+    elif len(parts) > 2 and parts[0] == "regions":
+        name, parts[1] = parts[1], "*"
+    elif parts[-2:-1] == ["quotaInfos"]:
+        name, parts = parts[-1], ["quotaInfos"]
+    elif parts[:3] == ["global", "images", "family"]:
+        parts[2:] = ["*"]
+    elif len(parts) > 2 and parts[0] == "global":
+        name, parts[2] = parts[2], "*"
+    return Asked(call, path, project, zone, name, f"{call.method} {'/'.join(parts)}")
 
 
 class Api:
@@ -28,16 +93,12 @@ class Api:
         self._state = life.state
 
     def answer(self, asked: Asked) -> Reply | NotYet:
+        answerer = getattr(self, "_" + _ROUTES.get(asked.route, "unknown"))
         try:
-            self._admit(asked)
-            answer: Json | NotYet = getattr(self, f"_{asked.answerer}")(asked)
+            answer: Json | NotYet = answerer(asked)
         except Refused as refused:
             return refused.reply
         return answer if isinstance(answer, NotYet) else Reply(200, answer)
-
-    def _admit(self, asked: Asked) -> None:
-        if asked.zone and asked.zone not in self._world.zones:
-            raise wire.invalid("zone", asked.zone, "Unknown zone.")
 
     def _unknown(self, asked: Asked) -> Json:
         raise Refused(400, "badRequest", f"{asked.call.method} {asked.call.path} is not simulated.")
@@ -73,13 +134,31 @@ class Api:
     def _new_machine(self, asked: Asked) -> Machine:
         body = dict(asked.call.body or {})
         shape = _shape(body)
-        images.check_boot(self._state, asked.project, body)
+        self._check_boot(asked.project, body)
         if f"{asked.zone}/{body['name']}" in self._state.machines:
             raise Refused(409, "alreadyExists", f"The resource '{asked.path}/{body['name']}' already exists")
         gpus = (shape.accelerator, shape.accelerator_count, shape.local_ssd_gb > 0)
         return Machine(
             self._life.new_id(), body["name"], asked.zone, asked.project, *gpus, body, self._life.now
         )
+
+    def _check_boot(self, project: str, body: Json) -> None:
+        disk = body["disks"][0]["initializeParams"]
+        path, image = disk.get("sourceImage", ""), self._state.booted_by(body)
+        if not path.startswith(f"projects/{project}/global/images/image-"):
+            return
+        if image is None:
+            raise wire.missing(path)
+        if image.status != "READY":
+            raise wire.not_ready(path)
+        if int(disk["diskSizeGb"]) < image.disk_gb:
+            raise wire.invalid("diskSizeGb", disk["diskSizeGb"], "It cannot be smaller than the image size.")
+
+    def _check_not_held(self, machine: Machine) -> None:
+        """An image holds its disk while it is made."""
+        for image in self._state.images.values():
+            if image.source == machine.key and image.status == "PENDING":
+                raise wire.in_use(machine, f"global/images/{image.name}")
 
     def _get(self, asked: Asked) -> Json:
         return wire.instance(self._machine(asked), asked.project)
@@ -91,7 +170,7 @@ class Api:
         machine = self._machine(asked)
         if machine.status in _BOOTING:  # so that a duplicate comes up before it goes
             raise wire.not_ready(asked.path)
-        images.check_not_held(self._state, machine)
+        self._check_not_held(machine)
         return machine
 
     def _stop(self, asked: Asked) -> Json:
@@ -101,10 +180,6 @@ class Api:
         machine = self._machine(asked)
         if machine.operation or machine.doomed:
             raise wire.not_ready(asked.path)
-        if machine.local_ssd and "discardLocalSsd" not in asked.call.query:
-            raise Refused(
-                400, "badRequest", "VM has a Local SSD attached but no value for `discard-local-ssd`."
-            )
         return machine
 
     def _start(self, asked: Asked) -> Json:
@@ -119,7 +194,7 @@ class Api:
     def _startable(self, asked: Asked) -> Machine:
         if (machine := self._machine(asked)).status not in ("RUNNING", "TERMINATED"):
             raise wire.not_ready(asked.path)
-        images.check_not_held(self._state, machine)
+        self._check_not_held(machine)
         if machine.fixed_end is not None and machine.fixed_end <= self._life.now:
             until = machine.scheduling["terminationTime"]
             raise wire.invalid("scheduling.terminationTime", until, "Must be in the future.")
@@ -151,16 +226,16 @@ class Api:
     def _set_scheduling(self, asked: Asked) -> Json:
         machine = self._machine(asked)
         if machine.status != "TERMINATED":
-            raise Refused(400, "resourceNotReady", f"The resource '{machine.name}' is not ready")
+            raise wire.not_ready(machine.name)
         operation = self._quick_write(asked, "setScheduling")
         machine.body["scheduling"] = dict(asked.call.body or {})
         return operation
 
     def _guest_attributes(self, asked: Asked) -> Json:
-        machine = self._machine(asked)
-        if record := machine.off_record:
-            return {"queryValue": {"items": [{"namespace": "gpu-hunter", "key": "off", "value": record}]}}
-        return use.guest_attributes(self._state, machine, self._life.now)
+        if not (values := guest.attributes(self._state, self._machine(asked), self._life.now)):
+            raise wire.missing("guest attributes")
+        items = [{"namespace": "gpu-hunter", "key": key, "value": value} for key, value in values.items()]
+        return {"queryValue": {"items": items}}
 
     def _test_permissions(self, asked: Asked) -> Json:
         return {"permissions": (asked.call.body or {}).get("permissions", [])}
@@ -209,7 +284,7 @@ class Api:
 
     def _image(self, asked: Asked) -> Json:
         if asked.name.startswith("image-"):
-            return images.row(self._own_image(asked))
+            return wire.image_row(self._own_image(asked))
         return self._world.image(asked.path)
 
     def _own_image(self, asked: Asked) -> Image:
@@ -218,10 +293,10 @@ class Api:
         return self._state.images[asked.name]
 
     def _images(self, asked: Asked) -> Json:
-        return self._list(asked, [images.row(image) for image in self._state.images.values()])
+        return self._list(asked, [wire.image_row(image) for image in self._state.images.values()])
 
     def _disk(self, asked: Asked) -> Json:
-        return images.disk_row(self._machine(asked))
+        return wire.disk_row(self._machine(asked))
 
     def _insert_image(self, asked: Asked) -> Json:
         return self._write(asked, "insert", self._new_image, self._life.make_image)
@@ -231,10 +306,10 @@ class Api:
         *_, zone, _, name = body["sourceDisk"].split("/")
         machine = self._machine(replace(asked, zone=zone, name=name))
         if machine.status != "TERMINATED":
-            raise images.in_use(machine, f"zones/{zone}/instances/{name}")
+            raise wire.in_use(machine, f"zones/{zone}/instances/{name}")
         if body["name"] in self._state.images:
             raise Refused(409, "alreadyExists", f"The resource '{asked.path}/{body['name']}' already exists")
-        size = int(images.disk_row(machine)["sizeGb"])
+        size = int(wire.disk_row(machine)["sizeGb"])
         return Image(
             self._life.new_id(), body["name"], asked.project, body, machine.key, size, self._life.now
         )
@@ -257,7 +332,7 @@ class Api:
         return self._world.describe(asked.project)
 
     def _time_series(self, asked: Asked) -> Json:
-        return {"timeSeries": use.time_series(self._state, asked.call.query)}
+        return {"timeSeries": guest.time_series(self._state, asked.call.query)}
 
     def _list(self, asked: Asked, rows: list[Json]) -> Json:
         wanted = wire.terms(asked.call.query)

@@ -5,7 +5,7 @@ import math
 import random
 
 from hunter.demo.compute import guest, wire
-from hunter.demo.compute.quota import Quota
+from hunter.demo.compute.project import Quota
 from hunter.demo.compute.state import Image, Machine, Operation, State, Use
 
 _FIRST_ID = 7_300_000_000_000_000_000

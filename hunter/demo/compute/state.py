@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from hunter import catalog
@@ -16,6 +16,10 @@ _SCRIPTED = {
     "asia-southeast1-b/l4": (True, 3.0),
     "asia-southeast1-c/l4": (True, 3.0),
 }
+
+
+def stamp(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")
 
 
 @dataclass(frozen=True, slots=True)
@@ -179,3 +183,8 @@ class State:
     images: dict[str, Image] = field(default_factory=dict)  # by name
     operations: dict[str, Operation] = field(default_factory=dict)
     operations_of: dict[str, list[str]] = field(default_factory=dict)  # by request ID and by target ID
+
+    def booted_by(self, body: Json) -> Image | None:
+        """The image that an insert names, if it is one of the project's own."""
+        path = body["disks"][0]["initializeParams"].get("sourceImage", "")
+        return self.images.get(path.rpartition("/")[2])

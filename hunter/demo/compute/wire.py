@@ -1,17 +1,16 @@
-"""Machines and operations as the API shows them; and filters."""
+"""Machines, images and operations as the API shows them; and filters."""
 
 import base64
 import re
 import zlib
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import Any
 
 from hunter import catalog
 from hunter.clouds.transport import Reply
 from hunter.demo.compute import guest
-from hunter.demo.compute.state import Json, Machine, Operation
+from hunter.demo.compute.state import Image, Json, Machine, Operation, stamp
 
 Failure = tuple[int, Json]  # of an operation: its HTTP status and one element of `errors[]`
 
@@ -44,6 +43,13 @@ def not_ready(path: str) -> Refused:
     return Refused(400, "resourceNotReady", f"The resource '{path}' is not ready")
 
 
+def in_use(machine: Machine, user: str) -> Refused:
+    message = (
+        f"The disk resource 'zones/{machine.zone}/disks/{machine.name}' is already being used by '{user}'"
+    )
+    return Refused(400, "resourceInUseByAnotherResource", message)
+
+
 def stockout(project: str, zone: str) -> Failure:
     error: Json = {
         "code": "ZONE_RESOURCE_POOL_EXHAUSTED",
@@ -70,10 +76,6 @@ def over_quota(place: str, metric: str, limit: float) -> Failure:
         info["limit"] = limit
     message = f"Quota '{metric}' exceeded.  Limit: {limit:.1f} {where}."
     return 403, {"code": "QUOTA_EXCEEDED", "message": message, "errorDetails": [{"quotaInfo": info}]}
-
-
-def stamp(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds")
 
 
 def fingerprint(labels: Mapping[str, str]) -> str:
@@ -121,6 +123,21 @@ def _interface(machine: Machine) -> Json:
     if interface.get("accessConfigs") and machine.status == "RUNNING":
         interface["accessConfigs"] = [interface["accessConfigs"][0] | {"natIP": f"203.0.113.{host}"}]
     return interface
+
+
+def disk_row(machine: Machine) -> Json:
+    disk = machine.body["disks"][0]["initializeParams"]
+    return {"name": machine.name, "sizeGb": disk["diskSizeGb"], "type": disk.get("diskType", "pd-balanced")}
+
+
+def image_row(image: Image) -> Json:
+    return image.body | {
+        "id": image.id,
+        "status": image.status,
+        "diskSizeGb": str(image.disk_gb),
+        "creationTimestamp": stamp(image.created_at),
+        "selfLink": f"{ROOT}projects/{image.project}/global/images/{image.name}",
+    }
 
 
 def operation(op: Operation) -> Json:

@@ -2,13 +2,20 @@
 
 import uuid
 
-from hunter.demo.compute import api, images, use, wire
+from hunter.demo.compute import api, guest, wire
 from hunter.demo.compute.wire import Refused
 from tests.simulated.compute import routes, validate
 from tests.simulated.compute.wire import page, price
 
 
 class Api(api.Api):
+    def answer(self, asked):
+        try:
+            self._admit(asked)
+        except Refused as refused:
+            return refused.reply
+        return super().answer(asked)
+
     def _admit(self, asked):
         settings, permission = self._state.settings, routes.permission(asked)
         if not settings.api_enabled:
@@ -18,7 +25,8 @@ class Api(api.Api):
             raise Refused(403, "accessNotConfigured", message)
         if permission in settings.denied:
             raise Refused(403, "forbidden", f"Required '{permission}' permission for '{asked.path}'")
-        super()._admit(asked)
+        if asked.zone and asked.zone not in self._world.zones:
+            raise wire.invalid("zone", asked.zone, "Unknown zone.")
         if asked.zone in settings.unreachable:
             raise Refused(503, "backendError", f"The zone {asked.zone} is unavailable.")
 
@@ -46,7 +54,7 @@ class Api(api.Api):
     def _new_machine(self, asked):
         body, state, project = dict(asked.call.body or {}), self._state, asked.project
         validate.check_insert(self._world, state.settings, project, asked.zone, body)
-        if images.booted_by(state, body):
+        if state.booted_by(body):
             path = body["disks"][0]["initializeParams"]["sourceImage"]
             if "compute.images.useReadOnly" in state.settings.denied:
                 raise Refused(
@@ -68,7 +76,14 @@ class Api(api.Api):
             raise Refused(400, "invalidResourceUsage", message)
         if not self._state.settings.delete_while_creating:
             return super()._deletable(asked)
-        images.check_not_held(self._state, machine)
+        self._check_not_held(machine)
+        return machine
+
+    def _stoppable(self, asked):
+        machine = super()._stoppable(asked)
+        if machine.local_ssd and "discardLocalSsd" not in asked.call.query:
+            message = "VM has a Local SSD attached but no value for `discard-local-ssd`."
+            raise Refused(400, "badRequest", message)
         return machine
 
     def _set_labels(self, asked):
@@ -118,7 +133,7 @@ class Api(api.Api):
     def _time_series(self, asked):
         settings, query = self._state.settings, asked.call.query
         unseen = "agent.googleapis.com" in query["filter"] and not settings.ops_agent
-        rows = [] if unseen else use.time_series(self._state, query)
+        rows = [] if unseen else guest.time_series(self._state, query)
         rows, more = page(rows, query, settings.page_size, lambda row: f"{row['resource']}{row['metric']}")
         return ({"timeSeries": rows} if rows else {}) | more
 

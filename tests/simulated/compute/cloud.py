@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from hunter.demo.compute import cloud, state
-from hunter.demo.compute.routes import route
+from hunter.demo import compute
+from hunter.demo.compute import state
+from hunter.demo.compute.api import route
 from hunter.demo.compute.state import Use
 from hunter.demo.timeline import codec
 from hunter.model import Status
@@ -18,7 +19,7 @@ from tests.simulated.truth import Alive
 _STATUSES = {"RUNNING": Status.RUNNING, "STOPPING": Status.STOPPING, "TERMINATED": Status.STOPPED}
 
 
-class ComputeCloud(cloud.ComputeCloud):
+class ComputeCloud(compute.ComputeCloud):
     """Answers for any project ID. Every zone is stocked out until `set_stock` or the settings say otherwise.
 
     `zones` and `gpus` (short names) narrow the catalogue, which makes each read cheaper.

@@ -1,7 +1,7 @@
 """What else happens to machines: stock and its queues, preemption, maintenance and failures."""
 
 from hunter import catalog
-from hunter.demo.compute import guest, images, life
+from hunter.demo.compute import guest, life
 from hunter.demo.compute.life import PREEMPTION, SPOT_LIFE, STOCKOUT, SUCCESS
 from tests.simulated.compute import wire
 from tests.simulated.truth import Created
@@ -19,7 +19,7 @@ class Life(life.Life):
             self._enter(machine, "STAGING", "run", self.state.settings.success.at(machine.draws[SUCCESS]))
 
     def insert(self, machine, operation):
-        image = images.booted_by(self.state, machine.body)
+        image = self.state.booted_by(machine.body)
         original = image.source.partition("/")[2] if image else None
         self.state.history[machine.id] = Created(machine.name, machine.zone, self.now, copy_of=original)
         super().insert(machine, operation)

@@ -3,14 +3,14 @@
 import math
 
 from hunter import catalog
-from hunter.demo.compute import quota
+from hunter.demo.compute import project
 
 _ALL_GPUS = "GPUS_ALL_REGIONS"
 _OTHERS = ("CPUS", "SSD_TOTAL_GB", "IN_USE_ADDRESSES")
 _AMPLE = 1e6
 
 
-class Quota(quota.Quota):
+class Quota(project.Quota):
     def listed(self, place, gpus):
         settings = self._state.settings
         if place == "global":

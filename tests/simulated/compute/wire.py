@@ -1,6 +1,7 @@
 """Failures, price histories and pages that only the tests' Compute Engine gives."""
 
-from hunter.demo.compute.wire import Failure, stamp
+from hunter.demo.compute.state import stamp
+from hunter.demo.compute.wire import Failure
 
 INTERNAL: Failure = (
     503,
