@@ -1,6 +1,7 @@
 """Bringing one try's results home, and recording whether all of them came."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -113,7 +114,7 @@ async def make_room(
     if not (others := await context.journal.read(outputs.others, writer, paths)):
         return
     output = Path(job.output)
-    earlier = results.earlier_folder(output, began_at)
+    earlier = output / f"earlier-{datetime.fromtimestamp(began_at).astimezone():%Y%m%d-%H%M%S}"
     if moved := results.move_aside(others, output, earlier):
         follower.warn(f"{some_of(moved)} was in the way, and is now in {earlier}.")
     await context.persist(outputs.claim, writer, others)

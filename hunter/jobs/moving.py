@@ -120,6 +120,4 @@ class Mover:
             usd_high=plan.usd_high,
             process=self._context.process,
         )
-        hunt = hunts.add(tx, hunt)
-        hunts.add_zones(tx, hunt.id, plan.offerings)
-        return hunt
+        return hunts.add(tx, hunt, plan.offerings)

@@ -4,7 +4,6 @@ import os
 import tarfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -154,10 +153,6 @@ def local_name(path: str) -> PurePosixPath:
     if name.parts and name.parts[0].lower() == "log":
         return PurePosixPath(_RENAMED_LOG, *name.parts[1:])
     return name
-
-
-def earlier_folder(output: Path, now: float) -> Path:
-    return output / f"earlier-{datetime.fromtimestamp(now).astimezone():%Y%m%d-%H%M%S}"
 
 
 def move_aside(paths: Iterable[Path], output: Path, earlier: Path) -> list[str]:

@@ -78,18 +78,13 @@ def copy_of(tx: Tx, machine: Resource) -> Resource | None:
 
 
 def original_of(tx: Tx, copy: Resource) -> Resource:
-    return _sources(tx, copy)[1]
-
-
-def _sources(tx: Tx, copy: Resource) -> tuple[Resource, Resource]:
-    """Its image, and its original."""
     image = resources.get(tx, copy.source_id or 0)
-    return image, resources.get(tx, image.source_id or 0)
+    return resources.get(tx, image.source_id or 0)
 
 
 def _end_if_stale(tx: Tx, copy: Resource) -> bool:
     assert copy.hunt_id is not None
-    image, original = _sources(tx, copy)
+    image, original = resources.get(tx, copy.source_id or 0), original_of(tx, copy)
     move = hunts.get(tx, copy.hunt_id).request.move
     replaced = "SELECT 1 FROM placements WHERE job_id = ? AND resource_id = ? AND state = 'replaced'"
     has_run = tx.value(
@@ -116,7 +111,7 @@ def _last_run(tx: Tx, image: Resource) -> int:
 
 
 def _take_place(tx: Tx, hunt: Hunt, copy: Resource) -> None:
-    _, original = _sources(tx, copy)
+    original = original_of(tx, copy)
     actions.add(tx, hunt.actor, "move", original.name, f"to {copy.name} in {copy.offering.zone}")
     tx.update(
         "resources",

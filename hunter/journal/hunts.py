@@ -1,6 +1,5 @@
 """Hunts: opening, changing and ending them."""
 
-import json
 import math
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,31 +13,12 @@ from hunter.request import describe
 _LARGEST_ID = 2**63 - 1
 
 
-def add(tx: Tx, hunt: Hunt) -> Hunt:
-    """Store `hunt` under a new ID."""
-    hunt_id = tx.insert(
-        "hunts",
-        text=hunt.text,
-        request=rows.dump(hunt.request.public()),
-        owner=hunt.owner,
-        origin=hunt.origin,
-        state=hunt.state,
-        wanted=hunt.wanted,
-        created_at=hunt.created_at,
-        deadline=hunt.deadline,
-        restricted=hunt.restricted,
-        idle_stop_s=hunt.idle_stop_s,
-        resumable=hunt.resumable,
-        open_ended=hunt.open_ended,
-        has_secrets=hunt.has_secrets,
-        key=hunt.key,
-        labels=json.dumps(hunt.labels),
-        starts=hunt.starts,
-        reply_to=hunt.reply_to,
-        machine_types=json.dumps(hunt.machine_types),
-        usd_low=hunt.usd_low,
-        usd_high=hunt.usd_high,
-        process=hunt.process,
+def add(tx: Tx, hunt: Hunt, offerings: Iterable[Offering] = ()) -> Hunt:
+    """Store `hunt` under a new ID, with the zones in which it is to look."""
+    hunt_id = tx.insert("hunts", **rows.new_hunt(hunt))
+    tx.db.executemany(
+        "INSERT OR IGNORE INTO hunt_zones (hunt_id, zone, region) VALUES (?, ?, ?)",
+        [(hunt_id, offering.zone, offering.region) for offering in offerings],
     )
     if hunt.reply_to:
         tx.insert("cards", hunt_id=hunt_id, channel=hunt.reply_to)
@@ -91,13 +71,6 @@ def touch(tx: Tx, hunt_id: int | None, **columns: object) -> None:
 def change(tx: Tx, hunt_id: int, **columns: object) -> Hunt:
     touch(tx, hunt_id, **columns)
     return get(tx, hunt_id)
-
-
-def add_zones(tx: Tx, hunt_id: int, offerings: Iterable[Offering]) -> None:
-    tx.db.executemany(
-        "INSERT OR IGNORE INTO hunt_zones (hunt_id, zone, region) VALUES (?, ?, ?)",
-        [(hunt_id, offering.zone, offering.region) for offering in offerings],
-    )
 
 
 def set_background(tx: Tx, hunt_id: int, background: bool) -> Hunt:

@@ -21,6 +21,7 @@ _PLACED = """SELECT resources.* FROM placements CROSS JOIN resources ON resource
 _KEPT = "resources.state = 'kept'"
 _HAS_TRY = """EXISTS (SELECT 1 FROM tries WHERE tries.resource_id = resources.id
                       AND tries.job_id = placements.job_id AND safe IS NULL AND {})"""
+_UNSETTLED = _HAS_TRY.format("(ended_at IS NULL OR owed)")
 _IS_NEEDED = "EXISTS (SELECT 1 FROM needed_disks WHERE needed_disks.resource_id = resources.id)"
 # A queued item that would go on from a disk is kept for the machine that has the disk.
 _CLAIMS = """SELECT tries.resource_id, number FROM placements
@@ -66,8 +67,7 @@ def stake(tx: Tx, job: Job, resource_id: int) -> Stake:
 def workers(tx: Tx, job_id: int) -> list[Resource]:
     """The machines that may have something to do, and those whose end has yet to be noted."""
     takes_items = f"{_KEPT} AND placements.state != 'replaced'"
-    unsettled = _HAS_TRY.format("(ended_at IS NULL OR owed)")
-    return _placed(tx, job_id, f"({takes_items} OR {unsettled})")
+    return _placed(tx, job_id, f"({takes_items} OR {_UNSETTLED})")
 
 
 def every(tx: Tx, job_id: int) -> list[Resource]:
@@ -78,7 +78,7 @@ def every(tx: Tx, job_id: int) -> list[Resource]:
 
 def holding(tx: Tx, job_id: int) -> list[Resource]:
     """The machines with a try that is open, or whose results are owed."""
-    return _placed(tx, job_id, f"{_KEPT} AND {_HAS_TRY.format('(ended_at IS NULL OR owed)')}")
+    return _placed(tx, job_id, f"{_KEPT} AND {_UNSETTLED}")
 
 
 def is_over(tx: Tx, job_id: int) -> bool:

@@ -28,18 +28,18 @@ T = TypeVar("T")
 
 
 @cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
+def adapter(kind: type) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
 def dump(value: Request | Offering) -> str:
     kind: type = type(value)
-    return _adapter(kind).dump_json(value, exclude_defaults=True).decode()
+    return adapter(kind).dump_json(value, exclude_defaults=True).decode()
 
 
 @lru_cache(maxsize=4096)
 def _load(kind: type, text: str) -> Any:
-    return _adapter(kind).validate_json(text)
+    return adapter(kind).validate_json(text)
 
 
 def _build(kind: type[T], row: sqlite3.Row, **decoded: object) -> T:
@@ -66,6 +66,16 @@ def hunt(row: sqlite3.Row) -> Hunt:
         },
         cause=row["cause"] and Cause(row["cause"]),
     )
+
+
+def new_hunt(hunt: Hunt) -> dict[str, object]:
+    """The columns of a hunt that has no ID yet. Its request is stored without the secrets."""
+    columns = {name: getattr(hunt, name) for name in _names(Hunt) if name != "id"}
+    return columns | {
+        "request": dump(hunt.request.public()),
+        "labels": json.dumps(hunt.labels),
+        "machine_types": json.dumps(hunt.machine_types),
+    }
 
 
 def resource(row: sqlite3.Row) -> Resource:

@@ -17,8 +17,8 @@ from hunter.model import Ending, Item, ItemState, Job, Line, Resource
 
 _DEFAULT_RETRIES = 3
 _MOST_FREE_LOSSES = 30
-_TRIES = """SELECT tries.*, arguments, line, losses FROM tries CROSS JOIN items USING (job_id, number)
-            WHERE tries.resource_id = ? AND job_id = ? AND safe IS NULL"""
+_TRIES = "SELECT tries.*, arguments, line, losses FROM tries CROSS JOIN items USING (job_id, number)"
+_UNSAFE = f"{_TRIES} WHERE tries.resource_id = ? AND job_id = ? AND safe IS NULL"
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +37,11 @@ class Try:
 
 def unsafe(tx: Tx, job: Job, resource_id: int) -> list[Try]:
     """The tries whose work is on this disk and nowhere else, oldest first."""
-    return [_try(job, row) for row in tx.all(f"{_TRIES} ORDER BY id", resource_id, job.id)]
+    return [_try(job, row) for row in tx.all(f"{_UNSAFE} ORDER BY id", resource_id, job.id)]
 
 
 def open_on(tx: Tx, job: Job, resource_id: int) -> Try | None:
-    row = tx.one(f"{_TRIES} AND ended_at IS NULL", resource_id, job.id)
+    row = tx.one(f"{_UNSAFE} AND ended_at IS NULL", resource_id, job.id)
     return _try(job, row) if row else None
 
 
@@ -132,12 +132,9 @@ def end(
 def together(tx: Tx, job: Job, attempt: Try) -> list[sqlite3.Row]:
     """This try and those that began with it on other nodes, in the order in which they ended."""
     numbers = job.numbers_with(attempt.number)
-    return tx.all(
-        """SELECT tries.*, arguments, line, losses FROM tries CROSS JOIN items USING (job_id, number)
-           WHERE job_id = ? AND number BETWEEN ? AND ? AND nth = (SELECT nth FROM tries WHERE id = ?)
-           ORDER BY ended_at, number""",
-        *(job.id, numbers[0], numbers[-1], attempt.id),
-    )
+    same_run = "job_id = ? AND number BETWEEN ? AND ? AND nth = (SELECT nth FROM tries WHERE id = ?)"
+    sql = f"{_TRIES} WHERE {same_run} ORDER BY ended_at, number"
+    return tx.all(sql, job.id, numbers[0], numbers[-1], attempt.id)
 
 
 def _decide(rows: list[sqlite3.Row]) -> tuple[sqlite3.Row, Ending]:
@@ -260,22 +257,12 @@ def note_destroyed(tx: Tx, job: Job, resource_id: int) -> list[Item]:
 
 
 def change_paths(tx: Tx, job_id: int, paths: tuple[str, ...]) -> int:
-    """Returns how many items have ended and can no longer be fetched from."""
+    """Results are owed afresh. Returns how many items have ended and can no longer be fetched from."""
     old = jobs.get(tx, job_id)
     if old.fetch == paths:
         return 0
     job = replace(old, fetch=paths)
     jobs.set_options(tx, job)
-    out_of_reach = _owe_again(tx, job)
-    if out_of_reach == (job.nodes or job.items):
-        raise UsageError(
-            f"No machine has the files of job {job_id} any more, so nothing else can be fetched."
-        )
-    return out_of_reach
-
-
-def _owe_again(tx: Tx, job: Job) -> int:
-    """The paths to fetch have changed. Returns how many items have ended whose results are out of reach."""
     latest = """job_id = ?1 AND ended_at IS NOT NULL AND (number, nth) IN
                 (SELECT number, tries FROM items WHERE job_id = ?1 AND state != 'queued')"""
     on_a_disk = "resource_id IN (SELECT id FROM resources WHERE state = 'kept' AND gone_at IS NULL)"
@@ -284,4 +271,9 @@ def _owe_again(tx: Tx, job: Job) -> int:
     afresh = "owed = true, safe = NULL, shortfall = NULL, lacks = NULL"
     sql = f"UPDATE tries SET {afresh} WHERE {latest} AND {still_there}"
     reached = tx.run(sql, job.id, job.each)
-    return int(tx.value(f"SELECT count(*) FROM tries WHERE {latest}", job.id)) - reached
+    out_of_reach = int(tx.value(f"SELECT count(*) FROM tries WHERE {latest}", job.id)) - reached
+    if out_of_reach == (job.nodes or job.items):
+        raise UsageError(
+            f"No machine has the files of job {job_id} any more, so nothing else can be fetched."
+        )
+    return out_of_reach

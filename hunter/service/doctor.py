@@ -10,11 +10,10 @@ import aiohttp
 from hunter import clouds
 from hunter.clouds.provider import Check
 from hunter.clouds.reading import row_request
-from hunter.config import Config
-from hunter.engine import Context
 from hunter.errors import JournalError, UsageError
 from hunter.journal import Tx, meta
 from hunter.request import read_script
+from hunter.service.rules import Part
 from hunter.support.units import plural
 
 _TIMEOUT_S = 10
@@ -25,22 +24,18 @@ _SLACK_TOKENS = (  # the variable, how its value starts, a harmless method that 
 _PASSING_ERRORS = ("ratelimited", "fatal_error", "internal_error", "service_unavailable", "request_timeout")
 
 
-class Doctor:
-    def __init__(self, config: Config, context: Context) -> None:
-        self._config = config
-        self._context = context
-
+class Doctor(Part):
     async def check(self) -> list[Check]:
         groups = await asyncio.gather(
-            self._journal(),
+            self._check_journal(),
             asyncio.to_thread(self._rows),
             *(self._context.providers[name].check() for name in self._context.searched),
             *(self._slack(*token) for token in _SLACK_TOKENS),
         )
         return [check for group in groups for check in group] + self._not_in_use()
 
-    async def _journal(self) -> list[Check]:
-        journal = self._context.journal
+    async def _check_journal(self) -> list[Check]:
+        journal = self._journal
         try:
             damage = await journal.read(lambda tx: tx.value("PRAGMA quick_check(1)"))
             await journal.write(_write_nothing)

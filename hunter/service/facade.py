@@ -57,7 +57,7 @@ class Service:
         self.commands = Commands(config, context, self._engine)
         self.upkeep = Upkeep(config, context, self._engine, self.hunts)
         self.catalog = Catalog(config, context, self._engine)
-        self.doctor = Doctor(config, context)
+        self.doctor = Doctor(config, context, self._engine)
 
     @property
     def simulated(self) -> bool:

@@ -152,7 +152,7 @@ class Machines(Part):
         await self.get(name)
         await self._engine.register_process()
         machine = await self._context.tasks.finish(f"stop {name}", begin())
-        done, machine = await self._await_duty(machine.id, "stop", self._config.limits.settle_timeout)
+        done, machine = await self._await_duty(machine.id, "stop")
         if not done:
             said = f" {machine.problem}" if machine.problem else ""
             raise UnsettledError(f"{name} is not confirmed stopped.{said} `hunter cleanup` carries on.")
@@ -217,9 +217,7 @@ class Machines(Part):
                 hunt = _widened(hunt, machine, elsewhere)
             caps.check(tx, self._config, hunt)
             machines.ask_to_run(tx, machine, actor)
-            hunt = hunts.add(tx, hunt)
-            hunts.add_zones(tx, hunt.id, [offering, *(elsewhere.offerings if elsewhere else ())])
-            return hunt
+            return hunts.add(tx, hunt, [offering, *(elsewhere.offerings if elsewhere else ())])
 
         async def run() -> Hunt:
             hunt = await self._journal.write(open_start)
@@ -266,7 +264,7 @@ class Machines(Part):
         await self._engine.register_process()
         machine = await self._journal.write(keep)
         self._engine.start_duty(machine.id, "mark")
-        done, machine = await self._await_duty(machine.id, "mark", _MARK_WAIT_S, until_problem=True)
+        done, machine = await self._await_duty(machine.id, "mark")
         said = f" {machine.problem}" if machine.problem else ""
         if not done and machine.team:
             raise UnsettledError(f"{name} has not been told, so only this hunter knows of the keep.{said}")
@@ -317,7 +315,7 @@ class Machines(Part):
             except CloudError as error:
                 warning = f"It is tracked by its ID, but could not be labelled: {error}"
         self._engine.start_duty(machine.id, "mark")
-        done, machine = await self._await_duty(machine.id, "mark", _MARK_WAIT_S, until_problem=True)
+        done, machine = await self._await_duty(machine.id, "mark")
         if not (done or warning):
             warning = machine.problem or "It is not yet marked as handed over."
         return machine, warning
@@ -330,10 +328,9 @@ class Machines(Part):
         duties.add(tx, resource_id, "mark", self._context.process)
         return resources.get(tx, resource_id)
 
-    async def _await_duty(
-        self, resource_id: int, kind: duties.Kind, timeout_s: float, *, until_problem: bool = False
-    ) -> tuple[bool, Resource]:
-        """Whether the duty is over, and the resource as it is then."""
+    async def _await_duty(self, resource_id: int, kind: duties.Kind) -> tuple[bool, Resource]:
+        """Whether the duty is over, and the resource as it is then. Only a stop outwaits a problem."""
+        timeout_s = _MARK_WAIT_S if kind == "mark" else self._config.limits.settle_timeout
         give_up_at = self._context.clock.monotonic() + timeout_s
         while True:
             written = self._journal.next_write()
@@ -341,7 +338,7 @@ class Machines(Part):
                 lambda tx: (duties.get(tx, resource_id, kind), resources.get(tx, resource_id))
             )
             is_late = self._context.clock.monotonic() >= give_up_at
-            if duty is None or is_late or (until_problem and machine.problem):
+            if duty is None or is_late or (kind == "mark" and machine.problem):
                 return duty is None, machine
             await self._context.until_changed(written)
 

@@ -96,9 +96,8 @@ class Opening:
         hunt = self._new(tx, request, plan)
         self._refuse_repeat(tx, hunt)
         self.check(tx, request, plan)
-        hunt = hunts.add(tx, hunt)
+        hunt = hunts.add(tx, hunt, plan.offerings)
         hunt = self.add_job(tx, hunt) if self.add_job else hunt
-        hunts.add_zones(tx, hunt.id, plan.offerings)
         actions.add(tx, self.actor, "hunt", f"hunt {hunt.id}", hunt.text)
         # A cloud that is out of reach is waited for, unless caps would go unchecked for lack of prices.
         if plan.cause and (hunt.restricted or not plan.passing):

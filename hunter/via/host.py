@@ -6,15 +6,13 @@ A run stays with the version that began it, so the two sides may differ: only ad
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from functools import cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar
-
-from pydantic import TypeAdapter
+from typing import Literal, TypeVar
 
 from hunter.errors import HunterError
 from hunter.jobs.link import Progress
 from hunter.jobs.outcome import Outcome
+from hunter.journal.rows import adapter
 from hunter.model import Attempt, Item, ItemState, Job, Line, Request, Resource, Snapshot
 
 T = TypeVar("T")
@@ -124,12 +122,7 @@ def encode(message: Errand | News | Answer | Refusal) -> str:
 
 def decode(kind: type[T], fields: object) -> T:
     try:
-        message: T = _adapter(kind).validate_python(fields)  # type: ignore[arg-type]
+        message: T = adapter(kind).validate_python(fields)  # type: ignore[arg-type]
     except ValueError:  # which would quote the secrets
         raise HunterError("The two computers' hunters do not understand each other.") from None
     return message
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)

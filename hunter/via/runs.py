@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -262,8 +262,8 @@ class Via:
 
         return replace(found, machines=list(filter(is_shown, found.machines)))
 
-    def _contact(self, run: Run, follower: Follower) -> Contact:
-        return Contact(self._context, run, self.connect(run, follower), follower)
+    def _contact(self, run: Run, follower: Follower) -> aclosing[Contact]:
+        return aclosing(Contact(self._context, run, self.connect(run, follower), follower))
 
     def _connect(self, run: Run, follower: Follower) -> Host:
         if self._config.demo:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from contextlib import aclosing
 
 from hunter import clouds, guest
 from hunter.clouds.gce.settings import GceConfig
@@ -133,8 +132,7 @@ class Supervisors:
         return await login.for_pipe(machine, REMOTE)
 
     async def _won(self, hunt: Hunt, how: str) -> Resource:
-        async with aclosing(self._service.hunts.follow([hunt.id])) as updates:
-            [snapshot] = [each async for each in updates][-1]
+        [snapshot] = [each async for each in self._service.hunts.follow([hunt.id])][-1]
         await self._service.upkeep.settle([hunt.id])  # its mark tells it when to switch off
         if not snapshot.machines:
             raise HunterError(f"The supervisor could not be {how}. {snapshot.hunt.error or ''}".strip())
