@@ -116,9 +116,11 @@ class Connection(ABC):
     async def _log_in(self, argv: Sequence[str], scripts: Sequence[str], timeout_s: float) -> str:
         """`scripts` define what later calls use. Returns their reply."""
         self._shell = await Shell.start(argv)
+        text = os.fsencode("\n".join(["{", *scripts, "}"]))  # in braces, none of it runs unless all arrives
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
-                return await self._call("\n".join(scripts))
+                # Sent as data, since bash reads a call one byte at a time.
+                return await self._call(f'eval "$(head -c {len(text)})"', data=[text])
         raise UnreachableError("It does not answer.")
 
     async def _call(
