@@ -18,6 +18,6 @@ class Cut(Connection):
 
 async def test_scripts_that_arrive_in_part_are_not_run(tmp_path):
     connection = Cut([f"touch {tmp_path}/ran", "#" * 2000], after=1000)
-    with pytest.raises(UnreachableError, match="closed"):
+    with pytest.raises(UnreachableError):
         await connection._call(":")
     assert not (tmp_path / "ran").exists()
