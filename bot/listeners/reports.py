@@ -7,7 +7,7 @@ from bot.views import reports as view
 from bot.views import use
 from bot.views.blocks import Pages
 from bot.views.machines import keep_s
-from hunter.service.catalog import catalog_page
+from hunter.service import catalog_page
 from hunter.support.units import find_duration, parse_duration, with_periods_in_figures
 from hunter.watch.reports import tables
 
@@ -53,4 +53,4 @@ async def stats(interaction: Interaction, text: str) -> Pages:
 
 async def gpus(interaction: Interaction, text: str) -> Pages:
     found = await interaction.service.catalog.lookup(text)
-    return view.report(catalog_page(found, view.style(interaction.command)))
+    return view.report(catalog_page.page(found, view.style(interaction.command)))

@@ -169,11 +169,11 @@ async def gpus(
     ] = None,
 ) -> None:
     """Show accelerators, their zones and estimated prices."""
-    from hunter.service.catalog import catalog_page
+    from hunter.service import catalog_page
 
     out, found = cli.out, await cli.hunter.catalog.lookup(" ".join(words or ()))
     out.document |= {"prices_date": catalog.PRICES_DATE, "gpus": [asdict(each) for each in found.entries]}
-    _show_page(out, catalog_page(found, _style_of(out)))
+    _show_page(out, catalog_page.page(found, _style_of(out)))
 
 
 @command

@@ -1,4 +1,4 @@
-"""What a job needs of one machine. `ssh.SshLink` is the real one; simulations have their own."""
+"""What a job needs of one machine. `ssh.SshLink` is the real one, and `DemoLink` the demo's."""
 
 import shlex
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence

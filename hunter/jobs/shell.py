@@ -23,9 +23,16 @@ CHUNK = 1 << 20
 _LONGEST_REPLY = 1 << 16
 _CLOSE_S = 2.0
 # The machine counts a process of this name as work, so one whose hunter has vanished must not stay.
-_LOOP = 'while IFS= read -r -d "" -t 300 call; do eval "$call"; done'
+_SILENCE_S = 300
+_LOOP = f'while IFS= read -r -d "" -t {_SILENCE_S} call; do eval "$call"; done'
 REMOTE = f"exec bash --norc -c {shlex.quote(_LOOP)} gpu-hunter-job"
 Sent = Callable[[int], None]  # is told how many bytes of a call's data have gone
+
+
+def long_call(text: str) -> tuple[str, list[bytes]]:
+    """A short call that runs `text`, and its data. Bash reads a call itself one byte at a time."""
+    data = os.fsencode(f"{{ {text}\n}}")  # in braces, none of it runs unless all arrives
+    return f'text=$(timeout {_SILENCE_S} head -c {len(data)}) || exit; eval "$text"; unset text', [data]
 
 
 class Shell:
@@ -113,14 +120,14 @@ class Connection(ABC):
     async def _connect(self) -> None:
         """Must call `_log_in`."""
 
-    async def _log_in(self, argv: Sequence[str], scripts: Sequence[str], timeout_s: float) -> str:
-        """`scripts` define what later calls use. Returns their reply."""
+    async def _log_in(
+        self, argv: Sequence[str], timeout_s: float, text: str, data: Iterable[bytes] = ()
+    ) -> str:
+        """`text` is the first call, which defines what later calls use. Returns its reply."""
         self._shell = await Shell.start(argv)
-        text = os.fsencode("\n".join(["{", *scripts, "}"]))  # in braces, none of it runs unless all arrives
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
-                # Sent as data, since bash reads a call one byte at a time.
-                return await self._call(f'eval "$(head -c {len(text)})"', data=[text])
+                return await self._call(text, data=data)
         raise UnreachableError("It does not answer.")
 
     async def _call(

@@ -14,7 +14,7 @@ from hunter.errors import HunterError
 from hunter.jobs import archive, login
 from hunter.jobs.link import Phase, Progress, Report, Results, Sign, Sink, UnreachableError
 from hunter.jobs.results import Unpacker, append, is_asked_for
-from hunter.jobs.shell import REMOTE, Connection, Sent
+from hunter.jobs.shell import REMOTE, Connection, Sent, long_call
 from hunter.model import Job, Resource
 from hunter.support.clock import Clock
 from hunter.support.tasks import in_thread
@@ -188,7 +188,8 @@ class SshLink(Connection):
         scripts = [guest.runner(), *map(guest.script, ("folder", "sending", "results"))]
         # A job that was handed over may be on a supervisor, which has little memory.
         argv = await login.for_pipe(self.machine, REMOTE, saves_memory=bool(job.env_prefix))
-        await self._log_in(argv, [*scripts, *settings, "this_boot"], _LOGIN_S)
+        call, data = long_call("\n".join([*scripts, *settings, "this_boot"]))
+        await self._log_in(argv, _LOGIN_S, call, data)
 
     def _folder_name(self) -> str:
         """Under ~/gpu-hunter. A machine's name has no dot."""

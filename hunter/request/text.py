@@ -1,4 +1,4 @@
-"""Text as keyboards, phones, Slack and editors deliver it."""
+"""Text as people deliver it: typed on a keyboard, a phone or in Slack, or saved in a file."""
 
 import json
 import re

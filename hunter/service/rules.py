@@ -1,5 +1,6 @@
-"""Who may do what. Call these inside the transaction that acts.
+"""Who may do what, and the base class that gives these rules to each part of the service.
 
+Check a rule inside the transaction that acts.
 Whoever uses the command line holds the cloud's credentials, so only restricted actors are held to any rule.
 """
 

@@ -113,7 +113,7 @@ class SshHost(Connection, Host):
         settings += f" is_supervisor={str(host == CLOUD).lower()}"
         prepare = f"prepare {shlex.quote(_config_text(self._config))}"
         try:
-            state = await self._log_in(argv, [guest.script("host"), settings, prepare], LOGIN_S)
+            state = await self._log_in(argv, LOGIN_S, "\n".join([guest.script("host"), settings, prepare]))
         except UnreachableError as error:
             if host != CLOUD and not self._has_answered and any(each in str(error) for each in _LASTING):
                 fix = f"`ssh {host} true` must work without asking anything."

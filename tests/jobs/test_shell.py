@@ -1,23 +1,23 @@
-import pytest
+import subprocess
 
-from hunter.jobs.link import UnreachableError
-from hunter.jobs.shell import REMOTE, Connection
-
-
-class Cut(Connection):
-    """A connection that drops after so many bytes."""
-
-    def __init__(self, scripts, after):
-        super().__init__("It said")
-        self._argv = ["bash", "-c", f"dd bs=1 count={after} status=none | {REMOTE} > /dev/null"]
-        self._scripts = scripts
-
-    async def _connect(self):
-        await self._log_in(self._argv, self._scripts, 30)
+from hunter.jobs import shell
 
 
-async def test_scripts_that_arrive_in_part_are_not_run(tmp_path):
-    connection = Cut([f"touch {tmp_path}/ran", "#" * 2000], after=1000)
-    with pytest.raises(UnreachableError):
-        await connection._call(":")
-    assert not (tmp_path / "ran").exists()
+def start(call):
+    return subprocess.Popen(
+        ["bash", "-c", f"{call}; echo answered"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
+
+
+def test_a_long_call_that_arrives_in_part_is_not_run():
+    call, [data] = shell.long_call("echo ran\necho whole")
+    assert start(call).communicate(data)[0] == b"ran\nwhole\nanswered\n"
+    assert b"ran" not in start(call).communicate(data[:-5])[0]
+
+
+def test_a_shell_whose_long_call_stalls_ends_without_an_answer(monkeypatch):
+    monkeypatch.setattr(shell, "_SILENCE_S", 0.1)
+    call, _ = shell.long_call("echo ran")
+    with start(call) as bash:
+        bash.wait(30)
+        assert bash.stdout.read() == b""
