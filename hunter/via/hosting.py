@@ -16,7 +16,8 @@ from hunter.service import Service
 from hunter.service.jobs import Checked
 from hunter.via.host import Answer, Errand, Hear, Host, News, Refusal, has_item_folders
 
-_TEND_S = 60.0
+# Longer than any cloud's `late_s`, which begins again in each process that takes over an unanswered create.
+_SETTLE_S = 300.0
 
 
 class Hosting(Host):
@@ -43,6 +44,7 @@ class Hosting(Host):
             case "watch":
                 await self._go_on(hosted, errand, relay)
                 await self._watch(hunt_id, relay)
+                await self._settle(hunt_id)
             case "tend":
                 is_over = await self._tend(hosted, errand, relay)
             case "attempts":
@@ -143,11 +145,16 @@ class Hosting(Host):
             await self._go_on(hosted, errand, follower)
         if (await self._snapshot(hosted.hunt_id)).driven:
             return False
+        is_settled = await self._settle(hosted.hunt_id)
+        snapshot = await self._snapshot(hosted.hunt_id)
+        return is_settled and snapshot.hunt.state.ended and not snapshot.abandoned
+
+    async def _settle(self, hunt_id: int) -> bool:
+        """Finish the deletes and stops that its driver left. Returns whether all are confirmed."""
         await self._service.upkeep.recover()
         with suppress(UnsettledError):
-            await self._service.upkeep.settle([hosted.hunt_id], _TEND_S)
-            snapshot = await self._snapshot(hosted.hunt_id)
-            return snapshot.hunt.state.ended and not snapshot.abandoned
+            await self._service.upkeep.settle([hunt_id], _SETTLE_S)
+            return True
         return False
 
     async def _snapshot(self, hunt_id: int) -> Snapshot:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from hunter.errors import HunterError
+from hunter.errors import HunterError, UnsettledError
 from hunter.jobs.assignment import Follower
 from hunter.jobs.link import UnreachableError
 from hunter.model import Status
@@ -95,6 +95,7 @@ class Host(Computer):
         self.cut_until = self.booting_until = 0
         self.logins = set()
         self.lost_a_driver = False
+        self.left_unsettled = False  # a driver has ended with exit code 5
         self._guests, self._draw = guests, draw
         self._open, self._run_locks = {}, defaultdict(asyncio.Lock)
         self._shells, self._keeper = [], None
@@ -183,7 +184,7 @@ class Host(Computer):
         locks.acquire(lock)
 
         async def drive(service, step):
-            await _drive(self._guests.install(service, step), hunt_id, child.handed())
+            self.left_unsettled = await _drive(self._guests.install(service, step), hunt_id, child.handed())
 
         def reap(_):
             locks.release(lock)
@@ -211,15 +212,20 @@ class _Child:
 
 
 async def _drive(service, hunt_id, handed):
+    """Returns whether it gave up waiting for the cloud to confirm a delete or a stop."""
     [before] = await service.hunts.get([hunt_id])
     request = replace(before.hunt.request, metadata=tuple(map(tuple, handed["metadata"])))
     service.upkeep.keep_recovering()
-    with suppress(HunterError):
+    gave_up = False
+    try:
         await service.jobs.attach(hunt_id, service.me, Follower(), request, repeats=handed["repeats"])
         await service.upkeep.settle([hunt_id])
+    except HunterError as error:
+        gave_up = isinstance(error, UnsettledError)
     [after] = await service.hunts.get([hunt_id])
     if after.hunt.state.ended:
         await service.background.finish(hunt_id)
+    return gave_up
 
 
 class Line:

@@ -10,6 +10,7 @@ from hunter.service.deleting import Selection
 from hunter.via import Errand, Follower, Via
 from hunter.watch.reports.cost import last
 from tests.jobs.guests import Guests
+from tests.simulated.network import Fault
 from tests.via.lab import Lab, attach, hand_over
 from tests.world import ANN, SINGAPORE, virtual_time
 
@@ -149,6 +150,17 @@ async def test_cancel_ends_a_job_whose_driver_has_died(world, lab, via):
     answer = await via.ask(run, "cancel", Follower())
     assert [item.state for item in answer.snapshot.items] == [ItemState.CANCELLED] * 2 and not world.alive()
     assert (await lab.ask(Errand("tend", run.token))).is_over
+
+
+@pytest.mark.parametrize("verb", ["watch", "tend"])
+async def test_a_host_settles_a_create_that_its_driver_left_unanswered(world, lab, via, verb):
+    world.networks["gce"].chaos = lambda kind: Fault(kind, "drop") if kind == "create" else None
+    lab.world.set("limits", settle_timeout="10s")
+    run = await hand_over(via, f"{L4} --timeout 20s")
+    await asyncio.sleep(60)
+    assert (await lab.ask(Errand("look", run.token))).snapshot.unsettled
+    answer = await lab.ask(Errand(verb, run.token), asyncio.Queue().put)
+    assert not answer.snapshot.unsettled and answer.is_over == (verb == "tend")
 
 
 async def test_a_laptop_with_a_new_journal_can_attach(world, lab, via):
