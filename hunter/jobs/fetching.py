@@ -78,7 +78,7 @@ def _no(missing: Sequence[str]) -> str:
 def _record(tx: Tx, job: Job, attempt: Try, found: Results) -> tuple[Item, list[str]]:
     """Returns the item, and the paths that are now known to be missing."""
     settled, missing = tries.note_lacking(tx, job, attempt, found.missing)
-    if jobs.item(tx, job, attempt.number).state is not ItemState.DONE or attempt.exit_code != 0:
+    if not tries.has_succeeded(tx, job, attempt):
         tries.note_fetched(tx, job, attempt)
     elif missing:
         written = some_of(found.written, 10) if found.written else "nothing in its folder"

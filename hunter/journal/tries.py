@@ -137,6 +137,12 @@ def together(tx: Tx, job: Job, attempt: Try) -> list[sqlite3.Row]:
     return tx.all(sql, job.id, numbers[0], numbers[-1], attempt.id)
 
 
+def has_succeeded(tx: Tx, job: Job, attempt: Try) -> bool:
+    """Whether the command exited 0 on every node. Its item may have failed all the same, by a preemption."""
+    others = [row for row in together(tx, job, attempt) if row["id"] != attempt.id]
+    return attempt.exit_code == 0 and all(row["exit_code"] == 0 for row in others)
+
+
 def _decide(rows: list[sqlite3.Row]) -> tuple[sqlite3.Row, Ending]:
     """Which of these tries speaks for all, and how they ended. Success needs every one of them."""
     if len(rows) == 1 or all(row["exit_code"] == 0 and row["safe"] != "destroyed" for row in rows):
@@ -202,9 +208,10 @@ def note_lacking(tx: Tx, job: Job, attempt: Try, paths: Sequence[str]) -> tuple[
     """All else that was asked of it is here. A path is missing only if no node has it.
 
     Returns the missing paths and the tries that are owed for want of them, or nothing until that is known.
+    A node whose disk was destroyed unread is not waited for.
     """
     tx.update("tries", attempt.id, lacks=json.dumps(paths))
-    rows = together(tx, job, attempt)
+    rows = [row for row in together(tx, job, attempt) if row["lacks"] or row["safe"] != "destroyed"]
     told = [row for row in rows if row["lacks"] is not None]
     missing = [path for path in paths if all(path in json.loads(row["lacks"]) for row in told)]
     if missing and len(told) < len(rows):

@@ -117,3 +117,19 @@ async def test_a_key_does_not_vouch_for_what_it_never_ran(forgetful, change, det
             await run(service, f"{ONE} --key k", **change)
         assert (await run(service, f"{ONE} --key k")).exit_code == 0
     assert len(forgetful.runs) == 1
+
+
+async def test_a_success_that_a_preemption_hid_keeps_its_disk_if_a_path_is_missing(world, forgetful):
+    async with process(forgetful) as service:
+        task = asyncio.create_task(run(service, ONE, retries=0, **OUT))
+        name = await running(forgetful)
+        forgetful.cut_until[name] = world.now + 200
+        await asyncio.sleep(150)
+        forgetful.take(name, "preempted")
+        await task
+        outcome = await attach(service)
+        await service.upkeep.settle()
+        assert outcome.exit_code != 0 and statuses(world) == {name: "stopped"}
+        await attach(service, fetch=["other"])
+        assert forgetful.runs[0].fetched
+        await world.holds_only([])

@@ -54,6 +54,27 @@ async def test_a_path_that_no_node_has_keeps_every_disk(world, guests):
         await world.holds_only([])
 
 
+@pytest.mark.parametrize("was_fetched", [True, False])
+async def test_a_node_without_the_path_keeps_its_disk_when_its_peer_is_destroyed(world, guests, was_fetched):
+    world.tpu.set_stock("us-central1-b", 9, world.now)
+    guests.forgets = lambda item: True
+    async with process(guests) as service:
+        task = asyncio.create_task(run(service, "tpu-v3-8 us-central1-b --spot", nodes=2, **OUT))
+        kept, lost = await at_work(guests, 2)
+        guests.fetch_error = None if was_fetched else "The disk is full."
+        assert (await task).exit_code == 125
+        guests.fetch_error = None
+        guests.take(lost, "preempted")
+        guests.cut_until[kept] = world.now + 200  # so that its peer's loss is known first
+        await asyncio.sleep(60)
+        outcome = await attach(service)
+        await service.upkeep.settle()
+        assert outcome.exit_code != 0 and [each.name for each in outcome.unfetched] == [kept]
+        assert list(statuses(world)) == [kept]
+        await attach(service, fetch=["other"])
+        await world.holds_only([])
+
+
 async def test_a_failure_ends_the_others_and_is_the_jobs(world, guests):
     async with process(guests) as service:
         guests.behave = lambda item: {1: (5, 0), 2: (9999, 0), 3: (100, 9)}[item]
