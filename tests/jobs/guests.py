@@ -91,6 +91,19 @@ class Guests:
                 self.named[name] = dict(self.disk_of(original))
         return self.named[name]
 
+    def claim(self, machine):
+        """The real watcher takes a job's login for use, so the machine is no longer unclaimed."""
+        world, name = self.world, machine.name
+        if not self.is_up(machine):
+            return
+        match machine.offering.provider:
+            case "gce":
+                world.gce.machine(name, world.now).claimed = True
+            case "tpu":
+                world.tpu.node(name, world.now).watcher.claimed = True
+            case "vast":
+                world.vast.named(name, world.now)[0].watcher.claimed = True
+
     def is_up(self, machine):
         alive = self.world.clouds[machine.offering.provider].alive(self.world.now)
         return any(each.name == machine.name and each.status is Status.RUNNING for each in alive)
@@ -134,6 +147,7 @@ class _Link:
 
     async def start(self, name, words, env, item, unsafe):
         await self._cross()
+        self._guests.claim(self.machine)
         if name not in self._runs:
             now, (seconds, code) = self._guests.world.now, self._guests.behave(item)
             run = Run(self.machine.name, item, dict(env), now, now + seconds, code)
@@ -180,6 +194,13 @@ class _Link:
     def _missing(self, name):
         return ["out"] if name in self._runs and self._runs[name].forgets and "out" in self._job.fetch else []
 
+    def _last_in_folder(self, name):
+        """A try that never began has the folder as its item's last try left it."""
+        item = name.rpartition(".")[0]
+        begun = [run for each, run in self._runs.items() if run.item and each.rpartition(".")[0] == item]
+        run = self._runs.get(name)
+        return run if run and run.item else next(reversed(begun), None)
+
     async def results(self, name):
         await self._cross()
         return Results(missing=self._missing(name), written=["other"])
@@ -189,7 +210,7 @@ class _Link:
         if self._guests.fetch_error:
             raise HunterError(self._guests.fetch_error)
         await self._cross()
-        if run := self._runs.get(name):
+        if run := self._last_in_folder(name):
             together = [each for each in self._guests.runs if each.item and each.nth == run.nth]
             together = together if self._job.nodes else [run]
             is_whole = len(together) == (self._job.nodes or 1)

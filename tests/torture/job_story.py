@@ -291,7 +291,8 @@ class JobStory:
             elif item.state == "cancelled" or outcome.cancelled:
                 assert outcome.cancelled
             elif item.ending in went:
-                assert item.machine in self.guests.taken, item
+                names = {item.machine, *(run.machine for run in runs)}  # its disk may have moved since
+                assert names & self.guests.taken.keys(), item
             else:
                 retries = self.options["retries"]
                 assert item.state == "failed" and item.tries > (3 if retries is None else retries), item

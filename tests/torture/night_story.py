@@ -30,12 +30,6 @@ class _Link(guests._Link):
 
     writes_files = True
 
-    async def start(self, *args):
-        world = self._guests.world
-        if self._guests.is_up(self.machine):
-            world.gce.machine(self.machine.name, world.now).claimed = True
-        await super().start(*args)
-
     async def follow(self, name, log, show, *, wait=True):
         report = await super().follow(name, log, show, wait=wait)
         if (run := self._runs.get(name)) and run.item:
@@ -272,7 +266,9 @@ class NightStory(JobStory):
         return {machine.name: machine.status for machine in self.world.gce.alive(self.world.now)}
 
     def _waits_for_attach(self):
-        return self.host.lost_a_driver and (self.via != "cloud" or self.has_secrets)
+        if self.via == "cloud":
+            return self.host.lost_a_driver and self.has_secrets
+        return self.host.lost_a_driver or self.host.left_unsettled
 
     def _is_dark(self):
         is_off = set(self._statuses().values()) <= {Status.STOPPED}
