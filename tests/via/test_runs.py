@@ -158,6 +158,8 @@ async def test_a_host_settles_a_create_that_its_driver_left_unanswered(world, la
     lab.world.set("limits", settle_timeout="10s")
     run = await hand_over(via, f"{L4} --timeout 20s")
     await asyncio.sleep(60)
+    world.networks["gce"].chaos = lambda kind: None
+    world.gce.settings.denied = ["compute.instances.create"]  # so that only time can settle it
     assert (await lab.ask(Errand("look", run.token))).snapshot.unsettled
     answer = await lab.ask(Errand(verb, run.token), asyncio.Queue().put)
     assert not answer.snapshot.unsettled and answer.is_over == (verb == "tend")
