@@ -247,3 +247,17 @@ async def test_an_empty_marketplace_is_waited_for_even_if_the_other_cloud_has_no
         await asyncio.sleep(60)
         world.vast.add_host(1, gpu_name="L4")
         assert [machine.offering.provider for machine in (await ended(service, hunt)).machines] == ["vast"]
+
+
+async def test_a_protected_duplicate_that_never_comes_up_is_not_handed_over(world):
+    script = [(True, 10), (False, 60), (False, 5)]
+    world.gce.settings.scripted = {f"{zone}/l4": row for zone, row in zip(SINGAPORE, script, strict=True)}
+    async with world.process() as service:
+        hunt = await begin(service, "l4:2 asia-southeast1")
+        await asyncio.sleep(3)
+        [loser] = (each for each in world.history() if each.zone == SINGAPORE[1])
+        world.gce.machine(loser.name, world.now).protected = True
+        await asyncio.sleep(120)
+        result = await ended(service, hunt)
+    assert [machine.offering.zone for machine in result.machines] == [SINGAPORE[0]]
+    await world.holds_only(result.machines)

@@ -285,7 +285,7 @@ class ResourceTask:
                 if sighting and await self._delete_once(sighting):
                     continue
             except CloudError as error:
-                await self._note(error)
+                await self._note(error, is_made=was_over or self.resource.kept_at is not None)
             await (asyncio.sleep(next(pauses)) if was_over else wait_for(over, next(pauses)))
         return ending
 
@@ -338,8 +338,8 @@ class ResourceTask:
         is_in_use = await self._context.journal.read(copies.is_in_use, self.resource.id)
         return is_in_use or sighting.status is Status.STARTING
 
-    async def _note(self, error: CloudError) -> None:
-        if error.kind is Kind.PROTECTED:
+    async def _note(self, error: CloudError, *, is_made: bool) -> None:
+        if error.kind is Kind.PROTECTED and is_made:  # a create that may yet fail is nobody's machine
             self._log.warning("delete.withdrawn", error=str(error))
             self.resource = await self._context.persist(_withdraw, self.resource.id, self._context.process)
         elif error.kind is not Kind.NOT_FOUND:
