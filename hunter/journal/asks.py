@@ -39,7 +39,7 @@ def note(tx: Tx, machine: Resource, sighting: Sighting) -> Resource:
     if ask := _other_ask(machine, sighting):
         machine = _follow(tx, machine, ask)
         if ask.verb == "run":
-            spare_started(tx, machine)
+            spare_old_disk(tx, machine)
     until = _other_keep(machine, sighting)
     if until and not duties.get(tx, machine.id, "mark"):  # or else a newer one is yet to be written
         tx.update("resources", machine.id, quiet_until=until)
@@ -47,11 +47,6 @@ def note(tx: Tx, machine: Resource, sighting: Sighting) -> Resource:
     if _other_journal(machine, sighting):
         machine = _call_off(tx, _change_hands(tx, machine, sighting))
     return machine
-
-
-def spare_started(tx: Tx, machine: Resource) -> None:
-    """A `start` is later than the --rm of a job that is on it. One that has left comes back only if asked."""
-    tx.run("UPDATE placements SET spared = true WHERE resource_id = ? AND state != 'left'", machine.id)
 
 
 def spare_old_disk(tx: Tx, machine: Resource) -> None:

@@ -217,8 +217,6 @@ class Machines(Part):
                 hunt = _widened(hunt, machine, elsewhere)
             caps.check(tx, self._config, hunt)
             machines.ask_to_run(tx, machine, actor)
-            if not elsewhere:  # a job follows its disk when that moves
-                asks.spare_started(tx, machine)
             return hunts.add(tx, hunt, [offering, *(elsewhere.offerings if elsewhere else ())])
 
         async def run() -> Hunt:

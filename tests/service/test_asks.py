@@ -376,19 +376,3 @@ async def test_on_vast_a_full_label_makes_room_for_the_ask_but_never_at_the_cost
     tight, full = (Label.parse(Label("n" * length, labels).text()).labels for length in (30, 55))
     assert mark_labels.read(tight, "12345678").ask == mark.ask and HUNT_LABEL not in tight
     assert mark_labels.read(full, "12345678").keep_until == mark.keep_until
-
-
-@pytest.mark.parametrize("where", ["here", "elsewhere"])
-async def test_a_start_calls_off_the_rm_of_a_job_that_missed_the_stop(world, where):
-    inside, host = guests.Guests(world, lambda item: (600, 0), 900), world
-    async with world.process() as service:
-        job = asyncio.create_task(guests.run(inside.install(service), ONE, rm=True))
-        while not inside.runs:
-            await asyncio.sleep(30)
-        if where == "elsewhere":
-            host = world.elsewhere()
-        for verb in ("stop", "start"):
-            await act(host, verb, inside.runs[0].machine)
-        await job
-    await world.cleanup()
-    assert statuses(world) == [Status.RUNNING]
