@@ -7,8 +7,8 @@ import pytest
 
 from hunter.clouds import mark_labels
 from hunter.clouds.vast.instance import Label
-from hunter.engine import Intervals
-from hunter.errors import CloudError, HunterError, UnsettledError
+from hunter.engine import Engine, Intervals
+from hunter.errors import CloudError, HunterError, Kind, UnsettledError
 from hunter.journal import machines
 from hunter.model import HUNT_LABEL, Ask, HuntState, Mark, Status, labels_for, latest_ask
 from hunter.watch.notices.acts import AUTO_STOP
@@ -77,6 +77,23 @@ async def test_keep_and_adopt_call_off_rm(world, text, verb, where):
         assert "delete" not in [action.verb for action in await service.upkeep.audit()]
     await world.cleanup()
     assert statuses(world) == [Status.RUNNING]
+
+
+async def test_a_stop_stands_even_if_the_jobs_first_look_had_failed(world, monkeypatch):
+    inside, examine = guests.Guests(world, lambda item: (600, 0)), Engine.examine
+
+    async def examine_once_begun(engine, machine):
+        if not inside.runs:
+            raise CloudError(Kind.UNKNOWN, "No answer.")
+        return await examine(engine, machine)
+
+    monkeypatch.setattr(Engine, "examine", examine_once_begun)
+    async with world.process() as service:
+        job = asyncio.create_task(guests.run(inside.install(service), ONE))
+        await asyncio.sleep(200)
+        await act(world.elsewhere(), "stop", inside.runs[0].machine)
+        await job
+    assert statuses(world) == [Status.STOPPED]
 
 
 async def test_a_keep_calls_off_the_rm_that_a_dead_process_left(world):

@@ -30,10 +30,13 @@ class LastWord:
     def confirm(self, word):
         word.confirmed_at = self._world.now
 
-    def check(self):
+    def check(self, runs):
+        """`runs` are of jobs with --rm, which a start does not call off while the job is still at work."""
         for word in self._words:
+            has_job = any(run.machine == word.name and run.ends_at > word.said_at for run in runs)
+            undone_by = {"stop"} if word.verb == "start" and has_job else _UNDONE_BY.get(word.verb, ())
             for at, kind, name in self._calls:
-                is_against = name == word.name and kind in _UNDONE_BY.get(word.verb, ())
+                is_against = name == word.name and kind in undone_by
                 if is_against and at > word.confirmed_at + _IN_FLIGHT_S:
                     assert self._was_overruled(word, kind), f"a {kind} of {name} undid a person's {word.verb}"
 

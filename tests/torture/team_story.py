@@ -198,7 +198,7 @@ class TeamStory:
         return {name for host in self.hosts for (name,) in host.rows(sql)}
 
     def _check_safety(self):
-        self.last_word.check()
+        self.last_word.check(self.guests.runs)
         sql = "SELECT name FROM placements JOIN resources ON resources.id = resource_id"
         self.asked_to_delete |= {name for host in self.hosts for (name,) in host.rows(sql)}  # by --rm
         kept = {
