@@ -89,7 +89,10 @@ def is_over(tx: Tx, job_id: int) -> bool:
 def old_disks(tx: Tx, job_id: int) -> list[Resource]:
     """The machines that were preempted, and whose work has not gone on there since."""
     latest = "SELECT max(id) FROM tries AS latest WHERE latest.resource_id = resources.id"
-    unfinished = _HAS_TRY.format(f"ending IN ('preempted', 'rebooted') AND tries.id = ({latest})")
+    # A node that was halted for another's loss has that loss as its item's ending.
+    of_item = "SELECT ending FROM items WHERE job_id = tries.job_id AND number = tries.number"
+    was_lost = f"(ending IN ('preempted', 'rebooted') OR ({of_item}) IN ('preempted', 'rebooted'))"
+    unfinished = _HAS_TRY.format(f"{was_lost} AND tries.id = ({latest})")
     return _placed(tx, job_id, f"{_KEPT} AND (placements.state = 'replaced' OR {unfinished})")
 
 

@@ -31,7 +31,8 @@ def test_a_night_on_another_computer_brings_every_result_home():
 
 
 @pytest.mark.parametrize(
-    ("kind", "seed"), [("hunt", 51080), ("job", 51577), ("job", 51935), ("team", 50659), ("night", 51325)]
+    ("kind", "seed"),
+    [("hunt", 51080), ("job", 51577), ("job", 51935), ("job", 61958), ("team", 50659), ("night", 51325)],
 )
 def test_a_seed_that_once_found_a_fault(kind, seed):
     assert play(seed, kind=kind).trace
