@@ -13,9 +13,9 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from hunter.demo.compute import wire
 from tests.cli.project import Project, result_of, until
 from tests.jobs import sshd
-from tests.simulated.compute import wire
 
 _STEPS = 40
 _TRAIN = f"""
