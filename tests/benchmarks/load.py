@@ -122,10 +122,10 @@ async def _list(user):
 
 
 async def _rush(scene, user_ids):
-    """Returns the acks, once every hunt has won, Slack is owed nothing more and every duplicate is gone."""
+    """Returns the acks, once every hunt has won, its owner has been told and every duplicate is gone."""
     users, wanted = [strict.User(scene.slack, each) for each in user_ids], len(user_ids) + _won(scene)
     acks = await asyncio.gather(*(user.type("/gpu l4", user.dm) for user in users))
-    while _won(scene) < wanted or _count(scene, "cards"):
+    while _won(scene) < wanted or _count(scene, "cards WHERE NOT end_told"):
         await asyncio.sleep(0.5)
     while scene.journal("state NOT IN ('kept', 'gone')"):
         await asyncio.sleep(0.5)
