@@ -17,9 +17,10 @@ from hunter.config.loading import state_folder
 from hunter.demo.compute import ComputeCloud
 from hunter.demo.compute.state import Delay, Settings, State
 from hunter.demo.tpu import TpuCloud
+from hunter.journal import FileLocks, processes
 from tests.bot.conftest import office  # noqa: F401
 from tests.cli.conftest import own_logs, project  # noqa: F401
-from tests.cli.project import script
+from tests.cli.project import script, until
 from tests.recipes import guide
 from tests.via.shell import lab_of
 from tests.world import SINGAPORE, virtual_time
@@ -103,7 +104,16 @@ def follow(project, monkeypatch, capsys, own_logs):
         yield run
 
 
-@pytest.mark.parametrize("name", ["overnight.md", "sweep.md", "environments.md", "nodes.md", "ci.md"])
+def test_overnight(project, follow):
+    def sleep_until_morning(command):
+        if command == "hunter attach 1":
+            until(lambda: not processes.is_driven(FileLocks(project.folder / "hunter.db"), 1))
+
+    follow("overnight.md", before=sleep_until_morning)
+    assert project.alive() == []
+
+
+@pytest.mark.parametrize("name", ["sweep.md", "environments.md", "nodes.md", "ci.md"])
 def test_a_job_leaves_no_machine(name, project, follow):
     follow(name)
     assert project.alive() == []
