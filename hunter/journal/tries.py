@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from hunter.errors import UsageError
-from hunter.journal import jobs
+from hunter.journal import jobs, resources
 from hunter.journal.database import Tx
-from hunter.model import Ending, Item, ItemState, Job, Line, Resource
+from hunter.model import Ending, Item, ItemState, Job, Line, Resource, ResourceState
 
 _DEFAULT_RETRIES = 3
 _MOST_FREE_LOSSES = 30
@@ -208,15 +208,20 @@ def note_lacking(tx: Tx, job: Job, attempt: Try, paths: Sequence[str]) -> tuple[
     """All else that was asked of it is here. A path is missing only if no node has it.
 
     Returns the missing paths and the tries that are owed for want of them, or nothing until that is known.
-    A node whose disk was destroyed unread is not waited for.
+    A node whose disk went unread is not waited for.
     """
     tx.update("tries", attempt.id, lacks=json.dumps(paths))
-    rows = [row for row in together(tx, job, attempt) if row["lacks"] or row["safe"] != "destroyed"]
+    rows = together(tx, job, attempt)
     told = [row for row in rows if row["lacks"] is not None]
     missing = [path for path in paths if all(path in json.loads(row["lacks"]) for row in told)]
-    if missing and len(told) < len(rows):
+    if missing and any(row["lacks"] is None and _has_disk(tx, row) for row in rows):
         return [], []
     return [_try(job, row) for row in told if row["owed"]], missing
+
+
+def _has_disk(tx: Tx, row: sqlite3.Row) -> bool:
+    is_kept = resources.get(tx, row["resource_id"]).state is ResourceState.KEPT
+    return is_kept and row["safe"] != "destroyed"
 
 
 def note_shortfall(tx: Tx, attempt: Try, why: str) -> None:
@@ -275,8 +280,8 @@ def change_paths(tx: Tx, job_id: int, paths: tuple[str, ...]) -> int:
     on_a_disk = "resource_id IN (SELECT id FROM resources WHERE state = 'kept' AND gone_at IS NULL)"
     # A list's folder is put back once an item's results are here.
     still_there = f"{on_a_disk} AND safe IS NOT 'destroyed' AND (owed OR NOT ?2)"
-    afresh = "owed = true, safe = NULL, shortfall = NULL, lacks = NULL"
-    sql = f"UPDATE tries SET {afresh} WHERE {latest} AND {still_there}"
+    tx.run(f"UPDATE tries SET lacks = NULL WHERE {latest}", job.id)  # which spoke of the old paths
+    sql = f"UPDATE tries SET owed = true, safe = NULL, shortfall = NULL WHERE {latest} AND {still_there}"
     reached = tx.run(sql, job.id, job.each)
     out_of_reach = int(tx.value(f"SELECT count(*) FROM tries WHERE {latest}", job.id)) - reached
     if out_of_reach == (job.nodes or job.items):

@@ -75,6 +75,30 @@ async def test_a_node_without_the_path_keeps_its_disk_when_its_peer_is_destroyed
         await world.holds_only([])
 
 
+async def test_new_paths_do_not_count_as_fetched_from_a_node_that_is_gone(world, guests):
+    guests.forgets = lambda item: True
+    async with process(guests) as service:
+        task = begin(service, **OUT)
+        gone, *_ = await at_work(guests)
+        assert (await task).exit_code == 125
+        await service.upkeep.settle()
+        world.gce.remove(gone, world.now)
+        await service.machines.list()
+        assert (await attach(service, fetch=["other"])).exit_code == 125
+
+
+async def test_a_new_path_that_the_remaining_nodes_lack_is_named(world, guests):
+    guests.forgets = lambda item: True
+    async with process(guests) as service:
+        task = begin(service, fetch=("other",))
+        gone, *_ = await at_work(guests)
+        assert (await task).exit_code == 0
+        world.gce.remove(gone, world.now)
+        await service.machines.list()
+        outcome = await attach(service, fetch=["out"])
+        assert outcome.exit_code == 125 and "no out to fetch" in outcome.error
+
+
 async def test_a_failure_ends_the_others_and_is_the_jobs(world, guests):
     async with process(guests) as service:
         guests.behave = lambda item: {1: (5, 0), 2: (9999, 0), 3: (100, 9)}[item]
