@@ -259,6 +259,10 @@ class Audits(ABC):
     async def accounts(self, resource: Resource) -> Mapping[str, str]:
         """Who asked for its `create`, and for its latest `stop`, `start` or `delete`."""
 
+    @abstractmethod
+    async def restarted_by_cloud(self, resource: Resource) -> bool:
+        """Whether the cloud, and nobody else, has started it again since `started_at`."""
+
 
 class HasLivePrices(ABC):
     @abstractmethod

@@ -63,7 +63,8 @@ class Reach:
         except HunterError as error:
             await self.look()
             raise SilentError(str(error)) from error
-        self._logged_in = self.was_up = True  # even if every look has failed
+        self._logged_in = True
+        self.was_up = True  # even if every look has failed
 
     async def look(self) -> Resource:
         """Raises `DownError` on the cloud's word alone. A failed look decides nothing."""

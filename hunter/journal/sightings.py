@@ -17,6 +17,12 @@ def is_news(resource: Resource, sighting: Sighting) -> bool:
     return changed or asks.has_news(resource, sighting)
 
 
+def has_come_up(resource: Resource, sighting: Sighting) -> bool:
+    was_stopped = resource.status in (Status.STOPPED, Status.STOPPING)
+    runs_anew = sighting.status is Status.RUNNING and sighting.started_at != resource.started_at
+    return was_stopped and (runs_anew or sighting.status is Status.STARTING)
+
+
 def observe(tx: Tx, resource: Resource, sighting: Sighting) -> Resource:
     """Store a sighting of `resource`, which was read in this transaction."""
     if resource.state is ResourceState.GONE:
@@ -83,13 +89,11 @@ def _note_unseen_run(tx: Tx, resource: Resource, sighting: Sighting) -> None:
 
 
 def _was_started_by_hand(tx: Tx, resource: Resource, sighting: Sighting) -> bool:
-    """A stopped machine does not come up by itself, though a start of ours may land late."""
-    if resource.status not in (Status.STOPPED, Status.STOPPING):
+    """If it has come up, and neither the cloud did that nor a start of ours, which may land late."""
+    if sighting.restarted_by_cloud or not has_come_up(resource, sighting):
         return False
-    if sighting.status is Status.RUNNING and sighting.started_at != resource.started_at:
-        return not attempts.has_started(tx, resource.id, (sighting.started_at or tx.now) - _LATE_START_S)
-    is_starting = sighting.status is Status.STARTING
-    return is_starting and not attempts.has_started(tx, resource.id, tx.now - _LATE_START_S)
+    started_at = sighting.started_at if sighting.status is Status.RUNNING else None
+    return not attempts.has_started(tx, resource.id, (started_at or tx.now) - _LATE_START_S)
 
 
 def _has_outlived_its_stop(tx: Tx, resource: Resource, running: Sighting, was_down: bool) -> bool:

@@ -141,6 +141,7 @@ class Sighting:
     ssh: tuple[str, ...] = ()  # a command that logs in, without a trailing `--`
     hosts: tuple[Host, ...] = ()
     mark: Mark | None = None
+    restarted_by_cloud: bool = False  # it was down, and the cloud's records show that nobody else started it
 
     @property
     def owner(self) -> str:

@@ -140,6 +140,34 @@ async def test_an_old_machine_that_a_person_has_started_is_theirs(world, trainer
     assert statuses(world) == {old: "running"}
 
 
+@pytest.mark.parametrize("also", [None, "a person's start", "unreadable records"])
+@pytest.mark.usefixtures("unmoved")
+async def test_an_old_machine_that_only_google_has_restarted_is_still_deleted(world, trainer, also):
+    async with process(trainer) as service:
+        task = asyncio.create_task(run(service, "l4 asia-southeast1 --parallel 1 --idle-stop never", **OUT))
+        old = await running(trainer)
+        await asyncio.sleep(100)
+        zone = world.gce.machine(old, world.now).zone
+        world.gce.maintain(old, world.now, for_s=99_999)
+        trainer.reboot(old)
+        world.stock([zone], 0)
+        await running(trainer, 2)
+        await asyncio.sleep(1200)
+        world.stock([zone], 1)
+        context = service._context
+        if also == "a person's start":
+            await context.providers["gce"].start(await service.machines.get(old), context.request_id())
+            await asyncio.sleep(120)
+            world.gce.maintain(old, world.now)
+        else:
+            world.gce._life.come_back(world.gce.machine(old, world.now))
+        await asyncio.sleep(300)
+        world.gce.settings.denied = ["compute.zoneOperations.list"] * (also == "unreadable records")
+        assert (await task).exit_code == 0
+        await service.upkeep.settle()
+    assert statuses(world) == ({old: "running"} if also else {})
+
+
 @pytest.mark.usefixtures("unmoved")
 async def test_a_replacement_goes_if_the_old_machine_is_back_first(world, trainer):
     async with process(trainer) as service:

@@ -57,6 +57,7 @@ from hunter.model import (
     Sighting,
     Source,
     Survey,
+    Tier,
     WhyOff,
 )
 from hunter.request.values import MIN_FLEX_RUN_S
@@ -294,6 +295,13 @@ class GceProvider(
             if kind in since and at >= (since[kind] or 0) and account != _GOOGLE_ITSELF:
                 found.append((at, "create" if kind == "insert" else kind, str(account)))
         return {verb: account for _, verb, account in sorted(found)}
+
+    async def restarted_by_cloud(self, resource: Resource) -> bool:
+        if resource.offering.tier is not Tier.ON_DEMAND:
+            return False
+        history, since = await self._history(resource), resource.started_at or 0
+        kinds = {operation.get("operationType") for at, operation in history if at >= since}
+        return "compute.instances.automaticRestart" in kinds and kinds.isdisjoint(["start", "resume"])
 
     async def usage(self, resources: Sequence[Resource], since: float) -> Mapping[str, Usage]:
         return await self._meter.usage(resources, since)
