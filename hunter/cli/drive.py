@@ -15,7 +15,7 @@ from hunter.cli import job_views
 from hunter.cli.follow import HuntFollower, JobFollower
 from hunter.cli.options import ConfigFile
 from hunter.cli.runner import Cli, command, execute
-from hunter.errors import HunterError
+from hunter.errors import HunterError, UnsettledError
 from hunter.model import HuntState, ItemState, Job, Snapshot, names_and_zones
 from hunter.support import webhook
 from hunter.support.units import plural
@@ -35,25 +35,19 @@ class _JobLogger(JobFollower):
 @command
 async def drive(cli: Cli, hunt_id: int) -> None:
     """See a hunt or job to its end. What is not journalled comes on stdin."""
-    background, handed = cli.hunter.background, json.load(sys.stdin)
-    [before] = await cli.hunter.hunts.get([hunt_id])
-    announcer = _Announcer(cli, before, handed["prefix"])
-    tasks = [asyncio.create_task(_keep_trimming(cli, hunt_id), name="trim the log")]
-    tasks.append(asyncio.create_task(announcer.tell_of_win(), name="tell of the win"))
-    error: str | None = "Its background process was stopped."
+    handed = json.load(sys.stdin)
+    trimming = asyncio.create_task(_keep_trimming(cli, hunt_id), name="trim the log")
     try:
-        await _drive(cli, before, handed)
-        error = None
-    except Exception as failure:
-        error = str(failure) if isinstance(failure, HunterError) else f"The hunter failed: {failure!r}."
-        raise
+        await _drive_and_announce(cli, hunt_id, handed)
+    except UnsettledError as error:
+        if cli.signals.received:
+            raise
+        cli.out.notes.line(str(error))
+        os.close(handed["lock"])  # the run is over for its followers, who need not wait for the cloud
+        await cli.hunter.upkeep.outlast_outage(hunt_id)
+        cli.out.notes.line("The cloud has now confirmed all of that.")
     finally:
-        await announcer.tell_of_ending(error)
-        for task in tasks:
-            task.cancel()
-        [after] = await cli.hunter.hunts.get([hunt_id])
-        if after.hunt.state.ended and not cli.signals.received:
-            await background.finish(hunt_id)
+        trimming.cancel()
 
 
 def hosted(ctx: typer.Context, config: ConfigFile = None) -> None:
@@ -72,6 +66,25 @@ def hosted(ctx: typer.Context, config: ConfigFile = None) -> None:
         cli.out.stdout.file.write(f"{encode(await cli.hunter.via.hosting.ask(errand, tell))}\n")
 
     execute(ctx.obj, config, False, work)
+
+
+async def _drive_and_announce(cli: Cli, hunt_id: int, handed: dict[str, Any]) -> None:
+    [before] = await cli.hunter.hunts.get([hunt_id])
+    announcer = _Announcer(cli, before, handed["prefix"])
+    telling = asyncio.create_task(announcer.tell_of_win(), name="tell of the win")
+    error: str | None = "Its background process was stopped."
+    try:
+        await _drive(cli, before, handed)
+        error = None
+    except Exception as failure:
+        error = str(failure) if isinstance(failure, HunterError) else f"The hunter failed: {failure!r}."
+        raise
+    finally:
+        await announcer.tell_of_ending(error)
+        telling.cancel()
+        [after] = await cli.hunter.hunts.get([hunt_id])
+        if after.hunt.state.ended and not cli.signals.received:
+            await cli.hunter.background.finish(hunt_id)
 
 
 async def _drive(cli: Cli, before: Snapshot, handed: dict[str, Any]) -> None:

@@ -59,8 +59,8 @@ class Context:
     # Comes before each create and start, in its transaction. It ends a hunt that may spend no more.
     hold_to_budget: Callable[[Tx, int], Hunt] = field(default_factory=lambda: hunts.get)
     process: str = field(init=False)
-    # By resource: since when its calls have failed, and the problem that was reported.
-    _failing: dict[int, tuple[float, str | None]] = field(default_factory=dict)
+    # By resource: since when its calls have failed, the problem that was reported, and the latest error.
+    _failing: dict[int, tuple[float, str | None, Kind | None]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.process = self.token(16)
@@ -143,16 +143,20 @@ class Context:
     async def note_problem(self, resource: Resource, error: CloudError | None, doing: str = "") -> None:
         """Tell everyone of an error that will not pass by itself, or has not. None says that all is well."""
         now = self.clock.monotonic()
-        since, said = self._failing.pop(resource.id, (now, None))
+        since, said, _ = self._failing.pop(resource.id, (now, None, None))
         text = None
         if error:
             lasting = error.kind is Kind.REJECTED or now - since >= _PASSING_S
             text = f"Cannot {doing}: {error}" if lasting else said
-            self._failing[resource.id] = since, text
+            self._failing[resource.id] = since, text, error.kind
         if text and text != said:
             log.warning("resource.trouble", name=resource.name, zone=resource.offering.zone, problem=text)
         if text or said:  # each time, as another process's stop may have cleared it
             await self.persist(duties.set_problem, resource.id, text)
+
+    def is_refused(self) -> bool:
+        """Whether calls are failing, and all of them for a reason that only a person can mend."""
+        return {kind for _, _, kind in self._failing.values()} == {Kind.REJECTED}
 
     def forget_problem(self, resource: Resource) -> None:
         self._failing.pop(resource.id, None)

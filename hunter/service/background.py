@@ -85,13 +85,14 @@ class Background:
                 return
         try:
             await self._journal.write(hunts.set_background, hunt_id, True)
-            child = self._spawn(hunt_id, self._locks.descriptor(lock), env or {})
+            descriptor = self._locks.descriptor(lock)
+            child = self._spawn(hunt_id, descriptor, env or {})
         finally:
             self._locks.release(lock)  # the child holds it from here on
         handed = {
             name: getattr(secrets, name) for name in ("metadata", "startup_script", "script_text", "on_ready")
         }
-        message = json.dumps(handed | {"prefix": prefix, "repeats": repeats}).encode()
+        message = json.dumps(handed | {"prefix": prefix, "repeats": repeats, "lock": descriptor}).encode()
         # The thread reaps the child too, and holds up no exit.
         threading.Thread(target=child.communicate, args=[message], name="background", daemon=True).start()
         while child.returncode is None and not await self._journal.read(_is_taken_up, hunt):

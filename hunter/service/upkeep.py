@@ -12,6 +12,7 @@ from hunter.journal import Tx, actions, duties, hunts, machines, processes, reso
 from hunter.model import Action, Hunt, Resource, ResourceState, names_and_zones, problems_of
 from hunter.service.hunts import Hunts
 from hunter.service.rules import Part
+from hunter.support.tasks import unless
 from hunter.support.units import format_duration
 
 log = structlog.get_logger()
@@ -19,6 +20,7 @@ log = structlog.get_logger()
 _BOT_LOCK = "bot"
 _DECIDE_S = 30.0
 _FIRST_LOOK_S = 10.0
+_LONGEST_OUTAGE_S = 86400.0
 
 
 class Upkeep(Part):
@@ -73,6 +75,19 @@ class Upkeep(Part):
             texts.append(f"Never handed over, and up for over an hour: {names_and_zones(ours)}. {fix}")
         if texts:
             raise UnsettledError(" ".join(texts))
+
+    async def outlast_outage(self, hunt_id: int) -> None:
+        """After `settle` has given up, for a process with no terminal to give back: go on for a day.
+
+        A refusal ends that, so that a process with better credentials can take over.
+        """
+
+        async def until_refused() -> None:
+            while not self._context.is_refused():
+                await asyncio.sleep(self._context.intervals.watch_s)
+
+        settling = await unless(self.settle([hunt_id], _LONGEST_OUTAGE_S), until_refused())
+        await (self.settle([hunt_id], timeout_s=0) if settling.cancelled() else settling)
 
     def keep_recovering(self) -> None:
         """For a process that stays up: go on taking over from those that die."""

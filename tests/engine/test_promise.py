@@ -73,6 +73,16 @@ async def test_a_delete_that_keeps_failing_is_named_and_finished_later(world):
     await world.holds_only(result.machines)
 
 
+async def test_a_refused_delete_is_not_waited_out_like_an_outage(world):
+    world.stock(SINGAPORE[:2])
+    world.gce.settings.denied = ["compute.instances.delete"]
+    async with world.process(crash=True) as service:
+        result = await service.hunt("l4 asia-southeast1")
+        with pytest.raises(UnsettledError, match=r"compute\.instances\.delete"):
+            async with asyncio.timeout(600):
+                await service.upkeep.outlast_outage(result.hunt.id)
+
+
 @pytest.mark.parametrize(("text", "state"), [("", "cancelled"), ("--key k", "paused")])
 async def test_a_dead_process_is_cleaned_up_after(world, text, state):
     world.stock(SINGAPORE)

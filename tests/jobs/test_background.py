@@ -18,6 +18,7 @@ from hunter.journal import FileLocks, processes
 from tests.cli.conftest import hunter, own_logs, project  # noqa: F401
 from tests.cli.project import result_of, until
 from tests.jobs.test_ssh import GATE, RUN, at, home, pytestmark  # noqa: F401
+from tests.simulated.network import Fault
 
 SOLD_OUT = "us-east4-a"
 
@@ -126,6 +127,19 @@ def test_a_failed_set_up_is_shown_to_a_follower_without_its_secrets(here, home):
     done = here.hunter("attach 1")
     assert done.code == 125 and "no wheel for [redacted]" in done.err
     assert not files_with(here, b"hush-hush") and here.alive() == []
+
+
+def test_a_delete_outlasts_an_outage_and_holds_up_no_follower(here):
+    here.set("limits", settle_timeout="1s")
+    here.network.faults.append(Fault("delete", "refuse", 10_000))
+    assert here.hunter(f"{RUN} --rm --async -- true").code == 0
+    until(lambda: not is_driven(here))
+    [name] = here.alive()
+    assert "1 done" in here.posts[-1] and name in here.posts[-1]
+    here.network.faults.clear()
+    log = here.folder / "hunter.db.logs/1.log"
+    until(lambda: "has now confirmed" in log.read_text())
+    assert here.alive() == []
 
 
 async def test_python_starts_a_run_for_another_computer_and_follows_it(here, monkeypatch):

@@ -95,7 +95,7 @@ class Host(Computer):
         self.cut_until = self.booting_until = 0
         self.logins = set()
         self.lost_a_driver = False
-        self.left_unsettled = False  # a driver has ended with exit code 5
+        self.was_refused = False  # a driver has ended with exit code 5, over an expired login
         self._guests, self._draw = guests, draw
         self._open, self._run_locks = {}, defaultdict(asyncio.Lock)
         self._shells, self._keeper = [], None
@@ -184,7 +184,12 @@ class Host(Computer):
         locks.acquire(lock)
 
         async def drive(service, step):
-            self.left_unsettled = await _drive(self._guests.install(service, step), hunt_id, child.handed())
+            if await _drive(self._guests.install(service, step), hunt_id, child.handed()):
+                locks.release(lock)
+                try:
+                    await service.upkeep.outlast_outage(hunt_id)
+                except UnsettledError:
+                    self.was_refused = service._context.is_refused()
 
         def reap(_):
             locks.release(lock)

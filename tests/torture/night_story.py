@@ -268,7 +268,7 @@ class NightStory(JobStory):
     def _waits_for_attach(self):
         if self.via == "cloud":
             return self.host.lost_a_driver and self.has_secrets
-        return self.host.lost_a_driver or self.host.left_unsettled
+        return self.host.lost_a_driver or self.host.was_refused
 
     def _is_dark(self):
         is_off = set(self._statuses().values()) <= {Status.STOPPED}
