@@ -78,14 +78,14 @@ def _no(missing: Sequence[str]) -> str:
 def _record(tx: Tx, job: Job, attempt: Try, found: Results) -> tuple[Item, list[str]]:
     """Returns the item, and the paths that are now known to be missing."""
     settled, missing = tries.note_lacking(tx, job, attempt, found.missing)
-    if not tries.has_succeeded(tx, job, attempt):
-        tries.note_fetched(tx, job, attempt)
-    elif missing:
-        written = some_of(found.written, 10) if found.written else "nothing in its folder"
-        for each in settled:
+    due = [each for each in settled if each.id != attempt.id]
+    if settled or not tries.may_have_succeeded(tx, job, attempt):  # a failure need not wait for other nodes
+        due.append(attempt)
+    written = some_of(found.written, 10) if found.written else "nothing in its folder"
+    for each in due:
+        if missing and tries.may_have_succeeded(tx, job, each):
             _record_shortfall(tx, job, each, f"{_no(missing)} The command wrote {written}.")
-    else:
-        for each in settled:
+        else:
             tries.note_fetched(tx, job, each)
     return jobs.item(tx, job, attempt.number), missing
 

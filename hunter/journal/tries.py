@@ -137,10 +137,11 @@ def together(tx: Tx, job: Job, attempt: Try) -> list[sqlite3.Row]:
     return tx.all(sql, job.id, numbers[0], numbers[-1], attempt.id)
 
 
-def has_succeeded(tx: Tx, job: Job, attempt: Try) -> bool:
-    """Whether the command exited 0 on every node. Its item may have failed all the same, by a preemption."""
+def may_have_succeeded(tx: Tx, job: Job, attempt: Try) -> bool:
+    """Whether the command exited 0 here, and on every node whose end was seen, whatever its item's state."""
     others = [row for row in together(tx, job, attempt) if row["id"] != attempt.id]
-    return attempt.exit_code == 0 and all(row["exit_code"] == 0 for row in others)
+    unseen = (Ending.DELETED, Ending.STOPPED, Ending.PREEMPTED)
+    return attempt.exit_code == 0 and all(row["exit_code"] == 0 or row["ending"] in unseen for row in others)
 
 
 def _decide(rows: list[sqlite3.Row]) -> tuple[sqlite3.Row, Ending]:

@@ -99,6 +99,20 @@ async def test_a_new_path_that_the_remaining_nodes_lack_is_named(world, guests):
         assert outcome.exit_code == 125 and "no out to fetch" in outcome.error
 
 
+@pytest.mark.parametrize("how", ["deleted", "stopped"])
+async def test_a_success_without_the_path_keeps_its_disk_if_a_peers_end_was_not_seen(world, guests, how):
+    guests.forgets, guests.behave = lambda item: True, lambda item: (5 if item == 1 else 900, 0)
+    async with process(guests) as service:
+        task = asyncio.ensure_future(run(service, SPOT, nodes=2, **OUT))
+        first, peer = await at_work(guests, 2)
+        await asyncio.sleep(100)
+        guests.take(peer, how)
+        assert (await task).exit_code != 0
+        await attach(service)
+        await service.upkeep.settle()
+        assert statuses(world) == {first: "stopped"}
+
+
 async def test_a_failure_ends_the_others_and_is_the_jobs(world, guests):
     async with process(guests) as service:
         guests.behave = lambda item: {1: (5, 0), 2: (9999, 0), 3: (100, 9)}[item]
