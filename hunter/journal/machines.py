@@ -181,6 +181,15 @@ def spare_if_marked(tx: Tx, resource_id: int, sighting: Sighting) -> Resource:
     return spare(tx, resource_id, why, sighting.mark.index)
 
 
+def spare_if_started(tx: Tx, resource_id: int) -> None:
+    """A job may have let its old disk go during an outage, without seeing that somebody had started it."""
+    is_started = """SELECT 1 FROM placements JOIN resources ON resources.id = resource_id
+                    WHERE resource_id = ? AND job_id = deleted_by_job
+                    AND placements.state = 'replaced' AND spared"""
+    if tx.value(is_started, resource_id):
+        spare(tx, resource_id, "Somebody has started it.")
+
+
 def recover_marked(tx: Tx, sighting: Sighting) -> Resource | None:
     """Take back a marked machine of this journal's that it does not hold as kept, as after a restore."""
     if sighting.mark is None or sighting.labels.get(JOURNAL_LABEL) != meta.get(tx, "uuid"):

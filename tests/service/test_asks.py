@@ -327,7 +327,7 @@ async def test_a_late_start_is_not_undone_if_somebody_has_kept_the_machine_since
     assert statuses(world) == [Status.RUNNING]
 
 
-@pytest.mark.parametrize("where", ["journal", "console"])
+@pytest.mark.parametrize("where", ["journal", "console", "console, during an outage"])
 async def test_a_jobs_old_disk_that_is_started_elsewhere_is_not_deleted(world, where):
     inside = guests.Guests(world)
     inside.behave = lambda item: (1200, 0)
@@ -347,7 +347,9 @@ async def test_a_jobs_old_disk_that_is_started_elsewhere_is_not_deleted(world, w
         else:
             context = service._context
             await context.providers["gce"].start(await service.machines.get(name), context.request_id())
+        world.network.chaos = lambda kind: Fault(kind, "drop") if "outage" in where else None
         assert (await job).exit_code == 0
+        world.network.chaos = lambda kind: None
     assert [(machine.name, machine.status) for machine in world.alive()] == [(name, Status.RUNNING)]
 
 

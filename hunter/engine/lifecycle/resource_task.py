@@ -355,6 +355,7 @@ def _ending_of(resource: Resource) -> Ending | None:
 def _decide(tx: Tx, resource_id: int, sighting: Sighting, *, unused: bool) -> Resource:
     """Make a resource surplus, unless it is marked, or has been up so long that somebody may be using it."""
     machines.observe(tx, [(resource_id, sighting)])
+    machines.spare_if_started(tx, resource_id)
     resource = machines.spare_if_marked(tx, resource_id, sighting)
     # A restarted machine's age counts from its creation. Any other's from its start, as it may have queued.
     since = resource.created_at if sighting.stopped_at else sighting.started_at or resource.created_at

@@ -185,14 +185,10 @@ async def _reconcile(context: Context, known: Sequence[Resource], listing: Listi
 async def _look(context: Context, machine: Resource) -> Sighting | None:
     """For a machine that has come up, this also asks whether the cloud did that, as after maintenance."""
     sighting, provider = await context.look(machine), context.provider_of(machine)
-    if not (sighting and sightings.has_come_up(machine, sighting) and isinstance(provider, Audits)):
-        return sighting
-    try:
-        return replace(sighting, restarted_by_cloud=await provider.restarted_by_cloud(machine))
-    except CloudError as error:
-        if error.kind is not Kind.REJECTED:
-            raise
-        return sighting  # the records will never be readable, so a person may have started it
+    if sighting and sightings.has_come_up(machine, sighting) and isinstance(provider, Audits):
+        with suppress(CloudError):  # without the records, a person may have started it
+            return replace(sighting, restarted_by_cloud=await provider.restarted_by_cloud(machine))
+    return sighting
 
 
 async def _classify(context: Context, tasks: ResourceTasks | None, listing: Listing, found: Sweep) -> None:
