@@ -42,10 +42,10 @@ async def drive(cli: Cli, hunt_id: int) -> None:
     except UnsettledError as error:
         if cli.signals.received:
             raise
-        cli.out.notes.line(str(error))
+        cli.out.notes.line(f"{error} This process keeps trying meanwhile.")
         os.close(handed["lock"])  # the run is over for its followers, who need not wait for the cloud
         await cli.hunter.upkeep.outlast_outage(hunt_id)
-        cli.out.notes.line("The cloud has now confirmed all of that.")
+        cli.out.notes.line("Nothing is left to try. `hunter list` shows what remains.")
     finally:
         trimming.cancel()
 

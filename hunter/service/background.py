@@ -193,5 +193,7 @@ class Background:
 
 
 def _is_taken_up(tx: Tx, before: Hunt) -> bool:
-    has_new_process = hunts.get(tx, before.id).process not in (None, before.process)
-    return has_new_process or jobs.is_cancelled(tx, before.id)
+    hunt = hunts.get(tx, before.id)
+    has_new_process = hunt.process not in (None, before.process)
+    has_finished = not hunt.background  # its process may live on, to wait out an outage
+    return has_new_process or has_finished or jobs.is_cancelled(tx, before.id)

@@ -83,7 +83,7 @@ class Upkeep(Part):
         """
 
         async def until_refused() -> None:
-            while not self._context.is_refused():
+            while not (self._context.is_refused() or self._journal.is_lost):
                 await asyncio.sleep(self._context.intervals.watch_s)
 
         settling = await unless(self.settle([hunt_id], _LONGEST_OUTAGE_S), until_refused())

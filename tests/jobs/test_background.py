@@ -19,6 +19,7 @@ from tests.cli.conftest import hunter, own_logs, project  # noqa: F401
 from tests.cli.project import result_of, until
 from tests.jobs.test_ssh import GATE, RUN, at, home, pytestmark  # noqa: F401
 from tests.simulated.network import Fault
+from tests.via.shell import kill_all
 
 SOLD_OUT = "us-east4-a"
 
@@ -43,8 +44,7 @@ def here(at):  # noqa: F811
         at.env["SLACK_WEBHOOK_URL"] = f"http://127.0.0.1:{server.server_port}/services/hush"
         yield at
         server.shutdown()
-    if is_driven(at):
-        kill(at)
+    kill_all(at.folder)
 
 
 def is_driven(here):
@@ -132,13 +132,15 @@ def test_a_failed_set_up_is_shown_to_a_follower_without_its_secrets(here, home):
 def test_a_delete_outlasts_an_outage_and_holds_up_no_follower(here):
     here.set("limits", settle_timeout="1s")
     here.network.faults.append(Fault("delete", "refuse", 10_000))
-    assert here.hunter(f"{RUN} --rm --async -- true").code == 0
+    assert here.hunter(f"{RUN} --key k --rm --async -- true").code == 0
+    until(lambda: not is_driven(here))
+    assert here.hunter(f"{RUN} --key k --rm --async -- true").code == 0
     until(lambda: not is_driven(here))
     [name] = here.alive()
     assert "1 done" in here.posts[-1] and name in here.posts[-1]
     here.network.faults.clear()
     log = here.folder / "hunter.db.logs/1.log"
-    until(lambda: "has now confirmed" in log.read_text())
+    until(lambda: "Nothing is left to try" in log.read_text())
     assert here.alive() == []
 
 
