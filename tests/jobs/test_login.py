@@ -6,7 +6,9 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
+import weakref
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -29,8 +31,14 @@ AWKWARD = ["two words", "", "$HOME", "it's", "a;b", "*", "-n", "x\ny"]
 class Server:
     def __init__(self, folder):
         self.folder, self.process = folder, None
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        # Bound but not listening: sshd can have the port, and no other test is given it meanwhile.
+        holder = socket.socket()
+        weakref.finalize(self, holder.close)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        self.port = holder.getsockname()[1]
+        if sys.platform != "linux":  # which alone lets the two share it
+            holder.close()
         for name in ("host", "user"):
             self.new_key(name)
         (folder / "sshd_config").write_text(

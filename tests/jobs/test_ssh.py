@@ -11,6 +11,7 @@ from hunter import Hunter
 from tests.cli.conftest import answered, hunter, own_logs, project  # noqa: F401
 from tests.cli.project import result_of, script, until
 from tests.jobs import sshd
+from tests.jobs.test_guest import is_alive
 from tests.jobs.test_login import AWKWARD, pytestmark  # noqa: F401
 
 RUN = "run l4 us-central1-a --workdir src"
@@ -32,11 +33,6 @@ def at(project, hunter, home):  # noqa: F811
     """The project, with `at.hunter(line)` and `at.job(text)`, which writes src/job."""
     project.hunter, project.job = hunter, lambda text: script(project.folder / "src/job", text)
     return project
-
-
-def is_alive(pid_file):
-    line = Path(f"/proc/{pid_file.read_text().strip()}/cmdline")
-    return line.exists() and bool(line.read_bytes())
 
 
 def test_send_set_up_run_fetch_and_delete(at):
@@ -151,14 +147,14 @@ def test_a_job_outlives_its_connection_and_its_process(at, home):
 
 
 def test_a_cancel_ends_children_in_other_sessions_too(at, home):
-    at.job(f"setsid sh -c 'echo $$ > ~/child; {GATE}' & echo half > result; {GATE}")
+    at.job(f"echo half > result; setsid sh -c 'echo $$ > ~/child; {GATE}' & {GATE}")
     assert at.hunter(f"{RUN} --fetch result --detach -- ./job").code == 0
-    until(lambda: (home / "child").exists() and (home / "child").read_text())
-    assert is_alive(home / "child")
+    child = int(until(lambda: (home / "child").exists() and (home / "child").read_text()))
+    assert is_alive(child)
     cancelled = at.hunter("cancel 1 --json")
     assert (cancelled.code, cancelled.json["hunts"][0]["job"]["items"][0]["state"]) == (0, "cancelled")
     assert "Won" not in cancelled.err
-    assert not is_alive(home / "child") and (at.folder / "hunter-1/result").read_text() == "half\n"
+    assert not is_alive(child) and (at.folder / "hunter-1/result").read_text() == "half\n"
     assert at.hunter("attach 1").code == 130
 
 
