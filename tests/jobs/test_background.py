@@ -51,6 +51,10 @@ def is_driven(here):
     return processes.is_driven(FileLocks(here.folder / "hunter.db"), 1)
 
 
+def is_followed(here):
+    return FileLocks(here.folder / "hunter.db").is_held("followed-1")
+
+
 def kill(here):
     with closing(sqlite3.connect(here.folder / "hunter.db")) as db:
         [(pid,)] = db.execute("SELECT pid FROM processes JOIN hunts ON process = processes.id")
@@ -108,6 +112,7 @@ def test_detach_returns_at_the_first_start_and_a_follower_silences_the_word(here
         assert any("Won" in line for line in follower.stderr)
     leaves.send_signal(signal.SIGINT)
     assert result_of(leaves).code == 130 and is_driven(here)
+    until(lambda: is_followed(here))  # the one that left may have held the lock
     (home / "go").touch()
     done = result_of(stays)
     assert done.code == 0 and "2 done" in done.err
@@ -120,7 +125,7 @@ def test_a_failed_set_up_is_shown_to_a_follower_without_its_secrets(here, home):
     assert here.hunter(f"{RUN} --env TOKEN --rm --async --setup '{setup}' -- true").code == 0
 
     def go():
-        until(lambda: FileLocks(here.folder / "hunter.db").is_held("followed-1"))
+        until(lambda: is_followed(here))
         (home / "go").touch()
 
     threading.Thread(target=go).start()
