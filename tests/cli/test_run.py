@@ -1,10 +1,13 @@
+import asyncio
 import os
 import signal
 import threading
+from functools import partialmethod
 
 import pytest
 
 from hunter.service.hunts import Hunts
+from hunter.service.upkeep import Upkeep
 from tests.cli.project import result_of, until
 from tests.simulated.compute import Delay
 from tests.simulated.network import Fault
@@ -19,6 +22,23 @@ def slow_creates(hunter, project):
     project.gce.settings.success = Delay(600)
 
 
+@pytest.fixture
+def dead_heat(project, monkeypatch):
+    """Singapore has stock, and takes no create until each of its zones has been sent one."""
+    project.stock(*SINGAPORE)
+    send, creates, all_sent = project.network.send, [], asyncio.Event()
+
+    async def held(call):
+        if project.gce.kind(call) == "create":
+            creates.append(call)
+            if len(creates) == len(SINGAPORE):
+                all_sent.set()
+            await all_sent.wait()
+        return await send(call)
+
+    monkeypatch.setattr(project.network, "send", held)
+
+
 def signal_me_once(condition, number):
     def send():
         until(condition)
@@ -29,8 +49,7 @@ def signal_me_once(condition, number):
     return thread
 
 
-def test_a_win_says_how_to_log_in_and_how_to_delete(hunter, project):
-    project.stock(*SINGAPORE)
+def test_a_win_says_how_to_log_in_and_how_to_delete(hunter, project, dead_heat):
     run = hunter("run l4:2 asia-southeast1 --parallel all --config config.toml")
     [name] = project.alive()
     assert run.code == 0
@@ -75,18 +94,17 @@ def test_a_dry_run_shows_the_cost_and_creates_nothing(hunter, project):
     assert not project.now(project.gce.history)
 
 
-def test_a_stuck_duplicate_is_exit_5_and_the_winner_is_still_listed(hunter, project):
-    project.stock(*SINGAPORE)
-    project.gce.settings.success = Delay(0.3)
-    project.set("limits", settle_timeout="1s")
+def test_a_stuck_duplicate_is_exit_5_and_the_winner_is_still_listed(hunter, project, dead_heat, monkeypatch):
     project.network.faults.append(Fault("delete", "refuse", 10_000))
-    run = hunter("run l4 asia-southeast1 --parallel all --json --config config.toml")
+    with monkeypatch.context() as patch:
+        # Not limits.settle_timeout, which would also cut short the wait for the winner's mark.
+        patch.setattr(Upkeep, "settle", partialmethod(Upkeep.settle, timeout_s=1))
+        run = hunter("run l4 asia-southeast1 --parallel all --json --config config.toml")
     [hunt] = run.json["hunts"]
     assert (run.code, len(hunt["machines"])) == (5, 1)
     assert hunt["unsettled"] and all(each["name"] in run.json["error"] for each in hunt["unsettled"])
     assert "`hunter cleanup --config config.toml`" in run.err
     project.network.faults.clear()
-    project.set("limits", settle_timeout="2m")
     assert hunter("cleanup").code == 0
     assert project.alive() == [hunt["machines"][0]["name"]]
 
