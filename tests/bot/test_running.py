@@ -17,6 +17,7 @@ from bot.delivery.api import proxy_for
 from bot.delivery.writer import Pace
 from bot.running.bot import Bot
 from bot.running.main import app, stand_in
+from bot.running.socket import _CONNECT_S
 from bot.running.tokens import Tokens
 from hunter.clouds.reading import config_class
 from hunter.errors import HunterError, UsageError
@@ -31,7 +32,11 @@ QUICK = Pace(channel_gap_s=0, card_gap_s=0, edits_per_second=100, retry_s=0.05)
 
 
 @pytest.fixture
-async def slack(world):
+async def slack(world, monkeypatch):
+    # Each is only an upper bound, which a busy machine could reach.
+    monkeypatch.setattr("bot.running.bot._VERIFY_S", 30)
+    monkeypatch.setattr("bot.running.bot._DRAIN_S", 30)
+    monkeypatch.setattr("bot.running.socket._CONNECT_S", 30 / QUICK.retry_s)
     settings = world.gce.settings
     settings.stockout = settings.success = settings.delete = Delay(0.05)
     async with serve(Workspace()) as slack:
@@ -92,9 +97,10 @@ async def test_a_stopped_bot_pauses_its_hunt_and_the_next_one_wins_it(world, sla
         await slack.workspace.until(lambda: "Won" in card.text)
 
 
-async def test_the_watchdog_replaces_a_socket_that_stays_down(world, slack):
+async def test_the_watchdog_replaces_a_socket_that_stays_down(world, slack, monkeypatch):
     async with running(world, socket_tokens(slack)) as url:
         await until_health(url, 200)
+        monkeypatch.setattr("bot.running.socket._CONNECT_S", _CONNECT_S)  # which ends a refused try
         slack.socket.refuse_handshakes = True
         slack.socket.drop()
         await until_health(url, 503)

@@ -25,7 +25,7 @@ def app(slack, client):
 
 @pytest.fixture
 async def handler(slack, app):
-    handler = AsyncSocketModeHandler(app, slack.app_token, ping_interval=0.2)
+    handler = AsyncSocketModeHandler(app, slack.app_token)
     await handler.connect_async()
     await slack.socket.connected()
     yield handler

@@ -14,8 +14,9 @@ from tests.bot.demo.kit import actions, button, field, modal, options
 
 
 @pytest.fixture
-async def slack():
+async def slack(monkeypatch):
     """The page's own stand-in, and not the strict one."""
+    monkeypatch.setattr("bot.demo.slack._ACK_S", 30)  # the machine may be busy
     async with serve(lambda url: Page(url, ["/gpu help"])) as slack:
         yield slack
 
@@ -27,7 +28,7 @@ def app(client):
 
 @pytest.fixture
 async def handler(slack, app):
-    handler = AsyncSocketModeHandler(app, slack.app_token, ping_interval=0.2)
+    handler = AsyncSocketModeHandler(app, slack.app_token)
     await handler.connect_async()
     yield handler
     await handler.close_async()

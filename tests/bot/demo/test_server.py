@@ -39,7 +39,8 @@ async def test_faults(slack, client):
     assert [message.text for message in slack.workspace.find()] == ["reply lost"]
 
 
-async def test_the_sdk_comes_back_after_a_refresh_and_after_refused_handshakes(slack, you):
+async def test_the_sdk_comes_back_after_a_refresh_and_after_refused_handshakes(slack, handler, you):
+    handler.client.ping_interval = 0.2  # its pause between tries
     await slack.socket.disconnect()
     await slack.socket.connected()
     slack.socket.refuse_handshakes, tried = True, slack.socket.handshakes
@@ -49,6 +50,7 @@ async def test_the_sdk_comes_back_after_a_refresh_and_after_refused_handshakes(s
         await you.type("/gpu")
     slack.socket.refuse_handshakes = False
     await slack.socket.connected()
+    handler.client.ping_interval = 10  # it drops a link whose pong is four intervals late
     assert (await you.ask("/gpu")).text == "pong"
 
 
