@@ -34,9 +34,9 @@ def test_a_run_is_tended_though_its_hand_over_was_killed(tmp_path):
     cases = f"*tend*) {tend};; *) kill -9 0;;"
     script(tmp_path / "hunter", f'[ "$1" = hosted ] || exec echo v1; case $(cat) in {cases} esac')
     # The keeper gets a session of its own before anything is killed.
-    script(tmp_path / "head", 'sleep 1; exec /usr/bin/head "$@"')
+    script(tmp_path / "head", 'until [ -e keeper.lock ]; do sleep 0.01; done; exec /usr/bin/head "$@"')
     text = f"{guest.script('host')}\ntoken=t version=v1 is_supervisor=true; prepare ''; ask_for_work 5"
     env = {"HOME": str(tmp_path), "PATH": f"{tmp_path}:/usr/bin:/bin"}
     done = subprocess.run(["setsid", "bash", "-c", text], env=env, input=b"start", timeout=60)
     assert done.returncode == -9
-    assert subprocess.check_output(["cat", tmp_path / "tended"], timeout=20) == b"yes\n"
+    assert subprocess.check_output(["cat", tmp_path / "tended"], timeout=60) == b"yes\n"

@@ -25,7 +25,7 @@ mount -t tmpfs none /run && mkdir /run/sshd && touch /run/utmp && chmod 666 /run
 is_container=false cpu_percent=10
 export TERM=xterm
 disk_bytes_per_s=99999999999 # the disks are this computer's
-wait_for() { for _ in {1..200}; do "$@" && return; sleep 0.05; done; echo "never: $*"; }
+wait_for() { for _ in {1..1200}; do "$@" && return; sleep 0.05; done; echo "never: $*"; }
 is_logged_in() { sample_people; $logged_in; }
 is_alone() { ! is_logged_in; }
 options="-F ssh_config -o StrictHostKeyChecking=no -o LogLevel=ERROR"

@@ -65,14 +65,15 @@ async def test_it_runs_once_when_marked_and_after_the_startup_script(guest):
 
 async def test_it_waits_for_the_driver_counts_as_work_and_is_not_repeated_after_a_reboot(guest):
     guest.command("nvidia-smi", "exit 9")
-    hand_over(guest, "echo ran >> order; echo half; touch began; sleep 600")
+    hand_over(guest, "echo ran >> order; echo half; sleep 600")
     await guest.boot(with_command=True)
     await reaches(guest, CommandState.WAITING)
     await guest.report(lambda report: report.cpu_busy_at)
     assert not (guest.folder / "order").exists()
     guest.command("nvidia-smi", "echo 0")
     await reaches(guest, CommandState.RUNNING)
-    await until((guest.folder / "began").exists)
+    log = guest.folder / "disk/gpu-hunter/7.command/1/log"
+    await until(lambda: log.exists() and log.read_text())
     await reboot(guest)
     run = await reaches(guest, CommandState.FAILED)
     assert (run.exit_code, run.output, (guest.folder / "order").read_text()) == (None, "half\n", "ran\n")
