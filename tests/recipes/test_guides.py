@@ -104,16 +104,31 @@ def follow(project, monkeypatch, capsys, own_logs):
         yield run
 
 
+def hold_python_until(project, condition, first=":"):
+    text = f"{first}; until {condition}; do sleep 0.02; done; {_ON_THE_MACHINE['python']}"
+    script(project.folder / "worker/bin/python", text)
+
+
 def test_overnight(project, follow):
+    hold_python_until(project, "[ -e ~/night ]")  # or the job could end before --async has answered
+
     def sleep_until_morning(command):
         if command == "hunter attach 1":
+            (project.folder / "worker/night").touch()
             until(lambda: not processes.is_driven(FileLocks(project.folder / "hunter.db"), 1))
 
     follow("overnight.md", before=sleep_until_morning)
     assert project.alive() == []
 
 
-@pytest.mark.parametrize("name", ["sweep.md", "environments.md", "nodes.md", "ci.md"])
+def test_a_sweep(project, follow):
+    # Or one machine could do every item before the other is won.
+    hold_python_until(project, '[ "$(sort -u ~/began | wc -l)" -gt 1 ]', first="echo $HUNTER_NAME >> ~/began")
+    follow("sweep.md")
+    assert project.alive() == []
+
+
+@pytest.mark.parametrize("name", ["environments.md", "nodes.md", "ci.md"])
 def test_a_job_leaves_no_machine(name, project, follow):
     follow(name)
     assert project.alive() == []
