@@ -189,7 +189,8 @@ async def test_one_call_from_python(at, monkeypatch):
     assert at.alive() == []
 
 
-def test_a_terminal_gets_the_table(at, answered):  # noqa: F811
+def test_a_terminal_gets_the_table(at, home, answered):  # noqa: F811
     (at.folder / "runs").write_text("a\nb\n")
-    shown = answered("run l4 us-central1-a --each runs -- sh -c 'echo loss=$0; sleep 0.6'", "").err
+    line = f"run l4 us-central1-a --each runs -- sh -c 'echo loss=$0; [ $0 = b ] || {GATE}'"
+    shown = answered(line, "", once_shown=("loss=a", (home / "go").touch)).err
     assert "MACHINE" in shown and "loss=a" in shown and "2 done" in shown
