@@ -3,17 +3,18 @@
 import asyncio
 import uuid
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Concatenate, Literal, ParamSpec, TypeVar
 
 import structlog
 
-from hunter.clouds.provider import Ended, HasOperations, Preempts, Provider, Stops, SwitchesOff
+from hunter.clouds.provider import Audits, Ended, HasOperations, Preempts, Provider, Stops, SwitchesOff
 from hunter.config.schema import Limits
 from hunter.config.slack import People
 from hunter.errors import CloudError, JournalError, Kind
-from hunter.journal import Journal, Locks, Tx, duties, hunts
+from hunter.journal import Journal, Locks, Tx, duties, hunts, sightings
 from hunter.model import Hunt, Resource, Sighting, WhyOff
 from hunter.support.clock import Bucket, Clock
 from hunter.support.tasks import Tasks, backoff, wait_for
@@ -101,6 +102,14 @@ class Context:
         """The resource as the cloud has it now. A namesake that is not ours counts as nothing."""
         sighting = await self.provider_of(resource).look(resource)
         return sighting if sighting and resource.is_seen_in(sighting) else None
+
+    async def look_closely(self, machine: Resource) -> Sighting | None:
+        """For a machine that has come up, this also asks whether the cloud did that, as after maintenance."""
+        sighting, provider = await self.look(machine), self.provider_of(machine)
+        if sighting and sightings.has_come_up(machine, sighting) and isinstance(provider, Audits):
+            with suppress(CloudError):  # without the records, a person may have started it
+                return replace(sighting, restarted_by_cloud=await provider.restarted_by_cloud(machine))
+        return sighting
 
     def power_of(self, resource: Resource) -> Stops:
         provider = self.provider_of(resource)

@@ -190,6 +190,11 @@ def spare_if_started(tx: Tx, resource_id: int) -> None:
         spare(tx, resource_id, "Somebody has started it.")
 
 
+def take_delete_from_job(tx: Tx, resource_id: int) -> None:
+    """A person's delete does not give way to an earlier start, as a job's does."""
+    tx.update("resources", resource_id, deleted_by_job=None)
+
+
 def recover_marked(tx: Tx, sighting: Sighting) -> Resource | None:
     """Take back a marked machine of this journal's that it does not hold as kept, as after a restore."""
     if sighting.mark is None or sighting.labels.get(JOURNAL_LABEL) != meta.get(tx, "uuid"):

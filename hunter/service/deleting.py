@@ -115,6 +115,7 @@ class Deleting(Part):
                     shown.append(machines.take_in(tx, resource, stray))
             for resource in shown:
                 asks.add(tx, resource, "delete")
+                machines.take_delete_from_job(tx, resource.id)
             return ended, [machines.mark_for_deletion(tx, each.id, actor, process, why) for each in shown]
 
         async def run() -> list[Resource]:

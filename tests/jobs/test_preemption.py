@@ -8,6 +8,7 @@ from hunter.engine import Intervals
 from hunter.jobs.assignment import Follower
 from tests.jobs.guests import attach, cancel, run
 from tests.jobs.test_jobs import ONE, guests, process, running, states  # noqa: F401
+from tests.simulated.network import Fault
 from tests.world import SINGAPORE, virtual_time
 
 pytestmark = virtual_time
@@ -140,23 +141,33 @@ async def test_an_old_machine_that_a_person_has_started_is_theirs(world, trainer
     assert statuses(world) == {old: "running"}
 
 
+async def replace_during_maintenance(world, trainer, service):
+    """Returns the job, and the old machine, which is still down."""
+    task = asyncio.create_task(run(service, "l4 asia-southeast1 --parallel 1 --idle-stop never", **OUT))
+    old = await running(trainer)
+    await asyncio.sleep(100)
+    zone = world.gce.machine(old, world.now).zone
+    world.gce.maintain(old, world.now, for_s=99_999)
+    trainer.reboot(old)
+    world.stock([zone], 0)
+    await running(trainer, 2)
+    await asyncio.sleep(1200)
+    world.stock([zone], 1)
+    return task, old
+
+
+async def start_in_console(service, name):
+    context = service._context
+    await context.providers["gce"].start(await service.machines.get(name), context.request_id())
+
+
 @pytest.mark.parametrize("also", [None, "a person's start", "unreadable records"])
 @pytest.mark.usefixtures("unmoved")
 async def test_an_old_machine_that_only_google_has_restarted_is_still_deleted(world, trainer, also):
     async with process(trainer) as service:
-        task = asyncio.create_task(run(service, "l4 asia-southeast1 --parallel 1 --idle-stop never", **OUT))
-        old = await running(trainer)
-        await asyncio.sleep(100)
-        zone = world.gce.machine(old, world.now).zone
-        world.gce.maintain(old, world.now, for_s=99_999)
-        trainer.reboot(old)
-        world.stock([zone], 0)
-        await running(trainer, 2)
-        await asyncio.sleep(1200)
-        world.stock([zone], 1)
-        context = service._context
+        task, old = await replace_during_maintenance(world, trainer, service)
         if also == "a person's start":
-            await context.providers["gce"].start(await service.machines.get(old), context.request_id())
+            await start_in_console(service, old)
             await asyncio.sleep(120)
             world.gce.maintain(old, world.now)
         else:
@@ -166,6 +177,32 @@ async def test_an_old_machine_that_only_google_has_restarted_is_still_deleted(wo
         assert (await task).exit_code == 0
         await service.upkeep.settle()
     assert statuses(world) == ({old: "running"} if also else {})
+
+
+@pytest.mark.usefixtures("unmoved")
+async def test_googles_restart_does_not_call_off_a_delete_that_an_outage_held_up(world, trainer):
+    async with process(trainer) as service:
+        task, old = await replace_during_maintenance(world, trainer, service)
+        world.network.chaos = lambda kind: Fault(kind, "drop")
+        await task
+        world.gce._life.come_back(world.gce.machine(old, world.now))
+        await asyncio.sleep(200)
+        world.network.chaos = lambda kind: None
+        await world.holds_only([])
+
+
+@pytest.mark.usefixtures("unmoved")
+async def test_a_persons_delete_of_an_old_machine_outranks_their_earlier_start(world, trainer):
+    async with process(trainer) as service:
+        task, old = await replace_during_maintenance(world, trainer, service)
+        await start_in_console(service, old)
+        world.network.chaos = lambda kind: Fault(kind, "drop")
+        await task
+        deleting = asyncio.create_task(service.delete(old))
+        await asyncio.sleep(5)
+        world.network.chaos = lambda kind: None
+        await deleting
+        await world.holds_only([])
 
 
 @pytest.mark.usefixtures("unmoved")

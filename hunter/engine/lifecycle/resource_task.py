@@ -275,7 +275,7 @@ class ResourceTask:
         while (ending := _ending_of(self.resource)) is None:
             was_over = over.is_set()  # before the look: only a look after the create's end counts
             try:
-                sighting = await self._context.look(self.resource)
+                sighting = await self._context.look_closely(self.resource)
                 if sighting is None and was_over:
                     self.resource = await self._context.persist(resources.gone, self.resource.id)
                     if self._delete_sent:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import structlog
 
 from hunter import clouds
-from hunter.clouds.provider import Audits, Copies, Listing
+from hunter.clouds.provider import Copies, Listing
 from hunter.engine.context import Context
 from hunter.engine.hunt import ActiveHunt
 from hunter.engine.lifecycle.duties import Duties
@@ -160,7 +160,7 @@ async def _reconcile(context: Context, known: Sequence[Resource], listing: Listi
             or asks.has_news(machine, sighting)
         ):
             try:
-                sighting = await _look(context, machine)
+                sighting = await context.look_closely(machine)
             except CloudError as error:
                 problems.append(f"Could not check {machine.name}: {error}")
                 return
@@ -180,15 +180,6 @@ async def _reconcile(context: Context, known: Sequence[Resource], listing: Listi
                 why = await context.why_off(machine)
                 await context.journal.write(machines.set_why_off, machine.id, why)
     return problems
-
-
-async def _look(context: Context, machine: Resource) -> Sighting | None:
-    """For a machine that has come up, this also asks whether the cloud did that, as after maintenance."""
-    sighting, provider = await context.look(machine), context.provider_of(machine)
-    if sighting and sightings.has_come_up(machine, sighting) and isinstance(provider, Audits):
-        with suppress(CloudError):  # without the records, a person may have started it
-            return replace(sighting, restarted_by_cloud=await provider.restarted_by_cloud(machine))
-    return sighting
 
 
 async def _classify(context: Context, tasks: ResourceTasks | None, listing: Listing, found: Sweep) -> None:
