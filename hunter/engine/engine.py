@@ -102,7 +102,10 @@ class Engine:
             context.locks.discard(process)
         for resource in await context.journal.read(processes.unsettled, context.process):
             self.ensure_deleted(resource)
-        for duty in await context.journal.read(duties.of_process, context.process):
+        await self._start_duties()
+
+    async def _start_duties(self) -> None:
+        for duty in await self._context.journal.read(duties.of_process, self._context.process):
             self.start_duty(duty.resource_id, duty.kind)
 
     async def prune(self) -> None:
@@ -269,5 +272,7 @@ class Engine:
         return await sweep.examine(self._context, machine.id)
 
     async def sweep(self, *, unmanaged: bool = False, delete: bool = False) -> sweep.Sweep:
-        """Look for our label everywhere. With `delete`, delete any surplus that has turned up late."""
-        return await sweep.sweep(self._context, self._tasks if delete else None, unmanaged=unmanaged)
+        """Look for our label everywhere. With `delete`, also put right what calls that arrived late did."""
+        found = await sweep.sweep(self._context, self._tasks if delete else None, unmanaged=unmanaged)
+        await self._start_duties()
+        return found

@@ -218,6 +218,14 @@ def _could_make(hunt: Hunt, sighting: Sighting) -> bool:
     return same_key and dict(hunt.labels).items() <= sighting.labels.items()
 
 
+def repeat_keep(tx: Tx, resource_id: int, process: str) -> None:
+    """For a mark that lacks its `keep`. On Vast.ai an older write can arrive late, and replace a newer."""
+    machine = resources.get(tx, resource_id)
+    still_holds = machine.state is ResourceState.KEPT and (machine.quiet_until or 0) > tx.now
+    if still_holds and not duties.get(tx, resource_id, "mark"):
+        duties.add(tx, resource_id, "mark", process)
+
+
 def mark_of(tx: Tx, machine: Resource) -> Mark:
     hunt = hunts.get(tx, machine.hunt_id) if machine.hunt_id else None
     key, idle_stop_s = (hunt.key, hunt.idle_stop_s) if hunt else (None, None)

@@ -353,6 +353,18 @@ async def test_a_jobs_old_disk_that_is_started_elsewhere_is_not_deleted(world, w
     assert [(machine.name, machine.status) for machine in world.alive()] == [(name, Status.RUNNING)]
 
 
+async def test_a_keep_that_a_late_write_has_erased_is_written_again(world):
+    world.vast.add_host(1, gpu_name="L4")
+    calls = world.networks["vast"].watch()
+    [machine] = (await world.hunt("l4 vast")).machines
+    [first_mark] = [seen.call for seen in calls if "hunter-mark" in (seen.call.body or {}).get("label", "")]
+    await act(world, "keep", machine.name)
+    world.vast.handle(first_mark, world.now)
+    assert "hunter-keep" not in world.alive()[0].labels
+    await world.cleanup()
+    assert "hunter-keep" in world.alive()[0].labels
+
+
 async def test_a_key_calls_off_a_delete_that_never_reached_the_mark(world):
     [name] = await won(world, "--key build")
     await dies_on_recording(world, lambda service: service.delete(name))

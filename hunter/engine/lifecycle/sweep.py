@@ -188,6 +188,8 @@ async def _classify(context: Context, tasks: ResourceTasks | None, listing: List
         await _recover_marked(context, listing)
     # The journal is read after the cloud, so whatever we made and the cloud listed has its row by now.
     for sighting, state, row in await context.journal.read(_states, listing.sightings):
+        if tasks and row and row.quiet_until and sighting.mark and not sighting.mark.keep_until:
+            await context.journal.write(machines.repeat_keep, row.id, context.process)
         if row and row.team and state is ResourceState.KEPT:
             found.strays.append(sighting)
             found.team[sighting.cloud_id] = row
